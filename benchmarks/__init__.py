@@ -1,0 +1,1 @@
+"""Times evox_ops against its peers. Run `python -m benchmarks --help`."""

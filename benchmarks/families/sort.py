@@ -1,0 +1,67 @@
+"""lexsort."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+import evox_ops
+
+from ..peers import numpy_peer
+from ..rows import Inputs, Peer, Row, calling
+from ..samples import Sampler
+from ..workloads import Workload
+
+
+def _lexsort(*keys: Tensor) -> Tensor:
+    return evox_ops.lexsort(list(keys))
+
+
+def _chained_argsort(*keys: Tensor) -> Tensor:
+    order = keys[0].argsort(dim=-1, stable=True)
+    for key in keys[1:]:
+        order = order.gather(-1, key.gather(-1, order).argsort(dim=-1, stable=True))
+    return order
+
+
+def _draw_scores_and_ranks(sampler: Sampler) -> Inputs:
+    """The primary key has few values, as a Pareto rank has, so the other key decides many ties."""
+    return sampler.values(), sampler.labels(50, torch.int32)
+
+
+def _numpy_lexsort(target: float) -> Peer:
+    return numpy_peer("numpy.lexsort", lambda lexsort, *keys: lexsort(keys), target)
+
+
+LEXSORT = Workload(
+    "lexsort",
+    (100_000,),
+    _draw_scores_and_ranks,
+    _lexsort,
+    "chained argsort",
+    _chained_argsort,
+    image_shape=None,
+)
+
+
+def headline_rows() -> Iterator[Row]:
+    yield LEXSORT.row("lexsort float32+int32 n=20000", Sampler((20_000,)), [_numpy_lexsort(10)])
+    yield LEXSORT.row("lexsort float32+int32 n=10^6", Sampler((10**6,)), [LEXSORT.torch_peer(10)])
+    yield Row(
+        "lexsort 3 float32 keys n=10^5",
+        lambda: [torch.randn(10**5) for _ in range(3)],
+        calling(_lexsort),
+        [_numpy_lexsort(10)],
+    )
+    yield Row(
+        "lexsort 2 strided keys 10000x2",
+        lambda: torch.randn(10_000, 2, 2).unbind(-1),
+        calling(_lexsort),
+        [_numpy_lexsort(5)],
+    )
+
+
+def workloads() -> Iterator[Workload]:
+    yield LEXSORT
+    yield replace(LEXSORT, name="lexsort batched", shape=(512, 200), image_shape=(4, 16, 32, 32))

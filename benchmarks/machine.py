@@ -1,0 +1,62 @@
+"""Prepares the process for timing, and describes the machine and software that it runs on."""
+
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import evox_ops
+
+_PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax")
+
+
+def prepare(threads: int) -> None:
+    """Must run before JAX is imported. NumPy's, Bottleneck's and SciPy's peers use one thread."""
+    torch.set_num_threads(threads)
+    os.environ["PJRT_NPROC"] = str(threads)  # The size of XLA's thread pools.
+    os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"  # Spares JAX a hop between threads.
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    # glibc returns freed blocks to the system until it has freed a larger one, up to 32 MiB.
+    # Freeing one now keeps a row's page faults from depending on the rows that ran before it.
+    torch.empty(31 << 20, dtype=torch.uint8)
+
+
+def huge_page_mode() -> str | None:
+    """Linux's policy for transparent huge pages: "always", "madvise" (on request) or "never"."""
+    return _find_in_file("/sys/kernel/mm/transparent_hugepage/enabled", r"\[(\w+)\]")
+
+
+def describe(threads: int) -> dict[str, Any]:
+    return {
+        "cpu": _find_in_file("/proc/cpuinfo", r"model name\s*: (.+)") or platform.machine(),
+        "cores": os.cpu_count(),
+        "threads": threads,
+        "instruction_set": torch.backends.cpu.get_cpu_capability(),
+        "huge_pages": huge_page_mode(),
+        "platform": platform.platform(),
+        "versions": {
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            **{package: _version(package) for package in _PEER_PACKAGES},
+        },
+        "evox_ops": evox_ops.build_info(),
+    }
+
+
+def _find_in_file(path: str, pattern: str) -> str | None:
+    try:
+        match = re.search(pattern, Path(path).read_text())
+    except OSError:
+        return None
+    return match[1] if match else None
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,41 @@
+"""Adapters that hand a row's tensors to a peer in its own array type, outside the timed call."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+from .rows import Call, Function, Inputs, Peer, calling
+
+
+def missing_packages(peer: Peer) -> list[str]:
+    return [package for package in peer.requires if find_spec(package) is None]
+
+
+def torch_peer(name: str, function: Function, target: float, *, same_result: bool = True) -> Peer:
+    return Peer(name, calling(function), target, same_result)
+
+
+def numpy_peer(qualified_name: str, apply: Function, target: float) -> Peer:
+    """Times `apply(function, *arrays)`, where `function` is imported by its qualified name."""
+    module, _, attribute = qualified_name.rpartition(".")
+
+    def bind(inputs: Inputs) -> Call:
+        function = getattr(import_module(module), attribute)
+        return partial(apply, function, *(tensor.numpy() for tensor in inputs))
+
+    return Peer(qualified_name, bind, target, requires=(module.partition(".")[0],))
+
+
+def jax_peer(build: Callable[[ModuleType], Function]) -> Peer:
+    """Times the function that `build(jax)` returns, jitted. JAX sets no target."""
+
+    def bind(inputs: Inputs) -> Call:
+        jax = import_module("jax")
+        jitted = jax.jit(build(jax))
+        # A copy of the input would push the other contenders' out of the cache.
+        arrays = [jax.dlpack.from_dlpack(tensor) for tensor in inputs]
+        return lambda: jitted(*arrays).block_until_ready()
+
+    return Peer("jax.jit", bind, requires=("jax",))

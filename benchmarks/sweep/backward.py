@@ -1,0 +1,58 @@
+"""A backward pass costs at most 4 times its forward pass or torch's own, whichever is more."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from ..families import elementwise, reduce, window
+from ..rows import Binder, Call, Function, Inputs, Peer, Row, calling
+from ..samples import Sampler
+
+_ALLOWED_FORWARD_PASSES = 4
+
+
+def _backward_of(function: Function) -> Binder:
+    def bind(inputs: Inputs) -> Call:
+        # Full-size operands only: a bound per column is rarely learned.
+        operands = [
+            x.detach().requires_grad_(x.is_floating_point() and x.shape == inputs[0].shape)
+            for x in inputs
+        ]
+        output = function(*operands)
+        values = output[0] if isinstance(output, tuple) else output
+        leaves = [x for x in operands if x.requires_grad]
+        return partial(
+            torch.autograd.grad, values, leaves, torch.ones_like(values), retain_graph=True
+        )
+
+    return bind
+
+
+def rows() -> Iterator[Row]:
+    for workload in (
+        elementwise.CLAMP,
+        elementwise.MAXIMUM,
+        elementwise.SWITCH,
+        reduce.nanmin_workload(0),
+        reduce.nanmin_workload(1),
+        reduce.reduce_workload("max", 0),
+        reduce.reduce_workload("max", 1),
+        window.rolling_max(250),
+        window.rolling_sum(25),
+        window.MAX_POOL,
+        window.SUM_POOL,
+    ):
+        forward = calling(workload.ours)
+        torch_backward = _backward_of(workload.torch_way)
+        yield Row(
+            f"backward {workload.name}",
+            partial(workload.draw, Sampler(workload.shape)),
+            _backward_of(workload.ours),
+            [
+                Peer("our forward", forward, 1 / _ALLOWED_FORWARD_PASSES, same_result=False),
+                # Torch splits the gradient at a tie, and a million random floats hold a few.
+                Peer(f"{workload.torch_name} backward", torch_backward, 1, same_result=False),
+            ],
+            any_target_suffices=True,
+        )

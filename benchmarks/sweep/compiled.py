@@ -1,0 +1,73 @@
+"""Under torch.compile, a kernel call keeps up with eager, and a fused one with torch's formula."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ..families import elementwise, random, reduce, sort, window
+from ..rows import Binder, Call, Function, Inputs, Peer, Row, calling
+from ..samples import Sampler
+
+_TARGET = 1 / 1.15
+_MATRIX = (2048, 2048)  # Large enough to hide the overhead of calling a compiled function.
+
+
+def _compiling(function: Function) -> Binder:
+    def bind(inputs: Inputs) -> Call:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa  # Slow to import.
+
+        # Inductor's probe for vector instructions can fail silently.
+        if not pick_vec_isa():
+            warnings.warn("Inductor does not vectorise here: compiled rows mislead", stacklevel=1)
+        torch.compiler.reset()  # Rows share code objects, and would hit the limit on recompiles.
+        return partial(torch.compile(function, fullgraph=True, dynamic=False), *inputs)
+
+    return bind
+
+
+def _between_elementwise(function: Function) -> Function:
+    def formula(*operands: Tensor) -> Tensor:
+        scaled = [x * 2 if x.is_floating_point() else x for x in operands]
+        result: Tensor = function(*scaled)
+        return result + 1
+
+    return formula
+
+
+def _kernel_rows() -> Iterator[Row]:
+    for workload, shape in (
+        (reduce.nanmin_workload(0), _MATRIX),
+        (reduce.nanmin_workload(1), _MATRIX),
+        (reduce.reduce_workload("l1", 0), _MATRIX),
+        (reduce.reduce_workload("argmax", 1), _MATRIX),
+        (reduce.reduce_workload("log_sum_exp", 1), _MATRIX),
+        (sort.LEXSORT, sort.LEXSORT.shape),
+        (random.RANDINT, random.RANDINT.shape),
+        (window.rolling_max(4000), (1, 2**22)),
+    ):
+        eager = Peer("ours, eager", calling(workload.ours), _TARGET, workload.same_result)
+        row = workload.row(f"compiled kernel {workload.name}", Sampler(shape), [eager])
+        yield replace(row, bind=_compiling(workload.ours))
+
+
+def _fused_rows() -> Iterator[Row]:
+    for workload in (
+        elementwise.CLAMP,
+        elementwise.MAXIMUM,
+        elementwise.SWITCH,
+        window.rolling_sum(2),
+        window.MAX_POOL,
+    ):
+        torch_formula = _compiling(_between_elementwise(workload.torch_way))
+        peer = Peer(f"{workload.torch_name}, compiled", torch_formula, _TARGET)
+        row = workload.row(f"compiled fused {workload.name}", Sampler(workload.shape), [peer])
+        yield replace(row, bind=_compiling(_between_elementwise(workload.ours)))
+
+
+def rows() -> Iterator[Row]:
+    yield from _kernel_rows()
+    yield from _fused_rows()
