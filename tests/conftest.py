@@ -1,0 +1,50 @@
+import pytest
+import torch
+
+pytest.register_assert_rewrite("tests.checks", "tests.known_answers")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: a short selection that touches every subsystem")
+    config.addinivalue_line("markers", "inductor: runs Inductor, which needs a compiler")
+    config.addinivalue_line("markers", "cuda: needs a GPU, and is skipped without one")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def seed_default_generator():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def compiled():
+    """`torch.compile` with empty caches and no graph breaks, by default without Inductor."""
+    torch.compiler.reset()
+
+    def compile_whole(function, backend="aot_eager", dynamic=False):
+        return torch.compile(function, backend=backend, dynamic=dynamic, fullgraph=True)
+
+    return compile_whole
+
+
+@pytest.fixture
+def set_num_threads():
+    previous = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(previous)
+
+
+@pytest.fixture
+def default_float64():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
