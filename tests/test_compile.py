@@ -1,0 +1,125 @@
+"""`torch.compile` and `torch.export`. A graph holds many samples, since each graph is slow."""
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._pytree import tree_map_only
+
+from tests.checks import Match, as_function_of, assert_matches, tensors_in
+from tests.table import OPERATORS, for_each_operator
+from tests.tensors import LAYOUTS, Maker, special
+
+FAMILIES = sorted({op.family for op in OPERATORS})
+# The `_float` and `_int` forms differ from the plain ones only above the code generator.
+DISTINCT_OPERATORS = [op for op in OPERATORS if not op.name.endswith(("_float", "_int"))]
+
+
+def call_each(calls):
+    return [function(*sample) for function, sample in calls]
+
+
+def check_in_one_graph(compiled_call_each, cases):
+    results = compiled_call_each([(op.function, sample) for op, sample in cases])
+    for (op, sample), result in zip(cases, results, strict=True):
+        op.check(result, sample)
+
+
+@for_each_operator()
+def test_every_small_sample_traces(op, compiled, device):
+    make = Maker(op.default_dtype, device, special, LAYOUTS)
+    check_in_one_graph(compiled(call_each), [(op, sample) for sample in op.samples.small(make)])
+
+
+@for_each_operator(lambda op: op in DISTINCT_OPERATORS)
+def test_every_dtype_traces(op, compiled, device):
+    samples = [op.samples.typical(Maker(dtype, device, special), 3, 4) for dtype in op.dtypes]
+    check_in_one_graph(compiled(call_each), [(op, sample) for sample in samples])
+
+
+@for_each_operator()
+def test_one_dynamic_graph_serves_every_size(op, compiled, device):
+    counter = CompileCounterWithBackend("aot_eager")
+    function = compiled(call_each, backend=counter, dynamic=True)
+    for rows, columns in [(11, 13), (17, 5), (263, 271)]:
+        sample = op.samples.typical(Maker(op.default_dtype, device), rows, columns)
+        check_in_one_graph(function, [(op, sample)])
+    assert counter.frame_count == 1
+
+
+@pytest.mark.inductor
+@pytest.mark.parametrize("family", FAMILIES)
+def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
+    cases = []
+    for op in DISTINCT_OPERATORS:
+        if op.family == family:
+            make = Maker(op.default_dtype, device, special)
+            small = list(op.samples.small(make))
+            # Generated code costs seconds, so the rows of a large family share the samples out.
+            cases += [(op, sample) for sample in make.random.sample(small, 3)]
+            cases += [(op, op.samples.typical(make, 19, 67))]
+    check_in_one_graph(compiled(call_each, backend="inductor"), cases)
+
+
+@pytest.mark.inductor
+@pytest.mark.parametrize("family", FAMILIES)
+def test_inductor_with_dynamic_shapes_and_gradients(family, compiled, device):
+    operators = [op for op in DISTINCT_OPERATORS if op.family == family]
+    function = compiled(call_each, backend="inductor", dynamic=True)
+    for rows, columns in [(11, 13), (19, 67)]:
+        calls, inputs = [], []
+        for op in operators:
+            make = Maker(
+                op.default_dtype, device, **({} if op.accumulates else {"values": special})
+            )
+            sample = op.samples.typical(make, rows, columns)
+            calls.append((op.function, sample))
+            if op.differentiable:
+                inputs += [x.requires_grad_() for x in tensors_in(sample) if x.is_floating_point()]
+
+        def with_gradients(results, inputs=inputs):
+            outputs = [x for x in tensors_in(results) if x.requires_grad]
+            ones = [torch.ones_like(x) for x in outputs]
+            return results, torch.autograd.grad(outputs, inputs, ones) if inputs else []
+
+        expected = with_gradients(call_each(calls))
+        assert_matches(with_gradients(function(calls)), expected, Match.UP_TO_ROUNDING)
+
+
+@for_each_operator(lambda op: op in DISTINCT_OPERATORS)
+def test_compiled_vmap(op, compiled, device):
+    sample = op.samples.typical(Maker(op.default_dtype, device, special), 3, 4)
+    function, inputs = as_function_of(op.function, sample)
+    batched = compiled(torch.vmap(function, randomness="different"))
+    result = batched(*(torch.stack([x, x]) for x in inputs))
+    op.check(tree_map_only(torch.Tensor, lambda x: x[1], tensors_in(result)), sample)
+
+
+@for_each_operator(lambda op: op.differentiable and op in DISTINCT_OPERATORS)
+def test_compiled_autograd(op, compiled, device):
+    sample = op.samples.typical(Maker(device=device), 3, 4)
+    function, inputs = as_function_of(op.function, sample, torch.is_floating_point)
+
+    def gradients():
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        tensors_in(function(*leaves))[0].sum().backward()
+        return [x.grad for x in leaves]
+
+    expected = gradients()
+    with torch._dynamo.compiled_autograd._enable(compiled):
+        assert_matches(gradients(), expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_export(family, device):
+    class Module(torch.nn.Module):
+        def forward(self, *inputs):
+            return tensors_in(function(*inputs))
+
+    operators = [op for op in OPERATORS if op.family == family]
+    samples = [op.samples.typical(Maker(op.default_dtype, device), 3, 4) for op in operators]
+    function, inputs = as_function_of(
+        call_each, ([(op.function, sample) for op, sample in zip(operators, samples, strict=True)],)
+    )
+    program = torch.export.export(Module(), inputs)
+    for stage in (program, program.run_decompositions()):
+        assert_matches(stage.module()(*inputs), function(*inputs), Match.UP_TO_ROUNDING)

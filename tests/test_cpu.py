@@ -1,0 +1,72 @@
+"""The CPU back end gives one answer on every instruction set and thread count."""
+
+import platform
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import evox_ops
+from tests.checks import assert_same_bits, run_python
+from tests.table import for_each_operator
+from tests.tensors import Maker, ordinary, sparse
+
+# ATEN_CPU_CAPABILITY's name for each instruction set, from the oldest on.
+CAPABILITIES = {"baseline": "default", "avx2": "avx2", "avx512": "avx512"}
+PRINT_INSTRUCTION_SET_AND_DRAWS = """
+import torch, evox_ops
+torch.manual_seed(0)
+print(evox_ops.build_info()["instruction_set"], evox_ops.randint(0, 2**40, (1001,)).sum().item())
+"""
+
+
+def other_instruction_set(name):
+    """The environment that selects `name`. The one in use needs no second process."""
+    in_use = evox_ops.build_info()["instruction_set"]
+    if name == in_use:
+        pytest.skip(f"the rest of the suite runs on {name}")
+    if list(CAPABILITIES).index(name) > list(CAPABILITIES).index(in_use):
+        pytest.skip(f"{name} is not available")
+    return {"ATEN_CPU_CAPABILITY": CAPABILITIES[name]}
+
+
+@pytest.mark.quick
+def test_instruction_set_in_use_is_torchs():
+    names = {"AVX2": "avx2", "AVX512": "avx512"}
+    expected = names.get(torch.backends.cpu.get_cpu_capability(), "baseline")
+    assert evox_ops.build_info()["instruction_set"] == expected
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("name", CAPABILITIES)
+def test_environment_selects_the_instruction_set_but_not_the_random_stream(name):
+    printed = run_python("-c", PRINT_INSTRUCTION_SET_AND_DRAWS, **other_instruction_set(name))
+    assert printed.split() == [name, str(evox_ops.randint(0, 2**40, (1001,)).sum().item())]
+
+
+@pytest.mark.parametrize("name", CAPABILITIES)
+def test_values_on_other_instruction_sets(name):
+    arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", "large_samples or kind_of_values"]
+    report = run_python(*arguments, "tests/test_values.py", **other_instruction_set(name))
+    assert re.search(r"\d+ passed", report)
+
+
+@for_each_operator(lambda op: not op.name.endswith(("_float", "_int")))
+def test_same_bits_for_every_thread_count(op, set_num_threads):
+    for values in (ordinary, sparse):
+        for sample in op.samples.large(Maker(op.default_dtype, values=values)):
+            set_num_threads(1)
+            expected = op.function(*sample)
+            for threads in (2, 3):
+                set_num_threads(threads)
+                assert_same_bits(op.function(*sample), expected, sample)
+
+
+@pytest.mark.quick
+@pytest.mark.skipif(platform.system() != "Linux", reason="reads /proc")
+def test_kernels_share_torchs_openmp_runtime():
+    assert evox_ops.build_info()["openmp"] == torch.backends.openmp.is_available()
+    mapped = Path("/proc/self/maps").read_text()
+    runtimes = set(re.findall(r"\S*/lib(?:gomp|omp|iomp5)[-.]\S*", mapped))
+    assert len(runtimes) == torch.backends.openmp.is_available(), runtimes

@@ -1,0 +1,102 @@
+"""Peak memory, and tensors of more than 2^31 elements."""
+
+import itertools
+import os
+
+import pytest
+import torch
+
+import evox_ops
+from tests.checks import profile, tensors_in
+from tests.table import for_each_operator
+from tests.table.window import Geometry, window_sample
+from tests.tensors import Maker, contiguous, sliced, transposed
+
+HUGE = 2**31 + 67
+
+DEMANDING_GEOMETRIES = {
+    "small": Geometry([500, 500], [3, 3], padding="SAME"),
+    "wide": Geometry([250_000], [4_000]),
+    "wide_in_every_dim": Geometry([60, 60, 60], [40, 40, 40], padding="SAME"),
+    "running": Geometry([250_000], [250_000], padding=[(249_999, 0)]),
+    "vast_padding": Geometry([250_000], [10**9], [10**8], [(10**9, 10**9)]),
+    "vast_holes": Geometry([250_000], [3_000], [1_000], base_dilation=[1_000]),
+    "vast_dilation": Geometry([250_000], [50], padding="SAME", window_dilation=[10**6]),
+    "rows_grow": Geometry([50, 5_000], [2, 5_000], padding=[(0, 0)] * 2, base_dilation=[100, 1]),
+    "columns_grow": Geometry([5_000, 50], [5_000, 2], padding=[(0, 0)] * 2, base_dilation=[1, 100]),
+}
+
+
+def peak_bytes(function, device):
+    """The most that `function` holds at once from torch's allocator, its result included."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        function()
+        return torch.cuda.max_memory_allocated() - before
+    events = [e for e in profile(function, profile_memory=True) if e.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return max(itertools.accumulate(event.nbytes() for event in events))
+
+
+@pytest.fixture(autouse=True)
+def one_thread(request, set_num_threads):
+    """The profiler sees only what the calling thread allocates."""
+    if "huge" not in request.fixturenames:
+        set_num_threads(1)
+
+
+@pytest.mark.parametrize("layout", [contiguous, transposed, sliced])
+@for_each_operator(lambda op: op.family in ("elementwise", "reduce"))
+def test_no_temporary_of_the_inputs_size(op, layout, device):
+    sample = op.samples.typical(Maker(device=device, layout=layout), 500, 500)
+    output_bytes = sum(x.nbytes for x in tensors_in(op.function(*sample)))
+    extra = peak_bytes(lambda: op.function(*sample), device) - output_bytes
+    assert 0 <= extra < 500 * 500  # a byte for each element
+
+
+@pytest.mark.parametrize("computation", ["add", "mul", "max", "logaddexp"])
+@pytest.mark.parametrize("geometry", DEMANDING_GEOMETRIES.values(), ids=DEMANDING_GEOMETRIES)
+def test_window_memory_follows_input_plus_output(computation, geometry, device):
+    operand, *rest = window_sample(Maker(device=device), computation, geometry)
+    output = evox_ops.reduce_window(operand, *rest)
+    data_bytes = operand.nbytes + output.nbytes
+    forward = peak_bytes(lambda: evox_ops.reduce_window(operand, *rest), device)
+    assert forward - output.nbytes <= 3 * data_bytes
+
+    def forward_and_backward():
+        evox_ops.reduce_window(operand.requires_grad_(), *rest).backward(output)
+
+    assert peak_bytes(forward_and_backward, device) <= 16 * data_bytes
+
+
+@pytest.fixture
+def huge(device):
+    """Zeros, but for a 9 at an index that 32 bits cannot hold."""
+    if device == "cuda":
+        memory = torch.cuda.mem_get_info()[0]
+    else:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if memory < 7 * HUGE:
+        pytest.skip("needs 15 GB of memory")
+    x = torch.zeros(HUGE, dtype=torch.uint8, device=device)
+    x[-2] = 9
+    return x
+
+
+def test_more_than_2_to_the_31_elements(huge):
+    assert evox_ops.clamp(huge, 1, 5)[-3:].tolist() == [1, 5, 1]
+    assert evox_ops.switch(huge, [huge, 7])[-3:].tolist() == [0, 7, 0]
+    assert [x.item() for x in evox_ops.nanmax(huge)] == [9, HUGE - 2]
+    assert evox_ops.reduce(huge, "argmax").item() == HUGE - 2
+    assert evox_ops.reduce(huge, "sum").item() == 9
+    assert evox_ops.reduce_window(huge, 0, "max", [2])[-3:].tolist() == [0, 9, 9]
+    far_apart = huge[65 :: 2**30]
+    assert evox_ops.lexsort([far_apart.flip(0), far_apart]).tolist() == [1, 0, 2]
+
+
+@pytest.mark.cuda
+def test_more_than_2_to_the_31_draws():
+    draws = evox_ops.randint(1, 200, [HUGE], torch.uint8, "cuda")
+    assert (draws[-10_000:].min(), draws[-10_000:].max()) == (1, 199)
+    assert not torch.equal(draws[:67], draws[-67:])

@@ -1,0 +1,79 @@
+"""`torch.vmap` against one reference call per member of the batch."""
+
+import functools
+import operator
+
+import torch
+
+from tests.checks import as_function_of, operators_called, tensors_in
+from tests.table import for_each_operator
+from tests.tensors import VALUES, Maker
+
+vmap = functools.partial(torch.vmap, randomness="different")
+
+
+def batches(op, device, size):
+    """Yields each small sample `size` times over, with other values each time."""
+    makers = [Maker(op.default_dtype, device, VALUES, seed=seed) for seed in range(size)]
+    for batch in zip(*map(op.samples.small, makers), strict=True):
+        if tensors_in(batch):
+            yield batch
+
+
+def stacked_tensors(batch, dim=0):
+    return [torch.stack(column, dim) for column in zip(*map(tensors_in, batch), strict=True)]
+
+
+def member(result, index):
+    return [x[index] for x in tensors_in(result)]
+
+
+@for_each_operator()
+def test_every_tensor_batched_along_its_last_dim(op, device):
+    for batch in batches(op, device, 3):
+        function, _ = as_function_of(op.function, batch[0])
+        result = vmap(function, in_dims=-1)(*stacked_tensors(batch, dim=-1))
+        for index, sample in enumerate(batch):
+            op.check(member(result, index), sample)
+
+
+@for_each_operator()
+def test_one_tensor_batched_at_a_time(op, device):
+    for batch in batches(op, device, 2):
+        for original, stack in zip(tensors_in(batch[0]), stacked_tensors(batch), strict=True):
+            is_batched = functools.partial(operator.is_, original)
+            function, _ = as_function_of(op.function, batch[0], is_batched)
+            sample_with, _ = as_function_of(lambda *sample: sample, batch[0], is_batched)
+            result = vmap(function)(stack)
+            for index, x in enumerate(stack):
+                op.check(member(result, index), sample_with(x))
+
+
+@for_each_operator()
+def test_nested(op, device):
+    for batch in batches(op, device, 6):
+        function, _ = as_function_of(op.function, batch[0])
+        result = vmap(vmap(function))(*(x.unflatten(0, (2, 3)) for x in stacked_tensors(batch)))
+        for index, sample in enumerate(batch):
+            op.check(member(result, divmod(index, 3)), sample)
+
+
+@for_each_operator()
+def test_empty_batch(op, device):
+    sample = op.samples.typical(Maker(op.default_dtype, device), 3, 4)
+    function, inputs = as_function_of(op.function, sample)
+    result = vmap(function)(*(x.expand(0, *x.shape) for x in inputs))
+    expected = [(0, *x.shape) for x in tensors_in(function(*inputs))]
+    assert [x.shape for x in tensors_in(result)] == expected
+
+
+@for_each_operator()
+def test_batch_is_one_call_and_not_a_loop(op, device):
+    sample = op.samples.typical(Maker(op.default_dtype, device), 3, 4)
+    function, inputs = as_function_of(op.function, sample)
+
+    def calls_for_batch_of(size):
+        stacks = [torch.stack([x] * size) for x in inputs]
+        return operators_called(lambda: vmap(function)(*stacks))
+
+    assert calls_for_batch_of(2) == calls_for_batch_of(9)
