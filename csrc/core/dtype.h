@@ -1,0 +1,178 @@
+// The element types that kernels know, and the conversions between them.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "core/lanes.h"
+
+namespace evox_ops {
+
+enum class DType : uint8_t {
+  kBool,
+  kUInt8,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64,
+  kBits128,  // complex128, which is only ever copied
+};
+
+struct Float16 {
+  static constexpr int16_t kInfinityBits = 0x7c00;
+  uint16_t bits;
+};
+
+struct BFloat16 {
+  static constexpr int16_t kInfinityBits = 0x7f80;
+  uint16_t bits;
+};
+
+struct Bits128 {
+  uint64_t low;
+  uint64_t high;
+};
+
+template <class T>
+inline constexpr bool kIs16BitFloat = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+// The extremes of a built-in type: the infinities for floating point.
+template <class T>
+inline constexpr T kHighest = std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity()
+                                                          : std::numeric_limits<T>::max();
+template <class T>
+inline constexpr T kLowest =
+    std::is_floating_point_v<T> ? static_cast<T>(-kHighest<T>) : std::numeric_limits<T>::min();
+template <class T>
+inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+
+// Calls `visitor.template operator()<T>()` with the C++ type of any dtype but kBits128. Bool is
+// visited as uint8_t holding 0 or 1.
+template <class Visitor>
+constexpr decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
+  switch (dtype) {
+    case DType::kInt8:
+      return visitor.template operator()<int8_t>();
+    case DType::kInt16:
+      return visitor.template operator()<int16_t>();
+    case DType::kInt32:
+      return visitor.template operator()<int32_t>();
+    case DType::kInt64:
+      return visitor.template operator()<int64_t>();
+    case DType::kFloat16:
+      return visitor.template operator()<Float16>();
+    case DType::kBFloat16:
+      return visitor.template operator()<BFloat16>();
+    case DType::kFloat32:
+      return visitor.template operator()<float>();
+    case DType::kFloat64:
+      return visitor.template operator()<double>();
+    default:
+      return visitor.template operator()<uint8_t>();
+  }
+}
+
+// The same for code that only moves elements, and so needs one instance per size.
+template <class Visitor>
+constexpr decltype(auto) visit_size(int64_t bytes, const Visitor& visitor) {
+  switch (bytes) {
+    case 1:
+      return visitor.template operator()<int8_t>();
+    case 2:
+      return visitor.template operator()<int16_t>();
+    case 4:
+      return visitor.template operator()<int32_t>();
+    case 8:
+      return visitor.template operator()<int64_t>();
+    default:
+      return visitor.template operator()<Bits128>();
+  }
+}
+
+EVOX_INLINE constexpr int64_t size_of(DType dtype) {
+  switch (dtype) {
+    case DType::kInt16:
+    case DType::kFloat16:
+    case DType::kBFloat16:
+      return 2;
+    case DType::kInt32:
+    case DType::kFloat32:
+      return 4;
+    case DType::kInt64:
+    case DType::kFloat64:
+      return 8;
+    case DType::kBits128:
+      return 16;
+    default:
+      return 1;
+  }
+}
+
+EVOX_INLINE constexpr bool is_floating(DType dtype) {
+  return dtype >= DType::kFloat16 && dtype <= DType::kFloat64;
+}
+
+// The dtype in which arithmetic on `dtype` is done: float32 for the 16-bit floats.
+EVOX_INLINE constexpr DType arithmetic_dtype(DType dtype) {
+  return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
+}
+
+namespace detail {
+
+// These four have no branches, so that loops over them vectorise.
+
+EVOX_INLINE float widen(BFloat16 x) {
+  return bit_cast<float>(uint32_t{x.bits} << 16U);
+}
+
+EVOX_INLINE float widen(Float16 x) {
+  const uint32_t magnitude = x.bits & 0x7fffU;
+  const uint32_t rebias = magnitude >= 0x7c00U ? 224U << 23U : 112U << 23U;
+  const float subnormal = static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F;
+  const uint32_t wide =
+      magnitude < 0x400U ? bit_cast<uint32_t>(subnormal) : (magnitude << 13U) + rebias;
+  return bit_cast<float>(wide | (x.bits & 0x8000U) << 16U);
+}
+
+EVOX_INLINE BFloat16 narrow_to_bfloat16(float x) {
+  const auto bits = bit_cast<uint32_t>(x);
+  const uint32_t nearest_even = (bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U;
+  return {static_cast<uint16_t>(x == x ? nearest_even : bits >> 16U | 0x40U)};
+}
+
+EVOX_INLINE Float16 narrow_to_float16(float x) {
+  const float magnitude = wrapping_abs(x);
+  const auto bits = bit_cast<uint32_t>(magnitude);
+  // Next to 0.5, float32 values are spaced like float16's subnormals, so the addition rounds.
+  const uint32_t subnormal = bit_cast<uint32_t>(magnitude + 0.5F) - bit_cast<uint32_t>(0.5F);
+  const uint32_t normal = (bits - (112U << 23U) + 0xfffU + (bits >> 13U & 1U)) >> 13U;
+  const uint32_t number = magnitude < 0x1p-14F ? subnormal : smaller(normal, 0x7c00U);
+  const uint32_t sign = bit_cast<uint32_t>(x) >> 16U & 0x8000U;
+  return {static_cast<uint16_t>((x == x ? number : 0x7e00U) | sign)};
+}
+
+}  // namespace detail
+
+// Converts as torch does; the 16-bit floats go through float32. A floating-point value must fit an
+// integer `To`.
+template <class To, class From>
+EVOX_INLINE To convert(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (kIs16BitFloat<From>) {
+    return convert<To>(detail::widen(value));
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    return detail::narrow_to_float16(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return detail::narrow_to_bfloat16(static_cast<float>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace evox_ops

@@ -1,0 +1,109 @@
+// A loop nest over strided operands, reduced to as few loops as their strides allow.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace evox_ops {
+
+// One size or stride per dim. Strides count elements and are never negative.
+using Dims = std::vector<int64_t>;
+
+class Layout {
+ public:
+  struct Loop {
+    int64_t size;
+    Dims strides;  // one per operand
+  };
+
+  // Drops loops of size 1, puts those along which the first operand moves least first (but last
+  // those along which it stands still), and merges neighbours that every operand crosses evenly.
+  Layout(std::vector<Loop> loops, size_t operand_count) : operand_count_(operand_count) {
+    std::erase_if(loops, [](const Loop& loop) { return loop.size == 1; });
+    std::sort(loops.begin(), loops.end(), [](const Loop& a, const Loop& b) {
+      return static_cast<uint64_t>(a.strides[0] - 1) < static_cast<uint64_t>(b.strides[0] - 1);
+    });
+    for (Loop& loop : loops) {
+      if (!loops_.empty() && continues(loops_.back(), loop)) {
+        loops_.back().size *= loop.size;
+      } else {
+        loops_.push_back(std::move(loop));
+      }
+    }
+  }
+
+  // Innermost first.
+  const std::vector<Loop>& loops() const {
+    return loops_;
+  }
+
+  int64_t count() const {
+    int64_t product = 1;
+    for (const Loop& loop : loops_) {
+      product *= loop.size;
+    }
+    return product;
+  }
+
+  // Takes a loop out of the nest, for the caller to run. Past the end, that is a loop of size 1.
+  Loop take(size_t position = 0) {
+    if (position >= loops_.size()) {
+      return {1, Dims(operand_count_)};
+    }
+    Loop loop = std::move(loops_[position]);
+    loops_.erase(loops_.begin() + static_cast<ptrdiff_t>(position));
+    return loop;
+  }
+
+  // Where `operand` stands at iteration `index` of the nest.
+  int64_t offset(int64_t index, size_t operand) const {
+    int64_t sum = 0;
+    for (const Loop& loop : loops_) {
+      if (index < loop.size) {
+        return sum + index * loop.strides[operand];
+      }
+      sum += index % loop.size * loop.strides[operand];
+      index /= loop.size;
+    }
+    return sum;
+  }
+
+ private:
+  static bool continues(const Loop& inner, const Loop& outer) {
+    return std::equal(inner.strides.begin(), inner.strides.end(), outer.strides.begin(),
+                      [&](int64_t step, int64_t next) { return step * inner.size == next; });
+  }
+
+  std::vector<Loop> loops_;
+  size_t operand_count_;
+};
+
+// The nest over the dims of `sizes` that `includes` accepts, for operands with these strides.
+template <class Predicate>
+Layout make_layout(const Dims& sizes, const std::vector<const Dims*>& strides, Predicate includes) {
+  std::vector<Layout::Loop> loops;
+  loops.reserve(sizes.size());
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (includes(dim)) {
+      loops.push_back({sizes[dim], Dims(strides.size())});
+      std::transform(strides.begin(), strides.end(), loops.back().strides.begin(),
+                     [&](const Dims* operand) { return (*operand)[dim]; });
+    }
+  }
+  return {std::move(loops), strides.size()};
+}
+
+inline Dims row_major_strides(const Dims& sizes) {
+  Dims strides(sizes.size());
+  int64_t step = 1;
+  for (size_t dim = sizes.size(); dim-- > 0;) {
+    strides[dim] = step;
+    step *= sizes[dim];
+  }
+  return strides;
+}
+
+}  // namespace evox_ops

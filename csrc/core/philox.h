@@ -1,0 +1,78 @@
+// Counter-based random integers. Philox4x32-10 is from Salmon, Moraes, Dror and Shaw, "Parallel
+// random numbers: as easy as 1, 2, 3" (2011).
+//
+// Element i of a draw takes half i % 2 of block i / 2 in stream 0 as the first 64 bits of a
+// fraction. Ranges of 2^32 and more take 64 further bits from the same place in stream 1.
+#pragma once
+
+#include <cstdint>
+
+#include "core/lanes.h"
+
+namespace evox_ops {
+
+template <class V>
+struct PhiloxBlock {
+  V first;
+  V second;
+};
+
+struct MultiplyLowHalves {
+  EVOX_INLINE uint64_t operator()(uint64_t a, uint64_t b) const {
+    return (a & UINT32_MAX) * (b & UINT32_MAX);
+  }
+};
+
+// V has uint64_t lanes. Each of Philox's 32-bit words lives in the low half of one, and
+// `multiply` ignores the high halves.
+template <class V, class Multiply = MultiplyLowHalves>
+EVOX_INLINE PhiloxBlock<V> philox(uint64_t seed, V block, uint32_t stream, Multiply multiply = {}) {
+  V word0 = block;
+  V word1 = block >> 32U;
+  V word2 = splat<V>(stream);
+  V word3{};
+  uint64_t key0 = seed;
+  uint64_t key1 = seed >> 32U;
+  for (int round = 0; round < 10; ++round) {
+    const V product0 = multiply(word0, splat<V>(0xD2511F53));
+    const V product1 = multiply(word2, splat<V>(0xCD9E8D57));
+    word0 = (product1 >> 32U) ^ (word1 ^ key0);
+    word1 = product1;
+    word2 = (product0 >> 32U) ^ (word3 ^ key1);
+    word3 = product0;
+    key0 += 0x9E3779B9;
+    key1 += 0xBB67AE85;
+  }
+  return {(word0 & UINT32_MAX) | word1 << 32U, (word2 & UINT32_MAX) | word3 << 32U};
+}
+
+// With 64 random bits, such a range would favour some values by more than 2^-32.
+EVOX_INLINE bool is_wide_range(uint64_t range) {
+  return range > UINT32_MAX;
+}
+
+// floor(range * bits / 2^64), for a range that is not wide.
+template <class V, class Multiply = MultiplyLowHalves>
+EVOX_INLINE V scale_to_narrow_range(V bits, V range, Multiply multiply = {}) {
+  return (multiply(bits >> 32U, range) + (multiply(bits, range) >> 32U)) >> 32U;
+}
+
+// floor(range * (bits + more_bits / 2^64) / 2^64).
+EVOX_INLINE uint64_t scale_to_wide_range(uint64_t bits, uint64_t more_bits, uint64_t range) {
+  const __uint128_t carry = static_cast<__uint128_t>(more_bits) * range >> 64U;
+  return static_cast<uint64_t>((static_cast<__uint128_t>(bits) * range + carry) >> 64U);
+}
+
+struct Bounds {
+  int64_t low;
+  int64_t high;
+};
+
+// Whether every draw from [low, high) lies in [limits.low, limits.high].
+// An empty range gives `low`.
+EVOX_INLINE bool are_valid_bounds(Bounds bounds, Bounds limits) {
+  const int64_t top = bounds.high > bounds.low ? bounds.high - 1 : bounds.low;
+  return (bounds.low <= bounds.high) & (bounds.low >= limits.low) & (top <= limits.high);
+}
+
+}  // namespace evox_ops

@@ -1,0 +1,79 @@
+#include "cpu/simd/elementwise.h"
+
+#include "cpu/simd/vector.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+template <Selection kSelection, class T>
+void select(void* out, const void* a, const void* b, const void* c, int64_t count) {
+  using Lane = typename Order<T>::Lane;
+  for_lanes<Lane>(count, [=]<class V>(int64_t i) {
+    const auto at = [i](const void* operand) {
+      return load<V>(static_cast<const Lane*>(operand) + i);
+    };
+    store(static_cast<Lane*>(out) + i, apply_selection<kSelection, T>(at(a), at(b), at(c)));
+  });
+}
+
+template <class T>
+void read_labels(int32_t* __restrict choices, const void* labels, int32_t last, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    choices[i] = label_to_choice(static_cast<const T*>(labels)[i], last);
+  }
+}
+
+template <class T>
+void blend(
+    void* out, const int32_t* choices, const void* const* values, int value_count, int64_t count) {
+  // The output first holds the choices, in lanes as wide as the values.
+  T* __restrict result = static_cast<T*>(out);
+  for (int64_t i = 0; i < count; ++i) {
+    result[i] = static_cast<T>(choices[i]);
+  }
+  for_lanes<T>(count, [=]<class V>(int64_t i) {
+    const V choice = load<V>(result + i);
+    V chosen = load<V>(static_cast<const T*>(values[0]) + i);
+    V candidate{};
+    for (int value = 1; value < value_count; ++value) {
+      candidate += 1;
+      chosen = choice == candidate ? load<V>(static_cast<const T*>(values[value]) + i) : chosen;
+    }
+    store(result + i, chosen);
+  });
+}
+
+}  // namespace
+
+template <Isa>
+SelectLoop select_loop(Selection selection, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>() -> SelectLoop {
+    if (selection == Selection::kClamp) {
+      return select<Selection::kClamp, T>;
+    }
+    return selection == Selection::kMaximum ? select<Selection::kMaximum, T>
+                                            : select<Selection::kMinimum, T>;
+  });
+}
+
+template <Isa>
+LabelLoop label_loop(DType dtype) {
+  return visit_dtype(dtype, []<class T>() -> LabelLoop { return read_labels<T>; });
+}
+
+template <Isa>
+BlendLoop blend_loop(int64_t element_size) {
+  return visit_size(element_size, []<class T>() -> BlendLoop {
+    if constexpr (std::is_integral_v<T>) {
+      return blend<T>;
+    } else {
+      return nullptr;
+    }
+  });
+}
+
+template SelectLoop select_loop<kIsa>(Selection, DType);
+template LabelLoop label_loop<kIsa>(DType);
+template BlendLoop blend_loop<kIsa>(int64_t);
+
+}  // namespace evox_ops::cpu

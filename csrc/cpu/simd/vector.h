@@ -1,0 +1,97 @@
+// The vector width of this translation unit, and every intrinsic that the library uses.
+#pragma once
+
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "core/lanes.h"
+#include "cpu/simd/isa.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+// The build names the instruction set of each extra copy, so a user's -march cannot rename one.
+#ifndef EVOX_ISA
+#define EVOX_ISA kBaseline
+#endif
+
+namespace evox_ops::cpu {
+
+constexpr Isa kIsa = Isa::EVOX_ISA;
+constexpr int kVectorBytes = kIsa == Isa::kAvx512 ? 64 : kIsa == Isa::kAvx2 ? 32 : 16;
+
+template <class T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T>
+using Vector = Lanes<T, kLanes<T>>;
+
+// 0, 1, 2, ...
+template <class V>
+static EVOX_INLINE V iota() {
+  Element<V> lanes[kLaneCount<V>];
+  for (int lane = 0; lane < kLaneCount<V>; ++lane) {
+    lanes[lane] = static_cast<Element<V>>(lane);
+  }
+  return load<V>(lanes);
+}
+
+// Calls `body.template operator()<V>(i)` so as to cover [0, count): with whole vectors of T, then
+// with single elements.
+template <class T, class Body>
+static EVOX_INLINE void for_lanes(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) {
+    body.template operator()<Vector<T>>(i);
+  }
+  for (; i < count; ++i) {
+    body.template operator()<T>(i);
+  }
+}
+
+// The 64-bit product of the low halves of each lane.
+struct MultiplyLowHalvesOfLanes {
+  template <class V>
+  EVOX_INLINE V operator()(V a, V b) const {
+#ifdef __AVX512F__
+    if constexpr (sizeof(V) == 64) {
+      // The unmasked form draws a false warning from GCC 12.
+      return bit_cast<V>(_mm512_maskz_mul_epu32(0xff, bit_cast<__m512i>(a), bit_cast<__m512i>(b)));
+    }
+#endif
+#ifdef __AVX2__
+    if constexpr (sizeof(V) == 32) {
+      return bit_cast<V>(_mm256_mul_epu32(bit_cast<__m256i>(a), bit_cast<__m256i>(b)));
+    }
+#endif
+#ifdef __x86_64__
+    if constexpr (sizeof(V) == 16) {
+      return bit_cast<V>(_mm_mul_epu32(bit_cast<__m128i>(a), bit_cast<__m128i>(b)));
+    }
+#endif
+    return (a & UINT32_MAX) * (b & UINT32_MAX);
+  }
+};
+
+// Converts as many leading elements as the processor has instructions for, and returns how many.
+template <class To, class From>
+static EVOX_INLINE int64_t convert_in_hardware([[maybe_unused]] To* target,
+                                               [[maybe_unused]] const From* source,
+                                               [[maybe_unused]] int64_t count) {
+  int64_t done = 0;
+#ifdef __F16C__
+  if constexpr (std::is_same_v<From, Float16> && std::is_same_v<To, float>) {
+    for (; done + 8 <= count; done += 8) {
+      store(target + done, _mm256_cvtph_ps(load<__m128i>(source + done)));
+    }
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Float16>) {
+    for (; done + 8 <= count; done += 8) {
+      store(target + done, _mm256_cvtps_ph(load<__m256>(source + done), _MM_FROUND_TO_NEAREST_INT));
+    }
+  }
+#endif
+  return done;
+}
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,101 @@
+#include "ops/checks.h"
+
+#include <c10/core/ScalarType.h>
+#include <c10/util/safe_numerics.h>
+
+#include <algorithm>
+
+#include "ops/tensors.h"
+
+namespace evox_ops::ops {
+
+std::ostream& operator<<(std::ostream& stream, const Argument& argument) {
+  stream << argument.name;
+  return argument.item < 0 ? stream : stream << '[' << argument.item << ']';
+}
+
+std::string dtype_name(at::ScalarType dtype) {
+  return std::string(c10::getDtypeNames(dtype).first);
+}
+
+void check_tensor(Name op, Argument argument, const Tensor& tensor, Complex complex) {
+  EVOX_CHECK(TypeError, tensor.defined(), op, argument, " is None, expected a tensor");
+  EVOX_CHECK(TypeError, !tensor.is_nested(), op, argument,
+             " is a nested tensor, expected a strided one");
+  EVOX_CHECK(TypeError, tensor.layout() == at::kStrided, op, argument, " has layout ",
+             tensor.layout(), ", expected Strided");
+  const at::ScalarType dtype = tensor.scalar_type();
+  const bool allows_complex = complex == Complex::kAllowed;
+  EVOX_CHECK(TypeError, to_dtype(dtype) || (allows_complex && at::isComplexType(dtype)), op,
+             argument, " has dtype ", dtype_name(dtype),
+             ", expected bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32",
+             allows_complex ? ", float64 or a complex dtype" : " or float64");
+}
+
+int64_t wrap_dim(Name op, int64_t dim, int64_t rank) {
+  const int64_t dims = std::max<int64_t>(rank, 1);
+  EVOX_CHECK(IndexError, dim >= -dims && dim < dims, op, "dim is ", dim, ", expected ", -dims,
+             " to ", dims - 1, " for a ", rank, "-d tensor");
+  return dim < 0 ? dim + dims : dim;
+}
+
+bool is_cpu_scalar(const Tensor& tensor) {
+  return tensor.dim() == 0 && tensor.is_cpu();
+}
+
+void CommonDevice::add(Argument argument, const Tensor& tensor) {
+  if (is_cpu_scalar(tensor)) {
+    return;
+  }
+  if (!device_) {
+    device_ = tensor.device();
+    first_ = argument;
+  }
+  EVOX_CHECK(Error, tensor.device() == *device_, op_, argument, " is on device ", tensor.device(),
+             ", expected ", *device_, " like ", first_);
+}
+
+void check_same_shape(
+    Name op, Argument argument, const Tensor& tensor, Argument like, const Tensor& other) {
+  const c10::SymIntArrayRef sizes = tensor.sym_sizes();
+  const c10::SymIntArrayRef expected = other.sym_sizes();
+  const auto equal = [](const c10::SymInt& a, const c10::SymInt& b) {
+    return a.sym_eq(b).expect_true(__FILE__, __LINE__);
+  };
+  EVOX_CHECK(ValueError,
+             std::equal(sizes.begin(), sizes.end(), expected.begin(), expected.end(), equal), op,
+             argument, " has shape ", sizes, ", expected ", expected, " like ", like);
+}
+
+void broadcast_with(Name op,
+                    Argument argument,
+                    c10::SymIntArrayRef sizes,
+                    at::SymDimVector& shape) {
+  at::SymDimVector result = shape;
+  if (sizes.size() > result.size()) {
+    result.insert(result.begin(), sizes.size() - result.size(), 1);
+  }
+  auto* joint = result.end() - sizes.size();
+  for (const c10::SymInt& size : sizes) {
+    if (TORCH_GUARD_OR_FALSE(joint->sym_eq(1))) {
+      *joint = size;
+    } else if (!TORCH_GUARD_OR_FALSE(size.sym_eq(1))) {
+      EVOX_CHECK_SYM(size.sym_eq(*joint), op, argument, " has shape ", sizes,
+                     ", expected one that broadcasts with ", c10::SymIntArrayRef(shape));
+    }
+    ++joint;
+  }
+  shape = std::move(result);
+}
+
+void check_fits_memory(Name op, c10::SymIntArrayRef shape, at::ScalarType dtype) {
+  // Sizes of 0 count as 1, since strides must fit too.
+  auto bytes = static_cast<int64_t>(c10::elementSize(dtype));
+  for (const c10::SymInt& size : shape) {
+    const int64_t factor = std::max<int64_t>(size.maybe_as_int().value_or(1), 1);
+    EVOX_CHECK(ValueError, !c10::mul_overflows(bytes, factor, &bytes), op,
+               "the size of a result of shape ", shape, " overflows, expected under 2^63 bytes");
+  }
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,48 @@
+// Gives the CPU kernels torch's thread pool, allocator and choice of instruction set.
+
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <string>
+
+#include "cpu/runtime.h"
+#include "cpu/simd/isa.h"
+#include "ops/tensors.h"
+
+namespace evox_ops::cpu {
+
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
+  at::parallel_for(0, count, grain, body);
+}
+
+int64_t thread_count() {
+  return at::in_parallel_region() ? 1 : at::get_num_threads();
+}
+
+Scratch::Scratch(int64_t bytes) : bytes_(bytes) {
+  auto owner = std::make_shared<c10::DataPtr>(c10::GetCPUAllocator()->allocate(bytes));
+  ops::request_huge_pages(owner->get(), bytes);
+  memory_ = std::shared_ptr<void>(owner, owner->get());
+}
+
+Isa active_isa() {
+  static const Isa kActive = [] {
+#ifdef __x86_64__
+    // Torch takes ATEN_CPU_CAPABILITY on trust, so the processor is asked too.
+    const std::string allowed = at::get_cpu_capability();
+    if (allowed == "AVX512" && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
+      return Isa::kAvx512;
+    }
+    if (allowed.starts_with("AVX") && __builtin_cpu_supports("avx2") &&
+        __builtin_cpu_supports("fma")) {
+      return Isa::kAvx2;
+    }
+#endif
+    return Isa::kBaseline;
+  }();
+  return kActive;
+}
+
+}  // namespace evox_ops::cpu

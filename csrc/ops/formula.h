@@ -1,0 +1,43 @@
+// Derivative formulas for private operators. Unlike a torch::autograd::Function, these work under
+// torch.func. They are written with differentiable operators, which gives every higher order.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <vector>
+
+#include "ops/checks.h"
+#include "ops/registration.h"
+
+namespace evox_ops::ops {
+
+// A call of an operator that takes its tensors first, and returns one tensor.
+struct Call {
+  std::vector<Tensor> tensors;
+  std::vector<c10::IValue> options;  // the other arguments
+  at::SymDimVector input_shape;      // of the first tensor
+};
+
+struct Formula {
+  // Whether `backward` reads the tensors. If not, it finds them undefined.
+  bool (*reads_tensors)(const Call& call);
+  // One gradient per tensor. Those that are not wanted may be undefined.
+  std::vector<Tensor> (*backward)(const Call& call,
+                                  const Tensor& grad,
+                                  const std::vector<bool>& wanted);
+  // A tensor that has no tangent has an undefined one.
+  Tensor (*forward)(const Call& call, const std::vector<Tensor>& tangents);
+};
+
+void call_with_formula(const Formula& formula,
+                       const c10::OperatorHandle& op,
+                       c10::DispatchKeySet keys,
+                       Stack* stack);
+
+// The boxed kernel for an operator's Autograd key.
+template <const Formula& kFormula>
+void differentiate(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  call_with_formula(kFormula, op, keys, stack);
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,114 @@
+#include "ops/promotion.h"
+
+#include <ATen/native/TypeProperties.h>
+#include <ATen/ops/scalar_tensor.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/registration.h"
+#include "ops/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+// The operands in their common dtype. `ranks` overrides the tensors' own: vmap has added a dim to
+// some, and -1 marks a Python number that is passed as a tensor.
+std::vector<Tensor> promote(at::TensorList operands, at::IntArrayRef ranks) {
+  EVOX_CHECK(ValueError, operands.size() == ranks.size(), "_promote", "ranks has ", ranks.size(),
+             " items, expected ", operands.size(), " like operands");
+  at::native::ResultTypeState state;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    at::ScalarType dtype = operands[i].scalar_type();
+    if (ranks[i] < 0 && at::isFloatingType(dtype)) {
+      dtype = c10::get_default_dtype_as_scalartype();
+    } else if (ranks[i] < 0 && at::isComplexType(dtype)) {
+      dtype = c10::get_default_complex_dtype().toScalarType();
+    }
+    at::ScalarType& joint =
+        ranks[i] > 0 ? state.dimResult : (ranks[i] == 0 ? state.zeroResult : state.wrappedResult);
+    // A dtype that no operator takes is passed on, for the operator to refuse by name.
+    if (!to_dtype(dtype) && !at::isComplexType(dtype)) {
+      return operands.vec();
+    }
+    joint = joint == at::ScalarType::Undefined ? dtype : at::promoteTypes(joint, dtype);
+  }
+  std::vector<Tensor> promoted;
+  promoted.reserve(operands.size());
+  for (const Tensor& operand : operands) {
+    promoted.push_back(saturate(operand, at::native::result_type(state)));
+  }
+  return promoted;
+}
+
+}  // namespace
+
+bool is_integer(at::ScalarType dtype) {
+  return at::isIntegralType(dtype, /*includeBool=*/false) && to_dtype(dtype);
+}
+
+Bounds range_of(at::ScalarType dtype) {
+  if (dtype == at::kBool) {
+    return {0, 1};
+  }
+  return visit_dtype(to_dtype(dtype).value_or(DType::kInt64), []<class T>() {
+    using Integer = std::conditional_t<std::is_integral_v<T>, T, int64_t>;
+    return Bounds{kLowest<Integer>, kHighest<Integer>};
+  });
+}
+
+at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype) {
+  if (at::isIntegralType(dtype, /*includeBool=*/true)) {
+    const auto [lowest, highest] = range_of(dtype);
+    return std::clamp(number.toLong(), lowest, highest);
+  }
+  const Input rounded = as_constant(number, dtype, 0);
+  return visit_dtype(rounded.dtype,
+                     [&]<class T>() { return convert<double>(load<T>(rounded.address())); });
+}
+
+Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
+  if (is_integer(dtype) && is_integer(tensor.scalar_type())) {
+    const Bounds from = range_of(tensor.scalar_type());
+    const Bounds to = range_of(dtype);
+    if (from.low < to.low || from.high > to.high) {
+      return tensor.clamp(std::max(from.low, to.low), std::min(from.high, to.high)).to(dtype);
+    }
+  }
+  return tensor.to(dtype);
+}
+
+Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options) {
+  const at::ScalarType dtype = options.dtype().toScalarType();
+  if (operand.isTensor()) {
+    return saturate(operand.toTensor(), dtype);
+  }
+  const at::Scalar number = operand.toScalar();
+  if (number.isSymbolic()) {
+    return saturate(at::scalar_tensor(number, options.dtype(number.type())), dtype);
+  }
+  return at::scalar_tensor(saturate(number, dtype), options);
+}
+
+Input to_input(const c10::IValue& operand, at::ScalarType dtype, size_t rank, Tensor& keep_alive) {
+  if (!operand.isTensor()) {
+    return as_constant(saturate(operand.toScalar(), dtype), dtype, rank);
+  }
+  if (operand.toTensor().dim() > 0) {
+    return as_input(operand.toTensor(), rank);
+  }
+  keep_alive = saturate(operand.toTensor(), dtype);
+  Input input = as_input(keep_alive, rank);
+  if (keep_alive.is_cpu()) {
+    memcpy(&input.constant, std::exchange(input.data, nullptr), keep_alive.element_size());
+  }
+  return input;
+}
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  Operator(library, "_promote(Tensor[] operands, int[] ranks) -> Tensor[]")
+      .composite(TORCH_FN(promote))
+      .batched_by_composite();
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,20 @@
+// What the reduce family's operators and derivatives share.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/reduction.h"
+#include "ops/checks.h"
+#include "ops/formula.h"
+
+namespace evox_ops::ops {
+
+// Any name that _reduce takes.
+Reduction parse_reduction(Name function);
+
+// Calls _reduce. `dims` ascend, and stay in the result with size 1.
+Tensor call_reduce(const Tensor& input, Reduction reduction, at::IntArrayRef dims);
+
+extern const Formula kReduceFormula;
+
+}  // namespace evox_ops::ops

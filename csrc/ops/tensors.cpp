@@ -1,0 +1,112 @@
+#include "ops/tensors.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/backend.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace evox_ops::ops {
+namespace {
+
+// In DType's order.
+constexpr std::array kScalarTypes = {at::kBool, at::kByte, at::kChar,     at::kShort, at::kInt,
+                                     at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+
+// Complex elements are only ever copied, so a dtype of their size stands for them.
+DType storage_dtype(at::ScalarType dtype) {
+  if (const auto own = to_dtype(dtype)) {
+    return *own;
+  }
+  const size_t size = c10::elementSize(dtype);
+  return size == 16 ? DType::kBits128 : size == 8 ? DType::kInt64 : DType::kInt32;
+}
+
+const Backend& backend_of(Name op, at::Device device) {
+  static const cpu::CpuBackend kCpu;
+  EVOX_CHECK(NotImplementedError, device.is_cpu(), op, "there is no kernel for device ", device);
+  return kCpu;
+}
+
+}  // namespace
+
+std::optional<DType> to_dtype(at::ScalarType dtype) {
+  const auto* found = std::find(kScalarTypes.begin(), kScalarTypes.end(), dtype);
+  if (found == kScalarTypes.end()) {
+    return std::nullopt;
+  }
+  return static_cast<DType>(found - kScalarTypes.begin());
+}
+
+at::ScalarType to_scalar_type(DType dtype) {
+  return kScalarTypes.at(static_cast<size_t>(dtype));
+}
+
+Input as_input(const Tensor& tensor, size_t rank) {
+  Input input{static_cast<const std::byte*>(tensor.const_data_ptr()),
+              storage_dtype(tensor.scalar_type()), Dims(rank)};
+  std::transform(tensor.sizes().rbegin(), tensor.sizes().rend(), tensor.strides().rbegin(),
+                 input.strides.rbegin(),
+                 [](int64_t size, int64_t stride) { return size == 1 ? 0 : stride; });
+  return input;
+}
+
+Input as_input(const Tensor& tensor) {
+  return as_input(tensor, tensor.dim());
+}
+
+Input as_constant(const at::Scalar& value, at::ScalarType dtype, size_t rank) {
+  Input input{nullptr, storage_dtype(dtype), Dims(rank)};
+  visit_dtype(input.dtype, [&]<class T>() {
+    if constexpr (std::is_integral_v<T>) {
+      store(&input.constant, static_cast<T>(value.toLong()));
+    } else {
+      store(&input.constant,
+            value.isFloatingPoint() ? convert<T>(value.toDouble()) : convert<T>(value.toLong()));
+    }
+  });
+  return input;
+}
+
+Output as_output(const Tensor& tensor) {
+  if (!tensor.defined()) {
+    return {};
+  }
+  return {static_cast<std::byte*>(tensor.mutable_data_ptr()), storage_dtype(tensor.scalar_type()),
+          tensor.strides().vec()};
+}
+
+Tensor allocate(Name op,
+                at::IntArrayRef sizes,
+                at::TensorOptions options,
+                at::OptionalIntArrayRef strides) {
+  check_fits_memory(op, c10::fromIntArrayRefKnownNonNegative(sizes),
+                    options.dtype().toScalarType());
+  Tensor tensor = strides ? at::empty_strided(sizes, *strides, options) : at::empty(sizes, options);
+  if (tensor.is_cpu()) {
+    request_huge_pages(tensor.mutable_data_ptr(), static_cast<int64_t>(tensor.nbytes()));
+  }
+  return tensor;
+}
+
+void request_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{1} << 21U;
+  auto space = static_cast<size_t>(bytes);
+  if (space >= 2 * kHugePage && std::align(kHugePage, kHugePage, data, space) != nullptr) {
+    // Only advice, so a refusal is harmless.
+    madvise(data, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+DeviceBackend::DeviceBackend(Name op, at::Device device)
+    : backend_(&backend_of(op, device)), guard_(device) {}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,48 @@
+"""Exact, fast PyTorch operators for evolutionary computation, reductions and windows."""
+
+from . import _vmap, compat
+from ._elementwise import (
+    clamp,
+    clamp_float,
+    clamp_int,
+    clip,
+    maximum,
+    maximum_float,
+    maximum_int,
+    minimum,
+    minimum_float,
+    minimum_int,
+    switch,
+)
+from ._library import BuildInfo, build_info
+from ._random import randint
+from ._reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
+from ._sort import lexsort
+
+__all__ = [
+    "BuildInfo",
+    "ReduceFunction",
+    "ValuesAndIndices",
+    "build_info",
+    "clamp",
+    "clamp_float",
+    "clamp_int",
+    "clip",
+    "compat",
+    "lexsort",
+    "maximum",
+    "maximum_float",
+    "maximum_int",
+    "minimum",
+    "minimum_float",
+    "minimum_int",
+    "nanmax",
+    "nanmin",
+    "randint",
+    "reduce",
+    "switch",
+]
+
+__version__ = build_info()["version"]
+
+_vmap.register_rules()

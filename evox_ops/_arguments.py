@@ -1,0 +1,105 @@
+"""Turns the spellings that Python allows into those that the registered operators take.
+
+Values are checked in C++. Everything here can be traced by Dynamo.
+"""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+Number = bool | int | float
+
+INT64_MIN = -(2**63)
+INT64_MAX = 2**63 - 1
+
+# Halfway from the largest float64 to 2^1024.
+_ROUNDS_TO_INFINITY = 2**1024 - 2**970
+
+
+def refuse_type(op: str, name: str, value: object, expected: str) -> NoReturn:
+    raise TypeError(f"evox_ops.{op}: {name} has type {type(value).__name__}, expected {expected}")
+
+
+def check_tensor(op: str, name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        refuse_type(op, name, value, "a tensor")
+
+
+def check_bool(op: str, name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        refuse_type(op, name, value, "a bool")
+
+
+def exceeds_int64(value: int) -> bool:
+    if not torch.compiler.is_compiling():
+        return not INT64_MIN <= value <= INT64_MAX
+    # A symbolic int always fits, and asking it would add a guard.
+    is_known = torch.fx.experimental.symbolic_shapes.statically_known_true
+    return is_known(value < INT64_MIN) or is_known(value > INT64_MAX)
+
+
+def as_int(op: str, name: str, value: Any, expected: str = "an int") -> int:
+    """Accept ints, symbolic ones and NumPy's, but no bool."""
+    if isinstance(value, torch.SymInt):
+        return value  # type: ignore[return-value]
+    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
+        refuse_type(op, name, value, expected)
+    result = value if isinstance(value, int) else int(value)
+    if exceeds_int64(result):
+        raise ValueError(f"evox_ops.{op}: {name} is {result}, expected an int that fits int64")
+    return result
+
+
+def as_ints(op: str, name: str, values: object) -> list[int]:
+    if not isinstance(values, (list, tuple, range)):
+        refuse_type(op, name, values, "a sequence of ints")
+    return [as_int(op, f"{name}[{i}]", value) for i, value in enumerate(values)]
+
+
+def as_list(op: str, name: str, items: object) -> list[Any]:
+    """A list or tuple, or the slices of a tensor that is stacked along dim 0."""
+    if isinstance(items, Tensor):
+        if items.dim() == 0:
+            raise ValueError(f"evox_ops.{op}: {name} is 0-d, expected a tensor stacked along dim 0")
+        return list(items.unbind())
+    if not isinstance(items, (list, tuple)):
+        refuse_type(op, name, items, "a list, a tuple or a stacked tensor")
+    return list(items)
+
+
+def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
+    """A number that torch can hold. Its `peers` decide how an int beyond int64 saturates."""
+    if isinstance(value, (float, bool, complex, torch.SymInt, torch.SymFloat, torch.SymBool)):
+        return value
+    if not isinstance(value, int):
+        if not isinstance(value, numbers.Real):
+            refuse_type(op, name, value, "a tensor or a number")
+        value = int(value) if isinstance(value, numbers.Integral) else float(value)
+    if isinstance(value, float) or not exceeds_int64(value):
+        return value
+    if not any(_is_inexact(peer) for peer in peers):
+        return INT64_MAX if value > 0 else INT64_MIN
+    if abs(value) >= _ROUNDS_TO_INFINITY:
+        return math.inf if value > 0 else -math.inf
+    return float(value)
+
+
+def _is_inexact(operand: object) -> bool:
+    if isinstance(operand, Tensor):
+        return operand.is_floating_point() or operand.is_complex()
+    return isinstance(operand, numbers.Complex) and not isinstance(operand, numbers.Integral)
+
+
+def number_as_tensor(number: Any) -> Tensor:
+    """A 0-d CPU tensor that holds the number exactly."""
+    if isinstance(number, (bool, torch.SymBool)):
+        dtype = torch.bool
+    elif isinstance(number, (int, torch.SymInt)):
+        dtype = torch.int64
+    else:
+        dtype = torch.complex128 if isinstance(number, complex) else torch.float64
+    return torch.scalar_tensor(number, dtype=dtype, device="cpu")

@@ -1,0 +1,145 @@
+"""clamp, clip, maximum, minimum and switch.
+
+Each function names its overload: leaving that to `torch.ops` costs more than a small call does.
+"""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from torch import Tensor
+
+from ._arguments import Number, as_list, as_number, check_tensor, number_as_tensor
+from ._library import ops, scripts_as_operator
+
+
+def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(getattr(getattr(ops, name), "default" if n == default else n) for n in names)
+
+
+# Indexed by which operands are numbers, read as a binary number.
+_OVERLOADS = {
+    name + suffix: _overloads(name + suffix, "Scalar" if suffix else "Tensor", overloads)
+    for name, overloads in [
+        ("clamp", ["Tensor", "Tensor_Scalar", "Scalar_Tensor", "Scalar"]),
+        ("maximum", ["Tensor", "Scalar"]),
+        ("minimum", ["Tensor", "Scalar"]),
+    ]
+    for suffix in ["", "_float", "_int"]
+}
+
+
+def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+    check_tensor(op, "a", a)
+    overload = 0
+    if not isinstance(lb, Tensor):
+        lb = as_number(op, "lb", lb, (a, ub))
+        overload += 2
+    if not isinstance(ub, Tensor):
+        ub = as_number(op, "ub", ub, (a, lb))
+        overload += 1
+    result: Tensor = _OVERLOADS[op][overload](a, lb, ub)
+    return result
+
+
+def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
+    check_tensor(op, "a", a)
+    with_tensor, with_number = _OVERLOADS[op]
+    result: Tensor = (
+        with_tensor(a, b) if isinstance(b, Tensor) else with_number(a, as_number(op, "b", b, (a,)))
+    )
+    return result
+
+
+@scripts_as_operator
+def clamp(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+    """Limit `a` to [lb, ub], exactly: `minimum(maximum(a, lb), ub)` in one pass.
+
+    The operands broadcast and promote together. A number or 0-d tensor beyond the result dtype's
+    range saturates. NaN in any operand gives NaN, and `lb > ub` gives `ub`. The gradient goes to
+    the operand that is picked, which is `a` when it equals a bound.
+    """
+    return _clamp("clamp", a, lb, ub)
+
+
+@scripts_as_operator
+def clamp_float(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+    """`clamp`, under EvoX's name for float bounds. It promotes by the numbers actually passed."""
+    return _clamp("clamp_float", a, lb, ub)
+
+
+@scripts_as_operator
+def clamp_int(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+    """`clamp`, under EvoX's name for int bounds. `a` may have any dtype."""
+    return _clamp("clamp_int", a, lb, ub)
+
+
+@scripts_as_operator
+def clip(a: Tensor) -> Tensor:
+    """Limit `a` to [0, 1], keeping its dtype."""
+    check_tensor("clip", "a", a)
+    return cast(Tensor, ops.clip.default(a))
+
+
+@scripts_as_operator
+def maximum(a: Tensor, b: Tensor | Number) -> Tensor:
+    """The larger of `a` and `b`, elementwise, with `clamp`'s rules for promotion and NaN.
+
+    `a` wins a tie, and then takes the whole gradient.
+    """
+    return _pick("maximum", a, b)
+
+
+@scripts_as_operator
+def maximum_float(a: Tensor, b: Tensor | Number) -> Tensor:
+    """`maximum`, under EvoX's name for a float `b`. It promotes by the number actually passed."""
+    return _pick("maximum_float", a, b)
+
+
+@scripts_as_operator
+def maximum_int(a: Tensor, b: Tensor | Number) -> Tensor:
+    """`maximum`, under EvoX's name for an int `b`. `a` may have any dtype."""
+    return _pick("maximum_int", a, b)
+
+
+@scripts_as_operator
+def minimum(a: Tensor, b: Tensor | Number) -> Tensor:
+    """The smaller of `a` and `b`, elementwise, with `clamp`'s rules for promotion and NaN.
+
+    `a` wins a tie, and then takes the whole gradient.
+    """
+    return _pick("minimum", a, b)
+
+
+@scripts_as_operator
+def minimum_float(a: Tensor, b: Tensor | Number) -> Tensor:
+    """`minimum`, under EvoX's name for a float `b`. It promotes by the number actually passed."""
+    return _pick("minimum_float", a, b)
+
+
+@scripts_as_operator
+def minimum_int(a: Tensor, b: Tensor | Number) -> Tensor:
+    """`minimum`, under EvoX's name for an int `b`. `a` may have any dtype."""
+    return _pick("minimum_int", a, b)
+
+
+@scripts_as_operator
+def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) -> Tensor:
+    """Pick `values[clamp(ceil(label), 0, len(values) - 1)]` for each element.
+
+    Args:
+        label: An integer, bool or floating-point tensor. NaN picks the last value.
+        values: One or more tensors or numbers, or one tensor stacked along dim 0. They broadcast
+            with `label` and promote together. What is not picked has no effect, NaN included.
+    """
+    check_tensor("switch", "label", label)
+    items = as_list("switch", "values", values)
+    if not all(isinstance(item, Tensor) for item in items):
+        ranks = [item.dim() if isinstance(item, Tensor) else -1 for item in items]
+        tensors = [
+            item
+            if isinstance(item, Tensor)
+            else number_as_tensor(as_number("switch", f"values[{i}]", item, items))
+            for i, item in enumerate(items)
+        ]
+        items = ops._promote.default(tensors, ranks)
+    return cast(Tensor, ops.switch.default(label, items))

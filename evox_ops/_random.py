@@ -1,0 +1,56 @@
+"""randint."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from ._arguments import as_int, as_ints, refuse_type
+from ._library import ops, scripts_as_operator
+
+
+def _as_bound(name: str, bound: object) -> Tensor | int:
+    if isinstance(bound, Tensor):
+        return bound
+    return as_int("randint", name, bound, "an int or an integer tensor")
+
+
+@scripts_as_operator
+def randint(
+    low: Tensor | int | torch.SymInt,
+    high: Tensor | int | torch.SymInt,
+    size: Sequence[int | torch.SymInt],
+    dtype: torch.dtype | None = None,
+    device: torch.device | str | int | None = None,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    """Draw integers uniformly from [low, high).
+
+    `torch.manual_seed` repeats the draws, but they are not those of `torch.randint`.
+
+    Args:
+        low: An int, or an integer tensor that broadcasts to `size`.
+        high: The same. It may equal `low` only if a bound is a tensor, and then gives `low`.
+        size: The shape of the result.
+        dtype: An integer dtype. By default the tensor bounds' promoted dtype, or int64.
+        device: By default the tensor bounds' device, or torch's default one.
+        generator: By default torch's own for the device.
+    """
+    start, stop = _as_bound("low", low), _as_bound("high", high)
+    if dtype is not None and not isinstance(dtype, torch.dtype):
+        refuse_type("randint", "dtype", dtype, "a torch.dtype")
+    if generator is not None and not isinstance(generator, torch.Generator):
+        refuse_type("randint", "generator", generator, "a torch.Generator")
+    if isinstance(start, Tensor):
+        op = ops.randint.Tensor if isinstance(stop, Tensor) else ops.randint.Tensor_int
+    elif isinstance(stop, Tensor):
+        op = ops.randint.int_Tensor
+    else:
+        op = ops.randint.default
+        if device is None:
+            # Unlike torch.get_default_device, this is fast and can be traced.
+            device = torch.empty(0).device
+    if device is not None:
+        device = torch.device(device)
+    return cast(Tensor, op(start, stop, as_ints("randint", "size", size), dtype, device, generator))

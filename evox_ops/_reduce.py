@@ -1,0 +1,101 @@
+"""reduce, nanmin and nanmax."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor
+
+from ._arguments import as_int, as_ints, check_bool, check_tensor, refuse_type
+from ._library import ops, scripts_as_operator
+
+
+class ReduceFunction(str, Enum):
+    """The functions that `reduce` takes, which are DirectML's twelve."""
+
+    ARGMAX = "argmax"
+    ARGMIN = "argmin"
+    AVERAGE = "average"
+    L1 = "l1"
+    L2 = "l2"
+    LOG_SUM = "log_sum"
+    LOG_SUM_EXP = "log_sum_exp"
+    MAX = "max"
+    MIN = "min"
+    MULTIPLY = "multiply"
+    SUM = "sum"
+    SUM_SQUARE = "sum_square"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class ValuesAndIndices(NamedTuple):
+    """What `nanmin` and `nanmax` return."""
+
+    values: Tensor
+    indices: Tensor
+
+
+@torch.jit.unused
+def _check_nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> int:
+    check_tensor(op, "input_tensor", input_tensor)
+    check_bool(op, "keepdim", keepdim)
+    return as_int(op, "dim", dim)
+
+
+# TorchScript compiles these two as they stand, so that a script returns the named tuple too.
+def nanmin(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The smallest values along `dim` that are not NaN, and their int64 indices.
+
+    The lowest index wins a tie, and takes the whole gradient. A slice that holds only NaN gives
+    +inf, index 0 and no gradient. `dim` must not have size 0.
+    """
+    if not torch.jit.is_scripting():
+        dim = _check_nan_extreme("nanmin", input_tensor, dim, keepdim)
+    values, indices = torch.ops.evox_ops.nanmin(input_tensor, dim, keepdim)
+    return ValuesAndIndices(values, indices)
+
+
+def nanmax(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The largest values along `dim` that are not NaN, and their int64 indices.
+
+    The lowest index wins a tie, and takes the whole gradient. A slice that holds only NaN gives
+    -inf, index 0 and no gradient. `dim` must not have size 0.
+    """
+    if not torch.jit.is_scripting():
+        dim = _check_nan_extreme("nanmax", input_tensor, dim, keepdim)
+    values, indices = torch.ops.evox_ops.nanmax(input_tensor, dim, keepdim)
+    return ValuesAndIndices(values, indices)
+
+
+@scripts_as_operator
+def reduce(
+    input: Tensor,
+    function: ReduceFunction | str,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+) -> Tensor:
+    """Reduce `input` over any set of dims. NaN propagates, and integers wrap.
+
+    Args:
+        input: A tensor. Floating-point input keeps its dtype. Integer and bool input gives int64
+            for sums and products, and the default float for `average`, `l2` and the logarithms.
+        function: A `ReduceFunction`, or its name in any letter case. "mean", "prod" and
+            "logsumexp" are aliases. Over several dims, `argmax` and `argmin` give a row-major
+            index into those dims.
+        dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
+        keepdim: Whether reduced dims stay, with size 1.
+    """
+    check_tensor("reduce", "input", input)
+    check_bool("reduce", "keepdim", keepdim)
+    if isinstance(function, ReduceFunction):
+        function = function.value
+    elif not isinstance(function, str):
+        refuse_type("reduce", "function", function, "a string or a ReduceFunction")
+    if isinstance(dim, (list, tuple, range)):
+        dim = as_ints("reduce", "dim", dim)
+    elif dim is not None:
+        dim = [as_int("reduce", "dim", dim, "an int, a sequence of ints or None")]
+    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim))

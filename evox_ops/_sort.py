@@ -1,0 +1,25 @@
+"""lexsort."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from torch import Tensor
+
+from ._arguments import as_int, as_list, check_tensor
+from ._library import ops, scripts_as_operator
+
+
+@scripts_as_operator
+def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
+    """The int64 indices that sort by several keys. **The last key is the primary one.**
+
+    The sort is ascending and stable. NaNs tie and sort last, and -0 ties with +0.
+
+    Args:
+        keys: One or more tensors of one shape and any dtypes, or one tensor stacked along dim 0.
+        dim: The dim of each key to sort along. The others are batch dims.
+    """
+    tensors = as_list("lexsort", "keys", keys)
+    for i, key in enumerate(tensors):
+        check_tensor("lexsort", f"keys[{i}]", key)
+    return cast(Tensor, ops.lexsort.default(tensors, as_int("lexsort", "dim", dim)))
