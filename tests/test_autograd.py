@@ -25,7 +25,7 @@ def differentiable_call(function, sample):
 
 
 def gradients(function, sample, cotangent):
-    """Of the first output, in each of the sample's floating-point tensors."""
+    """Of the first output, in each of the sample's tensors of the cotangent's dtype."""
     call, inputs = as_function_of(function, sample, lambda x: x.dtype == cotangent.dtype)
     inputs = [x.detach().requires_grad_() for x in inputs]
     output = tensors_in(call(*inputs))[0]
@@ -49,7 +49,7 @@ def test_second_derivatives_match_finite_differences(op, device):
 
 @for_each_differentiable
 def test_third_derivatives_match_finite_differences(op, device):
-    sample = op.samples.typical(Maker(torch.float64, device), 3, 4)
+    sample = op.samples.typical(Maker(torch.float64, device), 3, 9)
     function, inputs = differentiable_call(op.function, sample)
 
     def first_derivatives(*inputs):
@@ -60,7 +60,7 @@ def test_third_derivatives_match_finite_differences(op, device):
 
 @for_each_differentiable
 def test_torch_func_agrees_with_autograd(op, device):
-    sample = op.samples.typical(Maker(torch.float64, device), 3, 4)
+    sample = op.samples.typical(Maker(torch.float64, device), 3, 9)
     function, (x, *rest) = differentiable_call(op.function, sample)
     x, rest = x.detach(), [other.detach() for other in rest]
 
@@ -96,8 +96,6 @@ def test_requiring_a_gradient_does_not_change_the_result(op, dtype, device):
 def test_gradient_of_a_selection_goes_to_the_first_pick_alone(op, device):
     make = Maker(torch.float64, device, special)
     for sample in [*op.samples.small(make), op.samples.typical(make, 37, 67)]:
-        if tensors_in(op.function(*sample))[0].numel() == 0:
-            continue
         cotangent = Maker(torch.float64)(*tensors_in(op.function(*sample))[0].shape)
         expected = gradients(op.reference, on_cpu(sample), cotangent)
         actual = gradients(op.function, sample, cotangent)

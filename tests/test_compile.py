@@ -3,15 +3,13 @@
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
-from torch.utils._pytree import tree_map_only
 
 from tests.checks import Match, as_function_of, assert_matches, tensors_in
 from tests.table import OPERATORS, for_each_operator
-from tests.tensors import LAYOUTS, Maker, special
+from tests.tensors import LAYOUTS, Maker, ordinary, special
 
 FAMILIES = sorted({op.family for op in OPERATORS})
-# The `_float` and `_int` forms differ from the plain ones only above the code generator.
-DISTINCT_OPERATORS = [op for op in OPERATORS if not op.name.endswith(("_float", "_int"))]
+DISTINCT_OPERATORS = [op for op in OPERATORS if not op.is_alias]
 
 
 def call_each(calls):
@@ -30,7 +28,7 @@ def test_every_small_sample_traces(op, compiled, device):
     check_in_one_graph(compiled(call_each), [(op, sample) for sample in op.samples.small(make)])
 
 
-@for_each_operator(lambda op: op in DISTINCT_OPERATORS)
+@for_each_operator(lambda op: not op.is_alias)
 def test_every_dtype_traces(op, compiled, device):
     samples = [op.samples.typical(Maker(dtype, device, special), 3, 4) for dtype in op.dtypes]
     check_in_one_graph(compiled(call_each), [(op, sample) for sample in samples])
@@ -52,7 +50,7 @@ def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
     cases = []
     for op in DISTINCT_OPERATORS:
         if op.family == family:
-            make = Maker(op.default_dtype, device, special)
+            make = Maker(op.default_dtype, device, special, LAYOUTS, seed=len(cases))
             small = list(op.samples.small(make))
             # Generated code costs seconds, so the rows of a large family share the samples out.
             cases += [(op, sample) for sample in make.random.sample(small, 3)]
@@ -68,9 +66,7 @@ def test_inductor_with_dynamic_shapes_and_gradients(family, compiled, device):
     for rows, columns in [(11, 13), (19, 67)]:
         calls, inputs = [], []
         for op in operators:
-            make = Maker(
-                op.default_dtype, device, **({} if op.accumulates else {"values": special})
-            )
+            make = Maker(op.default_dtype, device, ordinary if op.accumulates else special)
             sample = op.samples.typical(make, rows, columns)
             calls.append((op.function, sample))
             if op.differentiable:
@@ -85,16 +81,16 @@ def test_inductor_with_dynamic_shapes_and_gradients(family, compiled, device):
         assert_matches(with_gradients(function(calls)), expected, Match.UP_TO_ROUNDING)
 
 
-@for_each_operator(lambda op: op in DISTINCT_OPERATORS)
+@for_each_operator(lambda op: not op.is_alias)
 def test_compiled_vmap(op, compiled, device):
     sample = op.samples.typical(Maker(op.default_dtype, device, special), 3, 4)
     function, inputs = as_function_of(op.function, sample)
     batched = compiled(torch.vmap(function, randomness="different"))
     result = batched(*(torch.stack([x, x]) for x in inputs))
-    op.check(tree_map_only(torch.Tensor, lambda x: x[1], tensors_in(result)), sample)
+    op.check([x[1] for x in tensors_in(result)], sample)
 
 
-@for_each_operator(lambda op: op.differentiable and op in DISTINCT_OPERATORS)
+@for_each_operator(lambda op: op.differentiable and not op.is_alias)
 def test_compiled_autograd(op, compiled, device):
     sample = op.samples.typical(Maker(device=device), 3, 4)
     function, inputs = as_function_of(op.function, sample, torch.is_floating_point)

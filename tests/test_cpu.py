@@ -52,7 +52,7 @@ def test_values_on_other_instruction_sets(name):
     assert re.search(r"\d+ passed", report)
 
 
-@for_each_operator(lambda op: not op.name.endswith(("_float", "_int")))
+@for_each_operator(lambda op: not op.is_alias)
 def test_same_bits_for_every_thread_count(op, set_num_threads):
     for values in (ordinary, sparse):
         for sample in op.samples.large(Maker(op.default_dtype, values=values)):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import evox_ops
-from tests.checks import as_function_of, refuses, tensors_in
+from tests.checks import as_function_of, tensors_in
 from tests.table import for_each_operator
 from tests.tensors import Maker
 
@@ -83,19 +83,3 @@ def test_zero_dim_cpu_tensors_mix_with_cuda_tensors():
     for result, expected in results:
         assert result.is_cuda
         assert result.tolist() == expected
-
-
-@pytest.mark.parametrize(
-    ("name", "argument", "call"),
-    [
-        ("clamp", "ub", lambda gpu, cpu: (gpu, gpu, cpu)),
-        ("maximum", "b", lambda gpu, cpu: (gpu, cpu)),
-        ("switch", "values", lambda gpu, cpu: (gpu, [gpu, cpu])),
-        ("lexsort", "keys", lambda gpu, cpu: ([gpu, cpu],)),
-        ("randint", "high", lambda gpu, cpu: (gpu, cpu, [3])),
-    ],
-)
-def test_mixed_devices_are_refused(name, argument, call):
-    x = torch.arange(3)
-    with refuses(name, RuntimeError, argument):
-        getattr(evox_ops, name)(*call(x.cuda(), x))

@@ -14,7 +14,7 @@ from tests.tensors import Maker
 pytestmark = pytest.mark.inductor
 
 FUSIBLE = {
-    "clamp": lambda x, lb, ub: evox_ops.clamp(x, lb, ub),
+    "clamp": evox_ops.clamp,
     "maximum": lambda x, lb, ub: evox_ops.maximum(x, lb),
     "minimum": lambda x, lb, ub: evox_ops.minimum(x, ub),
     "switch": lambda x, lb, ub: evox_ops.switch(lb, [x, ub, x + 1]),

@@ -39,13 +39,13 @@ def peak_bytes(function, device):
     return max(itertools.accumulate(event.nbytes() for event in events))
 
 
-@pytest.fixture(autouse=True)
-def one_thread(request, set_num_threads):
+@pytest.fixture
+def one_thread(set_num_threads):
     """The profiler sees only what the calling thread allocates."""
-    if "huge" not in request.fixturenames:
-        set_num_threads(1)
+    set_num_threads(1)
 
 
+@pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("layout", [contiguous, transposed, sliced])
 @for_each_operator(lambda op: op.family in ("elementwise", "reduce"))
 def test_no_temporary_of_the_inputs_size(op, layout, device):
@@ -55,6 +55,7 @@ def test_no_temporary_of_the_inputs_size(op, layout, device):
     assert 0 <= extra < 500 * 500  # a byte for each element
 
 
+@pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("computation", ["add", "mul", "max", "logaddexp"])
 @pytest.mark.parametrize("geometry", DEMANDING_GEOMETRIES.values(), ids=DEMANDING_GEOMETRIES)
 def test_window_memory_follows_input_plus_output(computation, geometry, device):

@@ -151,8 +151,9 @@ def test_same_stream_for_every_thread_count(draw, set_num_threads):
 
 def twin_calls(high):
     device, wide = high.device, 1 << 40
+    from_tensor = [randint(0, high, [20]), randint(0, high, [20])]
     from_ints = [randint(0, wide, [20], device=device), randint(0, wide, [20], device=device)]
-    return torch.stack([randint(0, high, [20]), randint(0, high, [20])] + from_ints)
+    return torch.cat([torch.cat(from_tensor), torch.cat(from_ints)])
 
 
 @pytest.mark.parametrize(

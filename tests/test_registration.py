@@ -7,7 +7,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import evox_ops
-from tests.checks import describe, operators_called, refuses, tensors_in
+from tests.checks import as_function_of, describe, operators_called, refuses, tensors_in
 from tests.table import OPERATORS, for_each_operator, for_each_operator_and_dtype
 from tests.tensors import LAYOUTS, Maker
 
@@ -119,3 +119,13 @@ def test_unsupported_tensors_are_refused_by_name(op, spoil, device):
             spoiled = tree_map_only(torch.Tensor, spoil, args[position])
             with refuses(op.name, TypeError, parameter.name):
                 overload(*args[:position], spoiled, *args[position + 1 :])
+
+
+@for_each_operator(
+    lambda op: len(tensors_in(op.samples.typical(Maker(op.default_dtype), 4, 5))) > 1
+)
+def test_mixed_devices_are_refused(op, device):
+    sample = op.samples.typical(Maker(op.default_dtype, device), 4, 5)
+    function, (*others, last) = as_function_of(op.function, sample)
+    with refuses(op.name, RuntimeError, device):
+        function(*others, last.to("meta" if device == "cpu" else "cpu"))

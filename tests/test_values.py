@@ -39,7 +39,7 @@ def test_large_samples_with_special_values_in_mixed_layouts(op, dtype, device):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
-@for_each_operator(lambda op: not op.name.endswith(("_float", "_int")))
+@for_each_operator(lambda op: not op.is_alias)
 def test_typical_call_in_every_layout(op, layout, device):
     sample = op.samples.typical(Maker(op.default_dtype, device, layout=layout), 263, 271)
     op.check(op.function(*sample), sample)
@@ -47,13 +47,14 @@ def test_typical_call_in_every_layout(op, layout, device):
 
 @for_each_operator()
 def test_inputs_are_neither_changed_nor_aliased(op, device):
-    samples, untouched = (list(op.samples.small(Maker(op.default_dtype, device))) for _ in "ab")
+    samples = list(op.samples.small(Maker(op.default_dtype, device)))
+    untouched = [x.clone() for x in tensors_in(samples)]
     for sample in samples:
         storages = {x.untyped_storage().data_ptr() for x in tensors_in(sample) if x.numel()}
         for output in tensors_in(op.function(*sample)):
             assert output.device.type == device, describe(sample)
             assert output.untyped_storage().data_ptr() not in storages, describe(sample)
-    assert_same_bits(tensors_in(samples), tensors_in(untouched))
+    assert_same_bits(tensors_in(samples), untouched)
 
 
 @for_each_operator(lambda op: torch.float32 in op.dtypes)

@@ -118,8 +118,14 @@ SWITCH = Samples(small_switch, large_switch, typical_switch, random_switch)
 
 OPERATORS = [
     *(
-        Operator(name + suffix, "elementwise", getattr(reference, name), BOUNDED.given(bounds=n))
-        for name, n in [("clamp", 2), ("maximum", 1), ("minimum", 1)]
+        Operator(
+            name + suffix,
+            "elementwise",
+            getattr(reference, name),
+            BOUNDED.given(bounds=bounds),
+            is_alias=bool(suffix),
+        )
+        for name, bounds in [("clamp", 2), ("maximum", 1), ("minimum", 1)]
         for suffix in ["", "_float", "_int"]
     ),
     Operator("clip", "elementwise", reference.clip, BOUNDED.given(bounds=0)),

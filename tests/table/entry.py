@@ -43,6 +43,8 @@ class Operator:
     dtypes: tuple = DTYPES
     match: Match = Match.EXACT
     differentiable: bool = True
+    # Another name for another row's kernel, which the slowest tests need not run again.
+    is_alias: bool = False
     # Respells a sample for `torch.ops.evox_ops`.
     registered_args: Callable = lambda *sample: sample
     # Whether a script can call the Python function as well as the registered operator.
