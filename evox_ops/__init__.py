@@ -18,6 +18,7 @@ from ._library import BuildInfo, build_info
 from ._random import randint
 from ._reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
 from ._sort import lexsort
+from ._window import padtype_to_pads, reduce_window
 
 __all__ = [
     "BuildInfo",
@@ -38,8 +39,10 @@ __all__ = [
     "minimum_int",
     "nanmax",
     "nanmin",
+    "padtype_to_pads",
     "randint",
     "reduce",
+    "reduce_window",
     "switch",
 ]
 

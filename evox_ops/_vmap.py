@@ -18,6 +18,9 @@ from ._library import ops
 BatchDim = int | None
 Batched = tuple[Tensor, int]
 
+# The row of a window's geometry that leaves the batch dim as it is.
+_NO_WINDOW = [1, 1, 0, 0, 1, 1]
+
 
 class Batch(Protocol):
     batch_size: int
@@ -31,6 +34,10 @@ def _batch_first(tensor: Tensor, batch_dim: BatchDim, batch: Batch) -> Tensor:
     if batch_dim is None:
         return tensor.expand(batch.batch_size, *tensor.shape)
     return tensor.movedim(batch_dim, 0)
+
+
+def _all_batch_first(batch: Batch, batch_dims: Any, tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [_batch_first(*pair, batch) for pair in zip(tensors, batch_dims, strict=False)]
 
 
 def _broadcastable(tensor: Tensor, batch_dim: BatchDim, rank: int) -> Tensor:
@@ -72,8 +79,7 @@ def _switch(_: Batch, batch_dims: Any, label: Tensor, values: list[Tensor]) -> B
 
 
 def _lexsort(batch: Batch, batch_dims: Any, keys: list[Tensor], dim: int) -> Batched:
-    keys = [_batch_first(*pair, batch) for pair in zip(keys, batch_dims[0], strict=True)]
-    return ops._lexsort.default(keys, dim + 1), 0
+    return ops._lexsort.default(_all_batch_first(batch, batch_dims[0], keys), dim + 1), 0
 
 
 def _reduce(
@@ -99,6 +105,35 @@ def _randint(
     return ops._randint.default(seeds, low, high, size, dtype), 0
 
 
+def _window_fold(
+    op: Any,
+    batch: Batch,
+    batch_dims: Any,
+    operand: Tensor,
+    init: Tensor,
+    computation: str,
+    geometry: list[int],
+) -> Batched:
+    operand = _batch_first(operand, batch_dims[0], batch)
+    if batch_dims[1] is not None or init.dim() > 0:
+        init = _batch_first(init, batch_dims[1], batch)
+    return op(operand, init, computation, _NO_WINDOW + geometry), 0
+
+
+def _window_exp_sums(batch: Batch, batch_dims: Any, *arguments: Any) -> Batched:
+    *tensors, geometry = arguments
+    tensors = _all_batch_first(batch, batch_dims, tensors)
+    return ops._window_exp_sums.default(*tensors, _NO_WINDOW + geometry), 0
+
+
+def _window_product(op: Any, batch: Batch, batch_dims: Any, *arguments: Any) -> Batched:
+    """The batch joins the jets' outer dim."""
+    *tensors, geometry = arguments
+    jets = [tensor.transpose(0, 1) for tensor in _all_batch_first(batch, batch_dims, tensors)]
+    result = op(*[tensor.flatten(1, 2) for tensor in jets], geometry)
+    return result.unflatten(1, jets[0].shape[1:3]), 1
+
+
 # Rules last as long as the library object that holds them.
 _LIBRARY = torch.library.Library("evox_ops", "FRAGMENT")
 
@@ -110,6 +145,11 @@ def register_rules() -> None:
         "_lexsort": _lexsort,
         "_reduce": _reduce,
         "_randint": _randint,
+        "_reduce_window": partial(_window_fold, ops._reduce_window.default),
+        "_window_picks": partial(_window_fold, ops._window_picks.default),
+        "_window_exp_sums": _window_exp_sums,
+        "_window_product": partial(_window_product, ops._window_product.default),
+        "_window_product_gradient": partial(_window_product, ops._window_product_gradient.default),
     }
     for family in ("clamp", "maximum", "minimum"):
         for name in (family, f"{family}_float", f"{family}_int"):

@@ -12,6 +12,8 @@
 #include "core/order.h"
 #include "core/philox.h"
 #include "core/reduction.h"
+#include "core/window_fold.h"
+#include "core/window_geometry.h"
 
 namespace evox_ops {
 
@@ -54,6 +56,56 @@ struct RandomCall {
   Output out;       // contiguous
 };
 
+// All tensors are contiguous, and all inputs have one dtype. The input may be empty.
+struct WindowCall {
+  Computation computation{};
+  WindowResult result{};
+  std::vector<WindowAxis> axes{};
+  Input input{};
+  Input weights{};  // for kExpSums
+  // The init values, or for kExpSums the shifts. Each serves an equally long run of outputs.
+  Input init{};
+  int64_t init_count{};
+  Output out{};
+
+  int64_t input_count() const {
+    return count(&WindowAxis::size);
+  }
+  int64_t output_count() const {
+    return count(&WindowAxis::out_size);
+  }
+
+  DType accumulator() const {
+    int64_t reach = 1;
+    for (const WindowAxis& axis : axes) {
+      reach = larger(reach, smaller(axis.window, axis.size));
+    }
+    return accumulator_dtype(computation, result, input.dtype, input_count(), reach);
+  }
+
+ private:
+  int64_t count(int64_t WindowAxis::* size) const {
+    int64_t product = 1;
+    for (const WindowAxis& axis : axes) {
+      product *= axis.*size;
+    }
+    return product;
+  }
+};
+
+// Window products along one dim of contiguous jets, of shape [jet_length, outer, size, inner].
+struct ProductCall {
+  DType dtype;  // float32 or float64
+  int64_t jet_length;
+  int64_t outer;
+  WindowAxis axis;
+  int64_t inner;
+  const std::byte* x;
+  // Null for the products. Otherwise `out` holds zeros, and receives the gradient of `x`.
+  const std::byte* out_grad;
+  std::byte* out;
+};
+
 class Backend {
  public:
   Backend() = default;
@@ -85,6 +137,10 @@ class Backend {
 
   // Returns a pair of bounds that is not valid, if there is one and the host can know.
   virtual std::optional<Bounds> randint(const RandomCall& call) const = 0;
+
+  virtual void reduce_window(const WindowCall& call) const = 0;
+
+  virtual void window_product(const ProductCall& call) const = 0;
 };
 
 }  // namespace evox_ops

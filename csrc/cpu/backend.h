@@ -21,6 +21,8 @@ class CpuBackend final : public Backend {
                const std::vector<Input>& keys,
                const Output& out) const override;
   std::optional<Bounds> randint(const RandomCall& call) const override;
+  void reduce_window(const WindowCall& call) const override;
+  void window_product(const ProductCall& call) const override;
 };
 
 }  // namespace evox_ops::cpu

@@ -55,16 +55,26 @@ void CommonDevice::add(Argument argument, const Tensor& tensor) {
              ", expected ", *device_, " like ", first_);
 }
 
-void check_same_shape(
-    Name op, Argument argument, const Tensor& tensor, Argument like, const Tensor& other) {
+void check_like(Name op,
+                Argument argument,
+                const Tensor& tensor,
+                Argument like,
+                c10::SymIntArrayRef shape,
+                at::Device device) {
+  check_tensor(op, argument, tensor);
+  EVOX_CHECK(Error, tensor.device() == device, op, argument, " is on device ", tensor.device(),
+             ", expected ", device, " like ", like);
   const c10::SymIntArrayRef sizes = tensor.sym_sizes();
-  const c10::SymIntArrayRef expected = other.sym_sizes();
   const auto equal = [](const c10::SymInt& a, const c10::SymInt& b) {
     return a.sym_eq(b).expect_true(__FILE__, __LINE__);
   };
-  EVOX_CHECK(ValueError,
-             std::equal(sizes.begin(), sizes.end(), expected.begin(), expected.end(), equal), op,
-             argument, " has shape ", sizes, ", expected ", expected, " like ", like);
+  EVOX_CHECK(ValueError, std::equal(sizes.begin(), sizes.end(), shape.begin(), shape.end(), equal),
+             op, argument, " has shape ", sizes, ", expected ", shape, " like ", like);
+}
+
+void check_dtype(Name op, Argument argument, const Tensor& tensor, at::ScalarType dtype) {
+  EVOX_CHECK(TypeError, tensor.scalar_type() == dtype, op, argument, " has dtype ",
+             dtype_name(tensor.scalar_type()), ", expected ", dtype_name(dtype));
 }
 
 void broadcast_with(Name op,

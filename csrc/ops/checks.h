@@ -65,8 +65,15 @@ class CommonDevice {
   std::optional<at::Device> device_;
 };
 
-void check_same_shape(
-    Name op, Argument argument, const Tensor& tensor, Argument like, const Tensor& other);
+// A tensor with the shape and device of the argument `like`, which the caller passes.
+void check_like(Name op,
+                Argument argument,
+                const Tensor& tensor,
+                Argument like,
+                c10::SymIntArrayRef shape,
+                at::Device device);
+
+void check_dtype(Name op, Argument argument, const Tensor& tensor, at::ScalarType dtype);
 
 // Broadcasts `shape` with the argument's, in place.
 void broadcast_with(Name op, Argument argument, c10::SymIntArrayRef sizes, at::SymDimVector& shape);

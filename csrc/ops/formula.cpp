@@ -39,7 +39,7 @@ class FormulaNode : public Node {
         formula_(&formula),
         op_(op),
         call_(std::move(call)) {
-    const bool reads_tensors = formula.reads_tensors(call_);
+    const bool reads_tensors = formula.reads_tensors == nullptr || formula.reads_tensors(call_);
     for (const Tensor& tensor : std::exchange(call_.tensors, {})) {
       saved_.emplace_back(reads_tensors ? tensor : Tensor(), /*is_output=*/false);
     }
@@ -65,7 +65,9 @@ class FormulaNode : public Node {
   void compiled_args(compiled::CompiledNodeArgs& arguments) const override {
     arguments.collect(op_);
     arguments.collect(saved_, /*is_output=*/false);
-    arguments.collect(C10_AS_INTARRAYREF_SLOW(call_.input_shape));
+    for (const at::SymDimVector& shape : call_.shapes) {
+      arguments.collect(C10_AS_INTARRAYREF_SLOW(shape));
+    }
     for (const c10::IValue& option : call_.options) {
       arguments.collect(option, /*nested=*/true);
     }
@@ -154,7 +156,9 @@ void call_with_formula(const Formula& formula,
   if (!result.is_floating_point()) {
     return;
   }
-  call.input_shape = at::SymDimVector(call.tensors[0].sym_sizes());
+  for (const Tensor& tensor : call.tensors) {
+    call.shapes.emplace_back(tensor.sym_sizes());
+  }
   if (torch::autograd::compute_requires_grad(at::TensorList(call.tensors))) {
     torch::autograd::set_history(result, make_node<FormulaNode>(formula, short_name(op), call));
   }

@@ -14,19 +14,19 @@ namespace evox_ops::ops {
 // A call of an operator that takes its tensors first, and returns one tensor.
 struct Call {
   std::vector<Tensor> tensors;
-  std::vector<c10::IValue> options;  // the other arguments
-  at::SymDimVector input_shape;      // of the first tensor
+  std::vector<c10::IValue> options;      // the other arguments
+  std::vector<at::SymDimVector> shapes;  // of the tensors
 };
 
 struct Formula {
-  // Whether `backward` reads the tensors. If not, it finds them undefined.
-  bool (*reads_tensors)(const Call& call);
   // One gradient per tensor. Those that are not wanted may be undefined.
   std::vector<Tensor> (*backward)(const Call& call,
                                   const Tensor& grad,
                                   const std::vector<bool>& wanted);
   // A tensor that has no tangent has an undefined one.
   Tensor (*forward)(const Call& call, const std::vector<Tensor>& tangents);
+  // Whether `backward` reads the tensors. If not, it finds them undefined. Null means always.
+  bool (*reads_tensors)(const Call& call) = nullptr;
 };
 
 void call_with_formula(const Formula& formula,

@@ -60,7 +60,11 @@ Bounds range_of(at::ScalarType dtype) {
 at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype) {
   if (at::isIntegralType(dtype, /*includeBool=*/true)) {
     const auto [lowest, highest] = range_of(dtype);
-    return std::clamp(number.toLong(), lowest, highest);
+    if (!number.isFloatingPoint()) {
+      return std::clamp(number.toLong(), lowest, highest);
+    }
+    const double value = std::max(number.toDouble(), static_cast<double>(lowest));
+    return value >= static_cast<double>(highest) ? highest : static_cast<int64_t>(value);
   }
   const Input rounded = as_constant(number, dtype, 0);
   return visit_dtype(rounded.dtype,
@@ -68,14 +72,21 @@ at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype) {
 }
 
 Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
-  if (is_integer(dtype) && is_integer(tensor.scalar_type())) {
-    const Bounds from = range_of(tensor.scalar_type());
-    const Bounds to = range_of(dtype);
-    if (from.low < to.low || from.high > to.high) {
-      return tensor.clamp(std::max(from.low, to.low), std::min(from.high, to.high)).to(dtype);
-    }
+  if (tensor.scalar_type() == dtype || !(is_integer(dtype) || dtype == at::kBool)) {
+    return tensor.to(dtype);
   }
-  return tensor.to(dtype);
+  const Bounds to = range_of(dtype);
+  if (tensor.is_floating_point()) {
+    // No float64 holds the highest int64.
+    const Tensor wide = tensor.to(at::kDouble).clamp_min(static_cast<double>(to.low));
+    const Tensor is_high = wide.ge(static_cast<double>(to.high));
+    return wide.masked_fill(is_high, 0).to(at::kLong).masked_fill(is_high, to.high).to(dtype);
+  }
+  const Bounds from = range_of(tensor.scalar_type());
+  if (from.low >= to.low && from.high <= to.high) {
+    return tensor.to(dtype);
+  }
+  return tensor.clamp(std::max(from.low, to.low), std::min(from.high, to.high)).to(dtype);
 }
 
 Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options) {

@@ -15,10 +15,9 @@ bool is_integer(at::ScalarType dtype);
 // The lowest and highest values of an integer dtype or bool.
 Bounds range_of(at::ScalarType dtype);
 
-// The nearest value in an integer dtype's range, or the value as a floating-point dtype rounds it.
+// These convert to an integer dtype or bool by truncating, and then taking the nearest value in its
+// range; NaN must not occur. A floating-point dtype rounds to nearest, or to an infinity.
 at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype);
-
-// A differentiable conversion to a dtype of the same category or a higher one.
 Tensor saturate(const Tensor& tensor, at::ScalarType dtype);
 
 // A tensor or a number, which may be symbolic, as a tensor of `options`' dtype. A number is put on

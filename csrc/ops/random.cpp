@@ -70,8 +70,7 @@ at::SymDimVector check_draw(const Tensor& seeds,
                             c10::SymIntArrayRef size,
                             at::ScalarType dtype) {
   check_tensor(kOp, {"seeds"}, seeds);
-  EVOX_CHECK(TypeError, seeds.scalar_type() == at::kLong, kOp, "seeds has dtype ",
-             dtype_name(seeds.scalar_type()), ", expected int64");
+  check_dtype(kOp, {"seeds"}, seeds, at::kLong);
   at::SymDimVector shape(seeds.sym_sizes());
   shape.append(size.begin(), size.end());
   check_output(shape, dtype);

@@ -128,7 +128,7 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
     const auto kept = request.result_shape(input.sizes(), /*keeps_dims=*/true);
     call.values.strides = call.indices.strides = row_major_strides({kept.begin(), kept.end()});
     DeviceBackend(request.op, input.device())->reduce(call);
-  } else if (values.defined()) {
+  } else if (values.defined() && values.numel() > 0) {
     values.fill_(result_over_nothing(request.reduction, call.input.dtype));
   }
   return {values, indices};

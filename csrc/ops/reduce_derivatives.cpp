@@ -2,14 +2,13 @@
 // weights each element's.
 
 #include <ATen/OpMathType.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/ones_like.h>
-#include <ATen/ops/where.h>
 
-#include <algorithm>
 #include <limits>
+#include <numeric>
+#include <vector>
 
 #include "ops/reduce.h"
+#include "ops/window_product.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -22,7 +21,7 @@ struct Reduced {
   explicit Reduced(const Call& call)
       : reduction(parse_reduction(call.options[0].toStringView())),
         dims(call.options[1].toDimVector()),
-        shape(call.input_shape) {}
+        shape(call.shapes[0]) {}
 
   Tensor apply(Reduction function, const Tensor& tensor) const {
     return call_reduce(tensor, function, dims);
@@ -84,12 +83,17 @@ Tensor softmax(const Reduced& reduced, const Tensor& x) {
   return powers.div(reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1));
 }
 
+// A row's product is that of one window as long as the row.
 Tensor product_of_others(const Reduced& reduced, const Tensor& x) {
   const Tensor rows = reduced.to_rows(x);
-  const auto before = [](const Tensor& t) {
-    return at::cat({at::ones_like(t.slice(-1, 0, 1)), t.slice(-1, 0, -1)}, -1).cumprod(-1);
-  };
-  return reduced.from_rows(before(rows).mul(before(rows.flip(-1)).flip(-1)), reduced.shape);
+  std::vector<WindowDim> dims;
+  for (const c10::SymInt& size : rows.sym_sizes()) {
+    dims.push_back({size, 1, 1, 0, 0, 1, 1});
+  }
+  dims.back().window = dims.back().size;
+  const WindowShape shape(std::move(dims));
+  const Tensor ones = rows.new_ones({}).expand_symint(shape.out_sizes());
+  return reduced.from_rows(window_product_gradient(rows, ones, shape), reduced.shape);
 }
 
 // The derivative of the result by each element, in float32 or wider. It broadcasts to the input.
@@ -166,6 +170,6 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceFormula{reads_tensors, backward, forward};
+const Formula kReduceFormula{backward, forward, reads_tensors};
 
 }  // namespace evox_ops::ops

@@ -18,12 +18,9 @@ constexpr Name kOp = "lexsort";
 // Returns the non-negative dim.
 int64_t check_lexsort(at::TensorList keys, int64_t dim) {
   EVOX_CHECK(ValueError, !keys.empty(), kOp, "keys is empty, expected at least one key");
-  for (int64_t i = 0; i < std::ssize(keys); ++i) {
-    const Argument argument{"keys", i};
-    check_tensor(kOp, argument, keys[i]);
-    EVOX_CHECK(Error, keys[i].device() == keys[0].device(), kOp, argument, " is on device ",
-               keys[i].device(), ", expected ", keys[0].device(), " like keys[0]");
-    check_same_shape(kOp, argument, keys[i], {"keys", 0}, keys[0]);
+  check_tensor(kOp, {"keys", 0}, keys[0]);
+  for (int64_t i = 1; i < std::ssize(keys); ++i) {
+    check_like(kOp, {"keys", i}, keys[i], {"keys", 0}, keys[0].sym_sizes(), keys[0].device());
   }
   return wrap_dim(kOp, dim, keys[0].dim());
 }

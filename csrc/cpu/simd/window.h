@@ -1,0 +1,47 @@
+// The inner loops of reduce_window, over states of the accumulator's dtype. Steps count states.
+#pragma once
+
+#include <cstdint>
+
+#include "core/window_fold.h"
+#include "core/window_geometry.h"
+#include "cpu/simd/block.h"
+#include "cpu/simd/isa.h"
+#include "cpu/simd/states.h"
+
+namespace evox_ops::cpu {
+
+// Rows of dense states, `pitch` apart.
+template <class Byte>
+struct StateRows {
+  BasicStates<Byte> first;
+  int64_t pitch;
+};
+
+using TargetRows = StateRows<std::byte>;
+using SourceRows = StateRows<const std::byte>;
+
+struct Taps {
+  int64_t count;
+  int64_t step;
+  // Whether the target's old state counts too.
+  bool accumulates = false;
+};
+
+struct WindowLoops {
+  // Each target state combines the source state in its place and the next taps. None give the
+  // identity.
+  void (*fold)(TargetRows target, SourceRows source, Extent extent, Taps taps);
+  // Every window of the line, whose elements and outputs are rows of `width` states, in three
+  // combinations per output however wide the window is.
+  void (*sweep)(TargetRows target, SourceRows source, int64_t width, const WindowLine& line);
+  // Leaves the results in the states. `argument` is the init value, or for kExpSums the shifts.
+  void (*finish)(States states, const void* argument, int64_t count);
+  bool (*is_identity)(const void* value);
+  bool is_pair;
+};
+
+template <Isa>
+WindowLoops window_loops(Computation computation, WindowResult result, DType accumulator);
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,202 @@
+#include "cpu/window_pass.h"
+
+#include <algorithm>
+
+namespace evox_ops::cpu {
+namespace {
+
+// Up to this many taps per element, folding each window by itself beats sharing partial results.
+constexpr int64_t kDirectTaps = 5;
+// A tile and its partial results fit the L1 cache.
+constexpr int64_t kTileBytes = 8192;
+// Rows of this size keep a sweep's registers busy.
+constexpr int64_t kSweepBytes = 128;
+
+// The places from the first window's start to the last one's end.
+int64_t span_of(const WindowAxis& axis) {
+  return (axis.out_size - 1) * axis.stride + axis.dilated_window();
+}
+
+// Whether it pays to store the padding and compute a window at every place.
+bool suits_sliding(const WindowAxis& axis) {
+  const int64_t work = axis.size + axis.out_size;
+  return axis.base_dilation == 1 && axis.stride / 4 <= axis.window && span_of(axis) / 2 <= work &&
+         axis.dilated_window() <= std::max<int64_t>(512, work / 16);
+}
+
+}  // namespace
+
+PassRunner::PassRunner(const WindowLoops& loops, int64_t element_size)
+    : loops_(loops),
+      element_size_(element_size),
+      copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(element_size)) {}
+
+States PassRunner::reserve(Scratch& scratch, int64_t count) const {
+  const int64_t bytes = ceil_div(count * element_size_, 64) * 64;
+  std::byte* value = scratch.reserve(loops_.is_pair ? 2 * bytes : bytes);
+  return {value, loops_.is_pair ? value + bytes : value};
+}
+
+void PassRunner::run(States target, ConstStates source, const Pass& pass) {
+  if (is_narrow(pass.inner) && suits_sliding(pass.axis)) {
+    run_along(target, source, pass);
+  } else {
+    run_across(target, source, pass);
+  }
+}
+
+// Vectors run across `inner`. This serves any geometry, and needs no scratch memory.
+void PassRunner::run_across(States target, ConstStates source, const Pass& pass) const {
+  const WindowAxis& axis = pass.axis;
+  const int64_t inner = pass.inner;
+  const int64_t lines = axis.line_count();
+  // Only a pass that is alone in its call finds threads free here.
+  const int64_t strip =
+      std::max(kTileBytes / element_size_, kGrainElements / (axis.size + axis.out_size));
+  const int64_t strips = std::max<int64_t>(inner / strip, 1);
+  const auto run_strip = [&](int64_t number) {
+    const int64_t column = number * (inner / strips);
+    const int64_t width = number + 1 < strips ? inner / strips : inner - column;
+    for (int64_t first_output = 0; first_output < lines; ++first_output) {
+      const WindowLine line = axis.line(first_output);
+      // A step that is never taken may be too large to multiply.
+      const int64_t target_pitch = std::min(line.output_step, axis.out_size) * inner;
+      const int64_t source_pitch = std::min(line.element_step, axis.size) * inner;
+      for (int64_t outer = 0; outer < pass.outer; ++outer) {
+        run_line(
+            {at(target, (outer * axis.out_size + first_output) * inner + column), target_pitch},
+            {at(source, (outer * axis.size + line.first_element) * inner + column), source_pitch},
+            width, line);
+      }
+    }
+  };
+  parallel_for(strips, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      run_strip(i);
+    }
+  });
+}
+
+void PassRunner::run_line(TargetRows target,
+                          SourceRows source,
+                          int64_t width,
+                          const WindowLine& line) const {
+  const bool has_few_taps = line.reach() <= kDirectTaps || line.window / 2 <= line.stride;
+  if (is_narrow(width) || !has_few_taps) {
+    loops_.sweep(target, source, width, line);
+    return;
+  }
+  for (int64_t output = 0; output < line.output_count;) {
+    const int64_t begin = line.begin(output);
+    const int64_t taps = line.end(output) - begin;
+    // Whole windows without holes follow one another evenly, until the elements run out.
+    const int64_t rows = taps == line.window && line.spacing == 1
+                             ? std::min((line.element_count - begin - taps) / line.stride + 1,
+                                        line.output_count - output)
+                             : 1;
+    loops_.fold({at(target.first, output * target.pitch), target.pitch},
+                {at(source.first, begin * source.pitch), rows > 1 ? line.stride * source.pitch : 0},
+                {rows, width}, {taps, source.pitch});
+    output += rows;
+  }
+}
+
+// Vectors run along the dim, in tiles of several short rows or part of a long one.
+void PassRunner::run_along(States target, ConstStates source, const Pass& pass) {
+  const WindowAxis& axis = pass.axis;
+  const int64_t inner = pass.inner;
+  const int64_t places = std::max(kTileBytes / element_size_ / inner, 4 * axis.dilated_window());
+  // A row that is a little too long stays whole.
+  const int64_t outputs =
+      span_of(axis) <= places + places / 2 ? axis.out_size : ceil_div(places, axis.stride);
+  const int64_t rows = outputs < axis.out_size
+                           ? 1
+                           : std::max<int64_t>(places / std::max(span_of(axis), axis.size), 1);
+  for (int64_t row = 0; row < pass.outer; row += rows) {
+    for (int64_t first = 0; first < axis.out_size; first += outputs) {
+      const int64_t first_element = axis.elements_before(first * axis.stride);
+      run_tile({at(target, (row * axis.out_size + first) * inner), axis.out_size * inner},
+               {at(source, (row * axis.size + first_element) * inner), axis.size * inner},
+               {std::min(rows, pass.outer - row),
+                axis.slice(first, std::min(outputs, axis.out_size - first)), inner});
+    }
+  }
+}
+
+// Slides over the tile's rows as if they were one, then keeps the windows that are wanted.
+void PassRunner::run_tile(TargetRows target, SourceRows source, const Pass& tile) {
+  const auto& [rows, axis, inner] = tile;
+  const int64_t span = span_of(axis);
+  if (axis.size < span) {
+    const States padded = reserve(padded_, rows * span * inner);
+    const int64_t pitch = span * inner;
+    const auto pad = [&](int64_t begin, int64_t end) {
+      loops_.fold({at(padded, begin * tile.inner), pitch}, {padded, 0},
+                  {tile.outer, (end - begin) * tile.inner}, {0, 0});
+    };
+    pad(0, axis.low);
+    pad(axis.low + axis.size, span);
+    copy(at(padded, axis.low * inner), {pitch, 1}, source.first, {source.pitch, 1},
+         {rows, axis.size * inner});
+    source = {padded, pitch};
+  }
+
+  const int64_t count = (rows - 1) * source.pitch + ((axis.out_size - 1) * axis.stride + 1) * inner;
+  const Taps window{axis.window, axis.window_dilation * inner};
+  if (rows == 1 && axis.stride == 1) {
+    slide(target.first, source.first, count, window, 0);
+    return;
+  }
+  const States dense = reserve(dense_, count);
+  slide(dense, source.first, count, window, 0);
+  if (axis.stride == 1 || inner == 1) {
+    copy(target.first, {target.pitch, 1}, dense, {source.pitch, axis.stride},
+         {rows, axis.out_size * inner});
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    copy(at(target.first, row * target.pitch), {inner, 1}, at(dense, row * source.pitch),
+         {axis.stride * inner, 1}, {axis.out_size, inner});
+  }
+}
+
+// Folds the window that starts at each of `count` places. A window of a * b taps is one of b taps
+// over windows of a, with a times the step. Once the step is wide, it makes rows for a sweep.
+void PassRunner::slide(
+    States target, ConstStates source, int64_t count, Taps window, size_t level) {
+  if (window.count <= kDirectTaps) {
+    loops_.fold({target, 0}, {source, 0}, {1, count}, window);
+    return;
+  }
+  if (window.step * element_size_ >= kSweepBytes) {
+    const int64_t rows = count / window.step;
+    const WindowAxis axis{rows + window.count - 1, rows, window.count};
+    loops_.sweep({target, window.step}, {source, window.step}, window.step, axis.line(0));
+    // What is left of a last row is narrower.
+    const int64_t done = rows * window.step;
+    const WindowAxis last{window.count, 1, window.count};
+    loops_.sweep({at(target, done), window.step}, {at(source, done), window.step}, count - done,
+                 last.line(0));
+    return;
+  }
+  const int64_t factor = window.count % 4 != 0 && window.count % 3 == 0 ? 3 : 4;
+  const Taps coarse{window.count / factor, window.step * factor};
+  const int64_t partial_count = count + (coarse.count - 1) * coarse.step;
+  const States partial = reserve(levels_.at(level), partial_count);
+  loops_.fold({partial, 0}, {source, 0}, {1, partial_count}, {factor, window.step});
+  slide(target, partial, count, coarse, level + 1);
+  if (const int64_t rest = window.count % factor; rest > 0) {
+    loops_.fold({target, 0}, {at(source, coarse.count * coarse.step), 0}, {1, count},
+                {rest, window.step, /*accumulates=*/true});
+  }
+}
+
+void PassRunner::copy(
+    States target, Steps to, ConstStates source, Steps from, Extent extent) const {
+  copy_(target.value, to, source.value, from, extent);
+  if (loops_.is_pair) {
+    copy_(target.extra, to, source.extra, from, extent);
+  }
+}
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,57 @@
+// Windows along one dim: from dense states of shape [outer, size, inner] to [outer, out_size,
+// inner].
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/window_geometry.h"
+#include "cpu/runtime.h"
+#include "cpu/simd/window.h"
+
+namespace evox_ops::cpu {
+
+struct Pass {
+  int64_t outer;
+  WindowAxis axis;
+  int64_t inner;
+};
+
+// Holds one thread's scratch memory.
+class PassRunner {
+ public:
+  PassRunner(const WindowLoops& loops, int64_t element_size);
+
+  void run(States target, ConstStates source, const Pass& pass);
+
+  // Room for `count` states in `scratch`.
+  States reserve(Scratch& scratch, int64_t count) const;
+
+  // Whether rows of this many states are too short to fill vectors.
+  bool is_narrow(int64_t inner) const {
+    return inner * element_size_ < 64;
+  }
+
+ private:
+  template <class Byte>
+  BasicStates<Byte> at(BasicStates<Byte> states, int64_t offset) const {
+    return states.plus_bytes(offset * element_size_);
+  }
+
+  void run_across(States target, ConstStates source, const Pass& pass) const;
+  void run_line(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) const;
+  void run_along(States target, ConstStates source, const Pass& pass);
+  void run_tile(TargetRows target, SourceRows source, const Pass& tile);
+  void slide(States target, ConstStates source, int64_t count, Taps window, size_t level);
+  void copy(States target, Steps to, ConstStates source, Steps from, Extent extent) const;
+
+  WindowLoops loops_;
+  int64_t element_size_;
+  CopyLoop copy_;
+  Scratch padded_;
+  Scratch dense_;
+  // Each level of `slide` at least doubles its step, until that is 128 bytes.
+  std::array<Scratch, 7> levels_;
+};
+
+}  // namespace evox_ops::cpu

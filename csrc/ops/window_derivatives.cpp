@@ -1,0 +1,220 @@
+// The derivatives of _reduce_window and _window_exp_sums. A gradient flows back through the
+// transposed windows, so it costs about what the result did.
+
+#include <ATen/OpMathType.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/ones_like.h>
+#include <ATen/ops/where.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <numeric>
+#include <vector>
+
+#include "ops/reduce.h"
+#include "ops/window.h"
+#include "ops/window_product.h"
+
+namespace evox_ops::ops {
+namespace {
+
+Tensor widened(const Tensor& tensor) {
+  return tensor.to(at::toOpMathType(tensor.scalar_type()));
+}
+
+// A call of _reduce_window.
+struct Fold {
+  Tensor operand;
+  Tensor init;
+  int64_t init_rank;
+  Computation computation;
+  WindowShape shape;
+
+  explicit Fold(const Call& call)
+      : operand(call.tensors[0]),
+        init(call.tensors[1]),
+        init_rank(std::ssize(call.shapes[1])),
+        computation(parse_computation(call.options[0].toStringView())),
+        shape(call.shapes[0], c10::SymIntArrayRef(call.options[1].toSymIntVector())) {}
+
+  // A tensor like the init value, made to broadcast to the result.
+  Tensor spread(Tensor like_init) const {
+    while (init_rank > 0 && like_init.dim() < std::ssize(shape.dims())) {
+      like_init = like_init.unsqueeze(-1);
+    }
+    return like_init;
+  }
+
+  // The transpose of `spread`.
+  Tensor collect(const Tensor& like_result) const {
+    at::DimVector dims(like_result.dim() - init_rank);
+    std::iota(dims.begin(), dims.end(), init_rank);
+    return call_reduce(like_result, Reduction::kSum, dims).squeeze(dims);
+  }
+
+  Tensor products() const {
+    const Tensor x = widened(operand);
+    return call_reduce_window(x, x.new_ones({}), Computation::kMul, shape);
+  }
+
+  Tensor picks() const {
+    return call_window_picks(operand, init, computation, shape);
+  }
+};
+
+// The softmax of each window: an element's weight is e^(element - top) * scale.
+struct Softmax {
+  Tensor x;
+  Tensor top;
+  Tensor scale;
+  Tensor init_weight;
+
+  explicit Softmax(const Fold& fold) : x(widened(fold.operand)) {
+    const Tensor init = widened(fold.init);
+    top = call_reduce_window(x.detach(), init.detach(), Computation::kMax, fold.shape);
+    const Tensor spread = fold.spread(init);
+    const Tensor init_power =
+        spread.sub(top).masked_fill(spread.eq(top).logical_and(top.isinf()), 0).exp();
+    const Tensor total = call_window_exp_sums(x, at::ones_like(x), top, fold.shape).add(init_power);
+    scale = total.reciprocal().masked_fill(top.eq(kLowest<double>), 0);
+    init_weight = init_power.mul(scale);
+  }
+};
+
+// e^(a - b) is also e^(-b - -a), so the transpose of the sums is such a sum too.
+Tensor transposed_exp_sums(const Tensor& exponents,
+                           const Tensor& grad,
+                           const Tensor& shifts,
+                           const WindowShape& shape) {
+  return call_window_exp_sums(shifts.neg(), grad, exponents.neg(), shape.transposed());
+}
+
+// Slot 0 stands for the init value, and element i is at i + 1.
+Tensor slots_of(const Tensor& picks) {
+  return picks.flatten().add(1);
+}
+
+std::vector<Tensor> backward(const Call& call,
+                             const Tensor& grad,
+                             const std::vector<bool>& wanted) {
+  const Fold fold(call);
+  const auto gradients = [&](const auto& of_operand, const auto& of_spread_init) {
+    return std::vector{
+        wanted[0] ? of_operand().to(grad.scalar_type()) : Tensor(),
+        wanted[1] ? fold.collect(of_spread_init()).to(grad.scalar_type()) : Tensor()};
+  };
+  if (fold.computation == Computation::kAdd) {
+    return gradients(
+        [&] {
+          return call_reduce_window(grad, grad.new_zeros({}), Computation::kAdd,
+                                    fold.shape.transposed());
+        },
+        [&] { return grad; });
+  }
+  const Tensor wide = widened(grad);
+  if (fold.computation == Computation::kMul) {
+    return gradients(
+        [&] {
+          return window_product_gradient(widened(fold.operand),
+                                         wide.mul(fold.spread(widened(fold.init))), fold.shape);
+        },
+        [&] { return wide.mul(fold.products()); });
+  }
+  if (fold.computation == Computation::kLogAddExp) {
+    const Softmax softmax(fold);
+    return gradients(
+        [&] {
+          return transposed_exp_sums(softmax.x, wide.mul(softmax.scale), softmax.top, fold.shape);
+        },
+        [&] { return wide.mul(softmax.init_weight); });
+  }
+  const Tensor picks = fold.picks();
+  return gradients(
+      [&] {
+        const Tensor slots = wide.new_zeros({}).expand_symint({fold.operand.sym_numel() + 1});
+        return slots.index_add(0, slots_of(picks), wide.flatten())
+            .slice(0, 1)
+            .view_symint(fold.shape.sizes());
+      },
+      [&] { return wide.masked_fill(picks.ge(0), 0); });
+}
+
+Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const Fold fold(call);
+  const Tensor tangent = tangents[0].defined() ? tangents[0] : at::zeros_like(fold.operand);
+  const Tensor init_tangent = tangents[1].defined() ? tangents[1] : at::zeros_like(fold.init);
+  if (fold.computation == Computation::kAdd) {
+    return call_reduce_window(tangent, init_tangent, Computation::kAdd, fold.shape);
+  }
+  if (is_selection(fold.computation)) {
+    const Tensor picks = fold.picks();
+    const Tensor slots = at::cat({tangent.new_zeros({1}), tangent.flatten()});
+    return at::where(picks.ge(0), slots.index_select(0, slots_of(picks)).view_as(picks),
+                     fold.spread(init_tangent));
+  }
+  Tensor result;
+  const auto add_init_term = [&](const auto& weight) {
+    if (tangents[1].defined()) {
+      result = result.add(weight().mul(fold.spread(widened(init_tangent))));
+    }
+  };
+  if (fold.computation == Computation::kMul) {
+    result = window_product_tangent(widened(fold.operand), widened(tangent), fold.shape)
+                 .mul(fold.spread(widened(fold.init)));
+    add_init_term([&] { return fold.products(); });
+  } else {
+    const Softmax softmax(fold);
+    result = call_window_exp_sums(softmax.x, widened(tangent), softmax.top, fold.shape)
+                 .mul(softmax.scale);
+    add_init_term([&] { return softmax.init_weight; });
+  }
+  return result.to(tangent.scalar_type());
+}
+
+bool reads_tensors(const Call& call) {
+  return parse_computation(call.options[0].toStringView()) != Computation::kAdd;
+}
+
+// A call of _window_exp_sums.
+struct ExpSums {
+  Tensor exponents;
+  Tensor weights;
+  Tensor shifts;
+  WindowShape shape;
+
+  explicit ExpSums(const Call& call)
+      : exponents(call.tensors[0]),
+        weights(call.tensors[1]),
+        shifts(call.tensors[2]),
+        shape(call.shapes[0], c10::SymIntArrayRef(call.options[0].toSymIntVector())) {}
+
+  Tensor with_weights(const Tensor& other) const {
+    return call_window_exp_sums(exponents, other, shifts, shape);
+  }
+};
+
+std::vector<Tensor> exp_sums_backward(const Call& call,
+                                      const Tensor& grad,
+                                      const std::vector<bool>& wanted) {
+  const ExpSums sums(call);
+  const Tensor of_weights = transposed_exp_sums(sums.exponents, grad, sums.shifts, sums.shape);
+  return {wanted[0] ? of_weights.mul(sums.weights) : Tensor(), of_weights,
+          wanted[2] ? sums.with_weights(sums.weights).mul(grad).neg() : Tensor()};
+}
+
+Tensor exp_sums_forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const ExpSums sums(call);
+  Tensor weights = tangents[1].defined() ? tangents[1] : at::zeros_like(sums.weights);
+  if (tangents[0].defined()) {
+    weights = weights.add(sums.weights.mul(tangents[0]));
+  }
+  const Tensor result = sums.with_weights(weights);
+  return tangents[2].defined() ? result.sub(sums.with_weights(sums.weights).mul(tangents[2]))
+                               : result;
+}
+
+}  // namespace
+
+const Formula kReduceWindowFormula{backward, forward, reads_tensors};
+const Formula kExpSumsFormula{exp_sums_backward, exp_sums_forward};
+
+}  // namespace evox_ops::ops

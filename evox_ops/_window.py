@@ -1,0 +1,220 @@
+"""reduce_window and padtype_to_pads."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from ._arguments import as_ints, as_number, check_tensor, refuse_type
+from ._elementwise import maximum, minimum
+from ._window_general import Geometry, fold_by_callable, fold_by_name
+
+Padding = str | Sequence[Sequence[int]]
+
+_OP = "reduce_window"
+
+_NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
+    ("add", (torch.add, operator.add)),
+    ("mul", (torch.mul, torch.multiply, operator.mul)),
+    ("max", (torch.maximum, torch.max, maximum)),
+    ("min", (torch.minimum, torch.min, minimum)),
+    ("fmax", (torch.fmax,)),
+    ("fmin", (torch.fmin,)),
+    ("logaddexp", (torch.logaddexp,)),
+    ("and", (torch.bitwise_and, operator.and_)),
+    ("or", (torch.bitwise_or, operator.or_)),
+    ("xor", (torch.bitwise_xor, operator.xor)),
+)
+_COMPLEX_COMPUTATIONS = {"add": torch.add, "sum": torch.add, "mul": torch.mul, "prod": torch.mul}
+
+
+def _per_dim(op: str, name: str, values: object, rank: int) -> list[int]:
+    """One positive int per dim."""
+    ints = as_ints(op, name, values)
+    if len(ints) != rank:
+        raise ValueError(f"evox_ops.{op}: {name} is {ints}, expected {rank} numbers, one per dim")
+    for dim, value in enumerate(ints):
+        if value < 1:
+            raise ValueError(f"evox_ops.{op}: {name}[{dim}] is {value}, expected at least 1")
+    return ints
+
+
+def _named_pads(
+    op: str, sizes: Sequence[int], windows: Sequence[int], strides: Sequence[int], padding: str
+) -> list[tuple[int, int]]:
+    kind = padding.upper()
+    if kind == "VALID":
+        return [(0, 0) for _ in sizes]
+    if kind not in ("SAME", "SAME_LOWER"):
+        raise ValueError(
+            f"evox_ops.{op}: padding is {padding!r}, expected 'VALID', 'SAME' or 'SAME_LOWER'"
+        )
+    pads = []
+    for size, window, stride in zip(sizes, windows, strides, strict=True):
+        # The same as max((ceil(size / stride) - 1) * stride + window - size, 0), but a constant
+        # for stride 1 even when the size is symbolic.
+        total = window - 1 if stride == 1 else max(window - 1 - (size + stride - 1) % stride, 0)
+        less, more = total // 2, total - total // 2
+        pads.append((less, more) if kind == "SAME" else (more, less))
+    return pads
+
+
+def padtype_to_pads(
+    in_shape: Sequence[int],
+    window_shape: Sequence[int],
+    window_strides: Sequence[int],
+    padding: str,
+) -> list[tuple[int, int]]:
+    """The (low, high) pads, one pair per dim, that a named padding stands for.
+
+    Args:
+        in_shape: The operand's shape, before any base dilation.
+        window_shape: The window's shape, after window dilation.
+        window_strides: One stride per dim.
+        padding: "VALID" pads nothing. "SAME" pads so that there are ceil(size / stride) windows,
+            with any odd cell at the high end, and "SAME_LOWER" puts it at the low end.
+    """
+    op = "padtype_to_pads"
+    if not isinstance(padding, str):
+        refuse_type(op, "padding", padding, "a string")
+    sizes = as_ints(op, "in_shape", in_shape)
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"evox_ops.{op}: in_shape is {sizes}, expected no negative size")
+    windows = _per_dim(op, "window_shape", window_shape, len(sizes))
+    strides = _per_dim(op, "window_strides", window_strides, len(sizes))
+    return _named_pads(op, sizes, windows, strides, padding)
+
+
+def _flat_pads(padding: object, rank: int) -> list[int]:
+    if not isinstance(padding, (list, tuple)):
+        refuse_type(_OP, "padding", padding, "a string or a sequence of (low, high) pairs")
+    pairs = [as_ints(_OP, f"padding[{dim}]", pair) for dim, pair in enumerate(padding)]
+    if len(pairs) != rank or any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"evox_ops.{_OP}: padding is {pairs}, expected {rank} (low, high) pairs")
+    return [pad for pair in pairs for pad in pair]
+
+
+def _geometry(
+    shape: Sequence[int],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None,
+    padding: Padding,
+    base_dilation: Sequence[int] | None,
+    window_dilation: Sequence[int] | None,
+) -> Geometry:
+    def or_ones(name: str, values: Sequence[int] | None) -> list[int]:
+        return [1] * len(shape) if values is None else _per_dim(_OP, name, values, len(shape))
+
+    windows = _per_dim(_OP, "window_dimensions", window_dimensions, len(shape))
+    strides = or_ones("window_strides", window_strides)
+    dilations = or_ones("window_dilation", window_dilation)
+    if isinstance(padding, str):
+        spans = [(size - 1) * step + 1 for size, step in zip(windows, dilations, strict=True)]
+        padding = _named_pads(_OP, shape, spans, strides, padding)
+    pads = _flat_pads(padding, len(shape))
+    return Geometry(windows, strides, pads, or_ones("base_dilation", base_dilation), dilations)
+
+
+def _name_of(computation: object) -> str | None:
+    if isinstance(computation, str):
+        return computation
+    if not callable(computation):
+        refuse_type(_OP, "computation", computation, "a name or a callable")
+    for name, functions in _NAMED_CALLABLES:
+        for function in functions:
+            if computation is function:
+                return name
+    return None
+
+
+def _leaves_like(name: str, tree: Any, operand: Any) -> list[Any]:
+    """The leaves of `tree` in the operand's order. A list matches a tuple; keys have no order."""
+    if isinstance(operand, dict):
+        if isinstance(tree, dict) and sorted(tree) == sorted(operand):
+            return [leaf for key in operand for leaf in _leaves_like(name, tree[key], operand[key])]
+    elif isinstance(operand, (list, tuple)):
+        if isinstance(tree, (list, tuple)) and len(tree) == len(operand):
+            pairs = zip(tree, operand, strict=True)
+            return [leaf for pair in pairs for leaf in _leaves_like(name, *pair)]
+    elif not isinstance(tree, (dict, list, tuple)):
+        return [tree]
+    raise ValueError(
+        f"evox_ops.{_OP}: {name} has the structure {pytree.tree_map(lambda _: '*', tree)}, "
+        f"expected {pytree.tree_map(lambda _: '*', operand)} like operand"
+    )
+
+
+def reduce_window(
+    operand: Any,
+    init_value: Any,
+    computation: str | Callable[[Any, Any], Any],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None = None,
+    padding: Padding = "VALID",
+    base_dilation: Sequence[int] | None = None,
+    window_dilation: Sequence[int] | None = None,
+) -> Any:
+    """Fold each window of a tensor of any rank, as `jax.lax.reduce_window` does.
+
+    Each output starts from `init_value` and takes in its window's real elements in row-major order.
+    Padding and dilation holes are skipped, so `init_value` counts exactly once.
+
+    Args:
+        operand: A tensor, or a tree (tuples, lists, dicts) of tensors of one shape.
+        init_value: A number or a 0-d tensor, or a matching tree of them. It is converted to the
+            operand's dtype, truncating and saturating for integers, so -inf suits them too.
+        computation: "add", "mul", "max", "min", "fmax", "fmin", "logaddexp", "and", "or" or "xor",
+            or a matching callable such as `torch.add`: these run a kernel whose cost hardly depends
+            on the window. Any other `f(accumulator, element)` is called on whole tensors or trees,
+            once per window position.
+        window_dimensions: The window's size in each dim.
+        window_strides: The step between windows in each dim. None means ones, here and below.
+        padding: "VALID", "SAME", "SAME_LOWER", or a (low, high) pair per dim. A negative pad crops.
+        base_dilation: The spacing of the operand's elements.
+        window_dilation: The spacing of the window's positions.
+
+    Returns:
+        A tensor of the operand's dtype, or a tree of them.
+    """
+    leaves, structure = (
+        ([operand], None) if isinstance(operand, Tensor) else pytree.tree_flatten(operand)
+    )
+    if not leaves:
+        raise ValueError(f"evox_ops.{_OP}: operand is an empty tree, expected at least one tensor")
+    for leaf in leaves:
+        check_tensor(_OP, "operand", leaf)
+        if leaf.shape != leaves[0].shape:
+            raise ValueError(
+                f"evox_ops.{_OP}: a tensor in operand has shape {list(leaf.shape)}, "
+                f"expected {list(leaves[0].shape)} like the first"
+            )
+    inits = [
+        init if isinstance(init, Tensor) else as_number(_OP, "init_value", init, (leaf,))
+        for leaf, init in zip(leaves, _leaves_like("init_value", init_value, operand), strict=True)
+    ]
+    geometry = _geometry(
+        leaves[0].shape, window_dimensions, window_strides, padding, base_dilation, window_dilation
+    )
+
+    def as_tree(tensors: list[Tensor]) -> Any:
+        return tensors[0] if structure is None else pytree.tree_unflatten(tensors, structure)
+
+    def step(accumulators: list[Tensor], elements: list[Tensor]) -> list[Tensor]:
+        assert callable(computation)
+        result = computation(as_tree(accumulators), as_tree(elements))
+        return _leaves_like("the result of computation", result, operand)
+
+    name = _name_of(computation)
+    if name is None or (callable(computation) and leaves[0].is_complex()):
+        return as_tree(fold_by_callable(leaves, inits, step, geometry))
+    return as_tree([_fold_leaf(*pair, name, geometry) for pair in zip(leaves, inits, strict=True)])
+
+
+def _fold_leaf(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
+    if operand.is_complex() and name.lower() in _COMPLEX_COMPUTATIONS:
+        function = _COMPLEX_COMPUTATIONS[name.lower()]
+        return fold_by_callable([operand], [init], lambda a, b: [function(a[0], b[0])], geometry)[0]
+    return fold_by_name(operand, init, name, geometry)

@@ -1,0 +1,146 @@
+"""reduce_window with any callable: one call on whole tensors per window position."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._arguments import check_tensor
+from ._library import ops
+
+Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
+
+
+class Geometry(NamedTuple):
+    """The registered operator's arguments, with every default filled in."""
+
+    window_dimensions: list[int]
+    window_strides: list[int]
+    padding: list[int]
+    base_dilation: list[int]
+    window_dilation: list[int]
+
+
+class _Taps(NamedTuple):
+    """Along one dim, the element that each output takes at one window position."""
+
+    index: slice | Tensor
+    is_real: Tensor | None  # None if all are
+
+
+def fold_by_name(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
+    op = ops.reduce_window.Tensor if isinstance(init, Tensor) else ops.reduce_window.default
+    result: Tensor = op(operand, init, name, *geometry)
+    return result
+
+
+def _convert_init(operand: Tensor, init: Any) -> Tensor:
+    """A 0-d tensor of the operand's dtype."""
+    if operand.layout != torch.strided:
+        raise TypeError(
+            f"evox_ops.reduce_window: operand has layout {operand.layout}, expected torch.strided"
+        )
+    if operand.dtype in _KERNEL_DTYPES:
+        # A window that holds only padding gives the init value, as the operator converts it.
+        padding_only = Geometry([1], [1], [1, 0], [1], [1])
+        return fold_by_name(operand.new_empty(0), init, "max", padding_only)[0]
+    if not isinstance(init, Tensor):
+        return operand.new_full((), init)
+    if init.dim() != 0:
+        raise ValueError(
+            f"evox_ops.reduce_window: init_value has shape {list(init.shape)}, "
+            "expected a number or a 0-d tensor"
+        )
+    return init.to(operand)
+
+
+_KERNEL_DTYPES = (
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+)
+
+
+def _taps(like: Tensor, out_shape: torch.Size, geometry: Geometry, dim: int, k: int) -> _Taps:
+    size, out_size = like.shape[dim], out_shape[dim]
+    low, high = geometry.padding[2 * dim], geometry.padding[2 * dim + 1]
+    # A step that is never taken may be too large to multiply.
+    stride = geometry.window_strides[dim] if out_size > 1 else 1
+    spacing = geometry.base_dilation[dim]
+    start = k * geometry.window_dilation[dim] - low
+    if low <= 0 and high <= 0 and spacing == 1:
+        return _Taps(slice(start, start + (out_size - 1) * stride + 1, stride), None)
+    places = torch.arange(out_size, device=like.device) * stride + start
+    index = (places // spacing).clamp(0, size - 1)
+    is_real = index * spacing == places
+    return _Taps(index, is_real.view([out_size] + [1] * (like.dim() - dim - 1)))
+
+
+def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
+    for dim, taps in enumerate(position):
+        if isinstance(taps.index, Tensor):
+            tensor = tensor.index_select(dim, taps.index)
+        else:
+            tensor = tensor[(*[slice(None)] * dim, taps.index)]
+    return tensor
+
+
+def _as_accumulator(result: Tensor, previous: Tensor) -> Tensor:
+    check_tensor("reduce_window", "the result of computation", result)
+    if result.dim() != 0 and result.shape != previous.shape:
+        raise ValueError(
+            f"evox_ops.reduce_window: the result of computation has shape {list(result.shape)}, "
+            f"expected {list(previous.shape)} like its arguments"
+        )
+    return result.to(previous.dtype).expand_as(previous)
+
+
+def _shield(tensors: list[Tensor], is_real: Tensor | None) -> list[Tensor]:
+    """A dropped result has gradient 0, which an infinite slope would still turn into NaN."""
+    if is_real is None:
+        return tensors
+    return [
+        torch.where(is_real, t, t.detach()) if t.is_floating_point() or t.is_complex() else t
+        for t in tensors
+    ]
+
+
+def fold_by_callable(
+    operands: list[Tensor], inits: list[Any], step: Step, geometry: Geometry
+) -> list[Tensor]:
+    """Fold tensors of one shape together with `step(accumulators, elements)`."""
+    like = operands[0]
+    # The registered operator checks the geometry, and knows the shape.
+    shape_only = torch.empty(like.shape, dtype=torch.bool, device="meta")
+    out_shape = fold_by_name(shape_only, False, "or", geometry).shape
+    accumulators = [
+        _convert_init(operand, init).expand(out_shape)
+        for operand, init in zip(operands, inits, strict=True)
+    ]
+    if like.numel() > 0 and accumulators[0].numel() > 0:
+        taps_by_dim = [
+            [_taps(like, out_shape, geometry, dim, k) for k in range(window)]
+            for dim, window in enumerate(geometry.window_dimensions)
+        ]
+        for position in itertools.product(*taps_by_dim):
+            accumulators = _fold_position(accumulators, operands, step, position)
+    # `step` may have returned its own argument, a view of an operand.
+    return [
+        accumulator.clone(memory_format=torch.contiguous_format) for accumulator in accumulators
+    ]
+
+
+def _fold_position(
+    accumulators: list[Tensor], operands: list[Tensor], step: Step, position: tuple[_Taps, ...]
+) -> list[Tensor]:
+    is_real = None
+    for taps in position:
+        if taps.is_real is not None:
+            is_real = taps.is_real if is_real is None else is_real & taps.is_real
+    elements = [_take(operand, position) for operand in operands]
+    results = step(_shield(accumulators, is_real), _shield(elements, is_real))
+    pairs = [
+        (_as_accumulator(new, old), old) for new, old in zip(results, accumulators, strict=True)
+    ]
+    return [new if is_real is None else torch.where(is_real, new, old) for new, old in pairs]
