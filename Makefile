@@ -1,0 +1,59 @@
+# Every target sets up what it needs. Choose another torch with `make test TORCH=2.14.1`.
+TORCH ?= 2.13.0
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet
+export PATH := $(BIN):$(PATH)
+export MAX_JOBS ?= $(JOBS)
+
+CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+TIDY_FLAGS = -std=c++20 -Icsrc -Wall -Wextra -isystem \
+  $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])')
+
+.PHONY: build demo test bench lint format clean
+
+build: $(VENV)/torch-$(TORCH).done
+	python setup.py --quiet build_ext --inplace
+
+demo: build
+	python examples/bounded_optimisation.py
+
+test: build $(VENV)/test.done
+	python -m pytest -n $(JOBS) $(ARGS)
+
+bench: build $(VENV)/bench.done
+	python -m benchmarks $(ARGS)
+
+lint: build $(VENV)/lint.done $(VENV)/bench.done
+	ruff check
+	ruff format --check
+	mypy
+	clang-format --dry-run --Werror $(CXX_FILES)
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
+
+format: $(VENV)/lint.done
+	ruff check --fix-only
+	ruff format
+	clang-format -i $(CXX_FILES)
+
+clean:
+	rm -rf build evox_ops/_C.so evox_ops/_build_record.py
+
+# The .pth file lets the environment import the package from any folder.
+$(VENV)/python.done:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/evox_ops.pth"
+	touch $@
+
+$(VENV)/torch-$(TORCH).done: $(VENV)/python.done pyproject.toml
+	$(PIP) torch==$(TORCH) --group build
+	rm -f $(VENV)/torch-*.done
+	touch $@
+
+$(VENV)/%.done: $(VENV)/python.done pyproject.toml
+	$(PIP) --group $*
+	touch $@
