@@ -11,11 +11,11 @@ from tests.checks import as_function_of, describe, operators_called, refuses, te
 from tests.table import OPERATORS, for_each_operator, for_each_operator_and_dtype
 from tests.tensors import LAYOUTS, Maker
 
-# What a kernel may ask of ATen: memory, views, the value of a 0-d tensor, and a random seed.
+# What a kernel may ask of ATen: memory, views, numbers as 0-d tensors and back, and a random seed.
 BOOKKEEPING = re.compile(
     r"aten::(\w*empty\w*|resize_"
     r"|as_strided|view|reshape|expand|permute|movedim|transpose|select|squeeze|unsqueeze|to"
-    r"|item|_local_scalar_dense"
+    r"|scalar_tensor|item|_local_scalar_dense"
     r"|random_|randint)"
 )
 

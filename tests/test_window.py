@@ -101,7 +101,7 @@ REFUSALS = [
     (
         {"operand": X[None], "window_dimensions": [1, 1], "padding": [(0, 2**40)] * 2},
         ValueError,
-        "padding|output",
+        "shape",
     ),
 ]
 

@@ -46,9 +46,16 @@ def derivatives(function, sample, order):
     return [result.cpu() for result in results]
 
 
-def check_derivatives(sample, order=1):
-    operand, init_value, *rest = sample
-    expected = derivatives(reference.reduce_window, (operand.cpu(), init_value.cpu(), *rest), order)
+def shifted_logaddexp(a, b):
+    """The second derivative of `torch.logaddexp` is NaN where its operands are far apart."""
+    shift = torch.maximum(a, b).detach()
+    return shift + ((a - shift).exp() + (b - shift).exp()).log()
+
+
+def check_derivatives(sample, order=1, fold=None):
+    operand, init_value, computation, *geometry = sample
+    twin = operand.cpu(), init_value.cpu(), fold or computation, *geometry
+    expected = derivatives(reference.reduce_window, twin, order)
     torch.testing.assert_close(
         derivatives(reduce_window, sample, order),
         expected,
@@ -91,7 +98,9 @@ def test_products_with_zeros_to_second_order(geometry, zeros, init_value, device
 def test_logaddexp_of_widely_spread_values_to_second_order(geometry, scale, device):
     make = Maker(torch.float64, device)
     operand = make(*geometry.shape, domain=lambda x: x + scale * x.round())
-    check_derivatives((operand, make(), "logaddexp", *geometry[1:]), order=2)
+    check_derivatives(
+        (operand, make(), "logaddexp", *geometry[1:]), order=2, fold=shifted_logaddexp
+    )
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def reduce(input, function, dim=None, keepdim=False):
         return to_torch(getattr(np, function)(array, -1), torch.int64)
     if rows.shape[-1] == 0:
         lowest, highest = limits(input.dtype)
-        return rows.new_full(rows.shape[:-1], {"max": lowest, "min": highest}[function])
+        rows = torch.nn.functional.pad(rows, (0, 1))
+        rows[..., 0] = lowest if function == "max" else highest
     return pick(rows, reduce(rows, f"arg{function}", -1))
 
 
