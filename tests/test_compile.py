@@ -5,15 +5,19 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from tests.checks import Match, as_function_of, assert_matches, tensors_in
-from tests.table import OPERATORS, for_each_operator
+from tests.table import OPERATORS, REPRESENTATIVES, for_each_operator
 from tests.tensors import LAYOUTS, Maker, ordinary, special
 
 FAMILIES = sorted({op.family for op in OPERATORS})
-DISTINCT_OPERATORS = [op for op in OPERATORS if not op.is_alias]
 
 
 def call_each(calls):
     return [function(*sample) for function, sample in calls]
+
+
+def with_gradients(results, inputs):
+    totals = [x.sum() for x in tensors_in(results) if x.requires_grad]
+    return results, torch.autograd.grad(totals, inputs) if inputs else []
 
 
 def check_in_one_graph(compiled_call_each, cases):
@@ -34,36 +38,11 @@ def test_every_dtype_traces(op, compiled, device):
     check_in_one_graph(compiled(call_each), [(op, sample) for sample in samples])
 
 
-@for_each_operator()
-def test_one_dynamic_graph_serves_every_size(op, compiled, device):
-    counter = CompileCounterWithBackend("aot_eager")
-    function = compiled(call_each, backend=counter, dynamic=True)
-    for rows, columns in [(11, 13), (17, 5), (263, 271)]:
-        sample = op.samples.typical(Maker(op.default_dtype, device), rows, columns)
-        check_in_one_graph(function, [(op, sample)])
-    assert counter.frame_count == 1
-
-
-@pytest.mark.inductor
-@pytest.mark.parametrize("family", FAMILIES)
-def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
-    cases = []
-    for op in DISTINCT_OPERATORS:
-        if op.family == family:
-            make = Maker(op.default_dtype, device, special, LAYOUTS, seed=len(cases))
-            small = list(op.samples.small(make))
-            # Generated code costs seconds, so the rows of a large family share the samples out.
-            cases += [(op, sample) for sample in make.random.sample(small, 3)]
-            cases += [(op, op.samples.typical(make, 19, 67))]
-    check_in_one_graph(compiled(call_each, backend="inductor"), cases)
-
-
-@pytest.mark.inductor
-@pytest.mark.parametrize("family", FAMILIES)
-def test_inductor_with_dynamic_shapes_and_gradients(family, compiled, device):
-    operators = [op for op in DISTINCT_OPERATORS if op.family == family]
-    function = compiled(call_each, backend="inductor", dynamic=True)
-    for rows, columns in [(11, 13), (19, 67)]:
+def check_dynamic_graph(operators, backend, compiled, device):
+    """One graph must serve several sizes, and give eager's results and gradients."""
+    counter = CompileCounterWithBackend(backend)
+    compiled_call_each = compiled(call_each, backend=counter, dynamic=True)
+    for rows, columns in [(11, 13), (17, 5), (19, 67)]:
         calls, inputs = [], []
         for op in operators:
             make = Maker(op.default_dtype, device, ordinary if op.accumulates else special)
@@ -71,14 +50,36 @@ def test_inductor_with_dynamic_shapes_and_gradients(family, compiled, device):
             calls.append((op.function, sample))
             if op.differentiable:
                 inputs += [x.requires_grad_() for x in tensors_in(sample) if x.is_floating_point()]
+        actual, expected = (
+            with_gradients(function(calls), inputs) for function in (compiled_call_each, call_each)
+        )
+        assert_matches(actual, expected, Match.UP_TO_ROUNDING)
+    assert counter.frame_count == 1
 
-        def with_gradients(results, inputs=inputs):
-            outputs = [x for x in tensors_in(results) if x.requires_grad]
-            ones = [torch.ones_like(x) for x in outputs]
-            return results, torch.autograd.grad(outputs, inputs, ones) if inputs else []
 
-        expected = with_gradients(call_each(calls))
-        assert_matches(with_gradients(function(calls)), expected, Match.UP_TO_ROUNDING)
+@for_each_operator()
+def test_dynamic_shapes_and_gradients(op, compiled, device):
+    check_dynamic_graph([op], "aot_eager", compiled, device)
+
+
+@pytest.mark.inductor
+@pytest.mark.parametrize("family", FAMILIES)
+def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
+    cases = []
+    for op in OPERATORS:
+        if op.family == family and not op.is_alias:
+            make = Maker(op.default_dtype, device, special, LAYOUTS, seed=len(cases))
+            small = list(op.samples.small(make))
+            # Generating code is slow, so each row takes a different few of its samples.
+            cases += [(op, sample) for sample in make.random.sample(small, 3)]
+            cases += [(op, op.samples.typical(make, 19, 67))]
+    check_in_one_graph(compiled(call_each, backend="inductor"), cases)
+
+
+@pytest.mark.inductor
+def test_inductor_with_dynamic_shapes_and_gradients(compiled, device):
+    operators = [op for op in OPERATORS if str(op) in REPRESENTATIVES]
+    check_dynamic_graph(operators, "inductor", compiled, device)
 
 
 @for_each_operator(lambda op: not op.is_alias)

@@ -131,8 +131,8 @@ def test_mismatched_trees_are_refused(operand, init_value, computation, argument
 def pool_both_ways(x):
     positions = torch.arange(x.numel(), device=x.device).view(x.shape)
     return (
-        reduce_window(x, 0.5, smooth, [2, 2], [1, 2], [(1, 0), (-1, 2)], [2, 1], [1, 2]),
-        reduce_window((x, positions), (-inf, -1), argmax, [2, 2], padding="SAME"),
+        reduce_window(x, 0.5, smooth, [1, 2], [2, 1], [(1, 0), (-1, 2)], [1, 2], [1, 3]),
+        reduce_window((x, positions), (-inf, -1), argmax, [2, 1], padding="SAME"),
     )
 
 
