@@ -131,7 +131,7 @@ std::vector<Tensor> backward(const Call& call,
   return gradients(
       [&] {
         const Tensor slots = wide.new_zeros({}).expand_symint({fold.operand.sym_numel() + 1});
-        return slots.index_add(0, slots_of(picks), wide.flatten())
+        return slots.scatter_add(0, slots_of(picks), wide.flatten())
             .slice(0, 1)
             .view_symint(fold.shape.sizes());
       },
@@ -148,7 +148,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   if (is_selection(fold.computation)) {
     const Tensor picks = fold.picks();
     const Tensor slots = at::cat({tangent.new_zeros({1}), tangent.flatten()});
-    return at::where(picks.ge(0), slots.index_select(0, slots_of(picks)).view_as(picks),
+    return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
                      fold.spread(init_tangent));
   }
   Tensor result;

@@ -64,10 +64,11 @@ bool should_unroll(const Tensor& operand,
                    const Tensor& init,
                    Computation computation,
                    const WindowShape& shape) {
-  // Graphs are captured in this mode. In eager, the kernel is faster even with a derivative.
+  // A graph is being captured: above functionalisation if it needs a derivative, else inside. In
+  // eager, the kernel is faster even with a derivative.
   const bool is_tracing =
-      c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL)
-          .has_value();
+      c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL) ||
+      operand.key_set().has(c10::DispatchKey::Functionalize);
   // torch.logaddexp's derivative is wrong at infinities, and only the kernel can refuse a NaN.
   if (!is_tracing || computation == Computation::kLogAddExp ||
       (init.is_floating_point() && !operand.is_floating_point())) {
