@@ -76,11 +76,7 @@ struct WindowCall {
   }
 
   DType accumulator() const {
-    int64_t reach = 1;
-    for (const WindowAxis& axis : axes) {
-      reach = larger(reach, smaller(axis.window, axis.size));
-    }
-    return accumulator_dtype(computation, result, input.dtype, input_count(), reach);
+    return accumulator_dtype(result, input.dtype, input_count());
   }
 
  private:

@@ -1,4 +1,5 @@
-// exp and log on floating-point lanes, good to about 2 ulp, with no branch and no table.
+// exp and log on floating-point lanes, with no branch and no table. Each errs by about 2 ulp more
+// than rounding its argument would cause.
 #pragma once
 
 #include <limits>
@@ -57,13 +58,15 @@ template <class V>
 EVOX_INLINE V exp_of_nonpositive(V x) {
   using T = Element<V>;
   using Format = detail::FloatFormat<T>;
-  constexpr T kUnderflow = sizeof(T) == 4 ? -87 : -708;
-  const V rounded = x * static_cast<T>(1.4426950408889634) + Format::kRounder;
-  const V exponent = rounded - Format::kRounder;
-  const V rest = x - exponent * Format::kLn2High - exponent * Format::kLn2Low;
-  const auto power = (bit_cast<Unsigned<V>>(rounded) + Format::kBias) << Format::kFractionBits;
-  const V result = detail::exp_series<0, sizeof(T) == 4 ? 7 : 13>(rest) * bit_cast<V>(power);
-  return x < kUnderflow ? V{} : result;
+  // Here the exponent's bits become 0, and so does `power`.
+  const V underflow = splat<V>(sizeof(T) == 4 ? -88 : -709);
+  x = x < underflow ? underflow : x;
+  constexpr T kBiasedRounder = Format::kRounder + Format::kBias;
+  const V rounded = x * static_cast<T>(1.4426950408889634) + kBiasedRounder;
+  const V exponent = rounded - kBiasedRounder;
+  const V rest = x - exponent * static_cast<T>(0.6931471805599453);
+  const auto power = bit_cast<V>(bit_cast<Unsigned<V>>(rounded) << Format::kFractionBits);
+  return detail::exp_series<0, sizeof(T) == 4 ? 6 : 12>(rest) * power;
 }
 
 template <class V>

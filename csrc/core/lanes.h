@@ -118,6 +118,7 @@ EVOX_INLINE V wrapping_abs(V a) {
   }
 }
 
+// Both return `a` unless `b` compares better.
 template <class T>
 EVOX_INLINE constexpr T smaller(T a, T b) {
   return b < a ? b : a;

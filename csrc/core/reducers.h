@@ -125,10 +125,18 @@ struct Product : Plain<Product> {
 };
 
 enum class Toward : uint8_t { kMax, kMin };
-enum class Nan : uint8_t { kPropagate, kSkip };
+enum class Nan : uint8_t {
+  kPropagate,
+  kSkip,
+  // The cheapest. It skips NaN elements, but only if its state is not NaN.
+  kUnexpected,
+};
 
 template <Toward kToward, Nan kNanRule>
 struct Extreme : Plain<Extreme<kToward, kNanRule>> {
+  using WithoutNan = Extreme<kToward, Nan::kUnexpected>;
+  static constexpr bool kSkipsNan = kNanRule == Nan::kSkip;
+
   template <class T>
   static constexpr T kWorst = kToward == Toward::kMax ? kLowest<T> : kHighest<T>;
   template <class T>
@@ -147,7 +155,16 @@ struct Extreme : Plain<Extreme<kToward, kNanRule>> {
   }
   template <class V>
   static EVOX_INLINE V apply(V a, V b) {
-    return holds(a, b) ? a : b;
+    // This is the processor's own max or min, which returns `a` if either is NaN.
+    const V best = kToward == Toward::kMax ? larger(a, b) : smaller(a, b);
+    if constexpr (kNanRule == Nan::kUnexpected || !kHasFloatLanes<V>) {
+      return best;
+    } else if constexpr (kNanRule == Nan::kPropagate && kLaneCount<V> > 1) {
+      // A true lane's bits are a NaN.
+      return bit_cast<V>(bit_cast<Signed<V>>(best) | (b != b));
+    } else {
+      return holds(a, b) ? a : b;
+    }
   }
 };
 
@@ -160,6 +177,7 @@ using NanMin = Extreme<Toward::kMin, Nan::kSkip>;
 template <class Best>
 struct Arg {
   using Fold = Arg;
+  using Values = Best;
   template <class V>
   using State = Pair<V, Signed<V>>;
   static constexpr bool kIndexed = true;
@@ -198,10 +216,10 @@ struct LogSumExp {
   using State = Pair<V, V>;
   static constexpr bool kIndexed = false;
 
-  // e^-|a - b|, where equal infinities count as equal.
+  // e^(x - top) for x <= top, where equal infinities count as equal.
   template <class V>
-  static EVOX_INLINE V ratio(V a, V b) {
-    return exp_of_nonpositive(a == b ? V{} : -wrapping_abs(a - b));
+  static EVOX_INLINE V power(V x, V top) {
+    return exp_of_nonpositive(x == top ? V{} : x - top);
   }
 
   template <class V>
@@ -215,9 +233,10 @@ struct LogSumExp {
   // A NaN exponent makes `extra` NaN, which it then stays.
   template <class V>
   static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
-    const V scale = ratio(a.value, b.value);
     const auto keep = a.value >= b.value;
-    return {keep ? a.value : b.value, keep ? a.extra + b.extra * scale : a.extra * scale + b.extra};
+    const V top = keep ? a.value : b.value;
+    const V scale = power(keep ? b.value : a.value, top);
+    return {top, keep ? a.extra + b.extra * scale : a.extra * scale + b.extra};
   }
   template <class T>
   static EVOX_INLINE T finish(State<T> state, int64_t /*count*/) {

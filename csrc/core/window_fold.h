@@ -27,6 +27,12 @@ constexpr bool is_selection(Computation computation) {
   return computation >= Computation::kMax && computation <= Computation::kFMin;
 }
 
+// Whether taking an element in twice changes nothing.
+constexpr bool is_idempotent(Computation computation) {
+  return is_selection(computation) || computation == Computation::kAnd ||
+         computation == Computation::kOr;
+}
+
 constexpr bool is_bitwise(Computation computation) {
   return computation >= Computation::kAnd;
 }
@@ -39,20 +45,11 @@ enum class WindowResult : uint8_t {
   kExpSums,
 };
 
-// `reach` is the most elements that a window holds along any one dim.
-constexpr DType accumulator_dtype(Computation computation,
-                                  WindowResult result,
-                                  DType input,
-                                  int64_t element_count,
-                                  int64_t reach) {
+constexpr DType accumulator_dtype(WindowResult result, DType input, int64_t element_count) {
   // An index is as wide as the value beside it.
   const bool has_long_indices =
       result == WindowResult::kPicks && element_count >= std::numeric_limits<int32_t>::max();
-  // A window's sum is in part sequential, so its error grows with the window.
-  const bool has_long_sums =
-      input == DType::kFloat32 && reach > 8192 &&
-      (computation == Computation::kAdd || computation == Computation::kLogAddExp);
-  return has_long_indices || has_long_sums ? DType::kFloat64 : arithmetic_dtype(input);
+  return has_long_indices ? DType::kFloat64 : arithmetic_dtype(input);
 }
 
 // Calls `visitor.template operator()<Reducer, T>()`, for a dtype from accumulator_dtype that suits
@@ -125,7 +122,7 @@ EVOX_INLINE auto finish_window(typename R::template State<V> state, V init) {
 // For kExpSums, where no element of a window exceeds its shift. An empty sum is 0 for any shift.
 template <class V>
 EVOX_INLINE V finish_exp_sum(reducers::Pair<V, V> state, V shift) {
-  return state.extra == 0 ? V{} : state.extra * reducers::LogSumExp::ratio(state.value, shift);
+  return state.extra == 0 ? V{} : state.extra * reducers::LogSumExp::power(state.value, shift);
 }
 
 }  // namespace evox_ops

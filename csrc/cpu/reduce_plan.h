@@ -59,7 +59,7 @@ struct ReducePlan {
 
   void size_rows() {
     leaf_size = smaller<int64_t>(along.size, 4096);
-    const int64_t capacity = is_staged ? kStagedElements : 4 * kStagedElements;
+    const int64_t capacity = is_staged ? kStagedElements : 16 * kStagedElements;
     tile_size = std::clamp<int64_t>(capacity / along.size, 1, across.size);
   }
 

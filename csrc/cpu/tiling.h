@@ -2,6 +2,7 @@
 // when rows are short, so that inner loops run over whole vectors whatever the shape.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -32,7 +33,7 @@ class Tiling {
     const int64_t capacity = kTileBytes / size_of(out.dtype);
     const bool has_short_rows = columns_.size * 8 <= capacity;
     full_ = {has_short_rows ? smaller(capacity / columns_.size, rows_.size) : 1,
-             smaller(columns_.size, capacity)};
+             smaller(columns_.size, (is_staged(out, inputs) ? 1 : 8) * capacity)};
   }
 
   int64_t tile_capacity() const {
@@ -80,6 +81,14 @@ class Tiling {
       strides.push_back(&input->strides);
     }
     return make_layout(sizes, strides, [](size_t) { return true; });
+  }
+
+  // Whether long rows have to be copied. If not, they need not fit the L1 cache.
+  bool is_staged(const Output& out, const std::vector<const Input*>& inputs) const {
+    return std::any_of(columns_.strides.begin(), columns_.strides.end(),
+                       [](int64_t step) { return step != 1; }) ||
+           std::any_of(inputs.begin(), inputs.end(),
+                       [&](const Input* input) { return input->dtype != out.dtype; });
   }
 
   void advance(Tile& tile) const {

@@ -69,7 +69,7 @@ class TileRunner {
         plan_(&plan),
         width_(size_of(plan.accumulator)),
         loops_(EVOX_FOR_ACTIVE_ISA(window_loops)(call.computation, call.result, plan.accumulator)),
-        passes_(loops_, width_),
+        passes_(width_, loops_.is_pair, is_idempotent(call.computation)),
         reader_(call.input.dtype, plan.accumulator),
         writer_(call.result == WindowResult::kPicks ? index_dtype() : plan.accumulator,
                 call.out.dtype) {}
@@ -90,9 +90,12 @@ class TileRunner {
     std::byte* out = call_->out.data + out_offset * size_of(call_->out.dtype);
     const bool in_place = !loops_.is_pair && call_->out.dtype == plan_->accumulator;
 
-    const ConstStates source = lift((first_item * banded.size + first_element) * plan_->input_row,
-                                    items * axes_[0].size * plan_->input_row);
-    const States states = run_passes(source, items, in_place ? out : nullptr);
+    const int64_t count = items * axes_[0].size * plan_->input_row;
+    const ConstStates source =
+        lift((first_item * banded.size + first_element) * plan_->input_row, count);
+    const bool is_nan_free = loops_.has_nan != nullptr && !loops_.has_nan(source.value, count);
+    const States states = run_passes(is_nan_free ? loops_.passes_without_nan : loops_.passes,
+                                     source, items, in_place ? out : nullptr);
     finish(states, out_offset, out_count);
     if (!in_place) {
       writer_.write(out, 1, call_->result == WindowResult::kPicks ? states.extra : states.value,
@@ -135,7 +138,7 @@ class TileRunner {
   }
 
   // The dims that shrink most go first, so no intermediate exceeds both the input and the output.
-  States run_passes(ConstStates source, int64_t items, std::byte* out) {
+  States run_passes(const PassLoops& loops, ConstStates source, int64_t items, std::byte* out) {
     order_.clear();
     for (size_t dim = 0; dim < axes_.size(); ++dim) {
       if (dim == 0 || !axes_[dim].is_identity()) {
@@ -161,7 +164,7 @@ class TileRunner {
                    ? States{out, out}
                    : passes_.reserve(buffers_.at((step + 1) % 2), count);
       if (count > 0) {
-        passes_.run(target, source, pass);
+        passes_.run(loops, target, source, pass);
       }
       axes_[dim].size = axes_[dim].out_size;
       source = target;

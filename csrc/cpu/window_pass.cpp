@@ -1,12 +1,13 @@
 #include "cpu/window_pass.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace evox_ops::cpu {
 namespace {
 
 // Up to this many taps per element, folding each window by itself beats sharing partial results.
-constexpr int64_t kDirectTaps = 5;
+constexpr int64_t kDirectTaps = 4;
 // A tile and its partial results fit the L1 cache.
 constexpr int64_t kTileBytes = 8192;
 // Rows of this size keep a sweep's registers busy.
@@ -26,18 +27,20 @@ bool suits_sliding(const WindowAxis& axis) {
 
 }  // namespace
 
-PassRunner::PassRunner(const WindowLoops& loops, int64_t element_size)
-    : loops_(loops),
-      element_size_(element_size),
+PassRunner::PassRunner(int64_t element_size, bool is_pair, bool is_idempotent)
+    : element_size_(element_size),
+      is_pair_(is_pair),
+      is_idempotent_(is_idempotent),
       copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(element_size)) {}
 
 States PassRunner::reserve(Scratch& scratch, int64_t count) const {
   const int64_t bytes = ceil_div(count * element_size_, 64) * 64;
-  std::byte* value = scratch.reserve(loops_.is_pair ? 2 * bytes : bytes);
-  return {value, loops_.is_pair ? value + bytes : value};
+  std::byte* value = scratch.reserve(is_pair_ ? 2 * bytes : bytes);
+  return {value, is_pair_ ? value + bytes : value};
 }
 
-void PassRunner::run(States target, ConstStates source, const Pass& pass) {
+void PassRunner::run(const PassLoops& loops, States target, ConstStates source, const Pass& pass) {
+  loops_ = loops;
   if (is_narrow(pass.inner) && suits_sliding(pass.axis)) {
     run_along(target, source, pass);
   } else {
@@ -168,33 +171,55 @@ void PassRunner::slide(
     loops_.fold({target, 0}, {source, 0}, {1, count}, window);
     return;
   }
-  if (window.step * element_size_ >= kSweepBytes) {
-    const int64_t rows = count / window.step;
-    const WindowAxis axis{rows + window.count - 1, rows, window.count};
-    loops_.sweep({target, window.step}, {source, window.step}, window.step, axis.line(0));
-    // What is left of a last row is narrower.
-    const int64_t done = rows * window.step;
-    const WindowAxis last{window.count, 1, window.count};
-    loops_.sweep({at(target, done), window.step}, {at(source, done), window.step}, count - done,
-                 last.line(0));
+  const int64_t widening = ceil_div(kSweepBytes, window.step * element_size_);
+  if (widening == 1) {
+    slide_by_sweep(target, source, count, window);
     return;
   }
-  const int64_t factor = window.count % 4 != 0 && window.count % 3 == 0 ? 3 : 4;
+  // Two overlapping windows of a round length leave no remainder at any level.
+  const auto round = static_cast<int64_t>(
+      std::min(std::bit_floor<uint64_t>(window.count), std::bit_ceil<uint64_t>(widening)));
+  if (const int64_t excess = window.count % round; is_idempotent_ && level == 0 && excess > 0) {
+    const States shorter = reserve(overlapping_, count + excess * window.step);
+    slide(shorter, source, count + excess * window.step, {window.count - excess, window.step}, 0);
+    loops_.fold({target, 0}, {shorter, 0}, {1, count}, {2, excess * window.step});
+    return;
+  }
+  // Either leaves at most one tap over.
+  const int64_t factor = widening > 2 && window.count % 4 <= 1 ? 4 : 2;
   const Taps coarse{window.count / factor, window.step * factor};
   const int64_t partial_count = count + (coarse.count - 1) * coarse.step;
   const States partial = reserve(levels_.at(level), partial_count);
   loops_.fold({partial, 0}, {source, 0}, {1, partial_count}, {factor, window.step});
   slide(target, partial, count, coarse, level + 1);
-  if (const int64_t rest = window.count % factor; rest > 0) {
-    loops_.fold({target, 0}, {at(source, coarse.count * coarse.step), 0}, {1, count},
-                {rest, window.step, /*accumulates=*/true});
+  if (window.count % factor != 0) {
+    loops_.merge(target, at(source, coarse.count * coarse.step), count);
   }
+}
+
+void PassRunner::slide_by_sweep(States target,
+                                ConstStates source,
+                                int64_t count,
+                                Taps window) const {
+  const auto sweep = [&](int64_t first_column, int64_t end_column, int64_t rows) {
+    const WindowAxis axis{rows + window.count - 1, rows, window.count};
+    loops_.sweep({at(target, first_column), window.step}, {at(source, first_column), window.step},
+                 end_column - first_column, axis.line(0));
+  };
+  const int64_t rows = count / window.step;
+  if (rows == 0 || count % window.step == 0) {
+    sweep(0, std::min(count, window.step), std::max<int64_t>(rows, 1));
+    return;
+  }
+  sweep(0, window.step, rows);
+  // A last, whole row overlaps its neighbour.
+  sweep(count - window.step, count, 1);
 }
 
 void PassRunner::copy(
     States target, Steps to, ConstStates source, Steps from, Extent extent) const {
   copy_(target.value, to, source.value, from, extent);
-  if (loops_.is_pair) {
+  if (is_pair_) {
     copy_(target.extra, to, source.extra, from, extent);
   }
 }

@@ -20,9 +20,9 @@ struct Pass {
 // Holds one thread's scratch memory.
 class PassRunner {
  public:
-  PassRunner(const WindowLoops& loops, int64_t element_size);
+  PassRunner(int64_t element_size, bool is_pair, bool is_idempotent);
 
-  void run(States target, ConstStates source, const Pass& pass);
+  void run(const PassLoops& loops, States target, ConstStates source, const Pass& pass);
 
   // Room for `count` states in `scratch`.
   States reserve(Scratch& scratch, int64_t count) const;
@@ -43,13 +43,17 @@ class PassRunner {
   void run_along(States target, ConstStates source, const Pass& pass);
   void run_tile(TargetRows target, SourceRows source, const Pass& tile);
   void slide(States target, ConstStates source, int64_t count, Taps window, size_t level);
+  void slide_by_sweep(States target, ConstStates source, int64_t count, Taps window) const;
   void copy(States target, Steps to, ConstStates source, Steps from, Extent extent) const;
 
-  WindowLoops loops_;
+  PassLoops loops_{};
   int64_t element_size_;
+  bool is_pair_;
+  bool is_idempotent_;
   CopyLoop copy_;
   Scratch padded_;
   Scratch dense_;
+  Scratch overlapping_;
   // Each level of `slide` at least doubles its step, until that is 128 bytes.
   std::array<Scratch, 7> levels_;
 };

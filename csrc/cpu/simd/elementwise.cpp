@@ -5,14 +5,42 @@
 namespace evox_ops::cpu {
 namespace {
 
-template <Selection kSelection, class T>
-void select(void* out, const void* a, const void* b, const void* c, int64_t count) {
-  using Lane = typename Order<T>::Lane;
-  for_lanes<Lane>(count, [=]<class V>(int64_t i) {
+// Runs `function(a, b, c)` on all lanes.
+template <class Lane, class Function>
+EVOX_INLINE void map(void* out,
+                     const void* a,
+                     const void* b,
+                     const void* c,
+                     int64_t count,
+                     const Function& function) {
+  for_lanes<Lane, /*kVectorsPerStep=*/4>(count, [=]<class V>(int64_t i) {
     const auto at = [i](const void* operand) {
       return load<V>(static_cast<const Lane*>(operand) + i);
     };
-    store(static_cast<Lane*>(out) + i, apply_selection<kSelection, T>(at(a), at(b), at(c)));
+    store(static_cast<Lane*>(out) + i, function(at(a), at(b), at(c)));
+  });
+}
+
+template <Selection kSelection, class T>
+void select(void* out, const void* a, const void* b, const void* c, int64_t count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    // The processor's own max and min are right unless `b` or `c` is NaN, and take half the time.
+    Signed<Vector<T>> met_nan{};
+    map<T>(out, a, b, c, count, [&met_nan]<class V>(V x, V y, V z) {
+      if constexpr (kSelection == Selection::kClamp) {
+        met_nan |= (y != y) | (z != z);
+        return smaller(larger(x, y), z);
+      } else {
+        met_nan |= y != y;
+        return kSelection == Selection::kMaximum ? larger(x, y) : smaller(x, y);
+      }
+    });
+    if (!is_any_set(met_nan)) {
+      return;
+    }
+  }
+  map<typename Order<T>::Lane>(out, a, b, c, count, [](auto x, auto y, auto z) {
+    return apply_selection<kSelection, T>(x, y, z);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/simd/reduce.h"
 
+#include "cpu/simd/merge.h"
 #include "cpu/simd/vector.h"
 
 namespace evox_ops::cpu {
@@ -8,21 +9,44 @@ namespace {
 template <class R, class V>
 using State = typename R::template State<V>;
 
-// Folds in elements that come after all those in `state`.
-template <class R, class V>
-EVOX_INLINE State<R, V> append(State<R, V> state, V x, Signed<V> position) {
+// Joins the state of some elements with that of later ones.
+template <class R, class S>
+EVOX_INLINE S append(S state, S later) {
   if constexpr (R::kIndexed) {
-    return R::append(state, R::lift(x, position));
+    return R::append(state, later);
   } else {
-    return R::combine(state, R::lift(x, position));
+    return R::combine(state, later);
   }
 }
 
-// The state to append to, given the first elements. An indexed state must start from a real
-// element, since one that ties with the identity would never replace it.
-template <class R, class V>
-EVOX_INLINE State<R, V> start(V first, Signed<V> position) {
-  return R::kIndexed ? R::lift(first, position) : R::template identity<V>();
+// The state of kCount vectors that lie `step` elements apart and whose positions rise from
+// `position` by kRise. Batches do not depend on each other, so the processor overlaps them.
+template <class R, class V, int kCount, int kRise>
+EVOX_INLINE State<R, V> fold_batch(const Element<V>* data, int64_t step, int64_t position) {
+  using Index = Element<Signed<V>>;
+  State<R, V> state = R::lift(load<V>(data), Signed<V>{});
+  if constexpr (std::is_same_v<R, reducers::LogSumExp> && kCount > 1) {
+    // Finding the largest first spares each element the rescaling of a sum.
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state.value = larger(state.value, load<V>(data + i * step));
+    }
+    state.extra = R::power(load<V>(data), state.value);
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state.extra += R::power(load<V>(data + i * step), state.value);
+    }
+  } else {
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state = append<R>(state, R::lift(load<V>(data + i * step),
+                                       splat<Signed<V>>(static_cast<Index>(i * kRise))));
+    }
+  }
+  if constexpr (R::kIndexed) {
+    state.extra += static_cast<Index>(position);
+  }
+  return state;
 }
 
 // Turns positions within the leaf into indices.
@@ -52,37 +76,36 @@ EVOX_INLINE State<R, Element<V>> combine_lanes(State<R, V> state) {
   }
 }
 
+constexpr int kBatchVectors = 8;
+
+template <class T>
+constexpr int64_t kBatch = int64_t{kBatchVectors} * kLanes<T>;
+
+// Folds elements [begin, end) of a row, at least one.
 template <class R, class T>
-EVOX_INLINE State<R, T> fold_row(const T* row, int64_t length) {
+EVOX_INLINE State<R, T> fold_run(const T* row, int64_t begin, int64_t end) {
   using V = Vector<T>;
-  using Index = Signed<T>;
-  constexpr Index kStep = kLanes<T>;
-  State<R, T> result = start<R>(row[0], Index{0});
-  int64_t i = 0;
-  if (length >= kStep) {
-    // Lanes hold the position of their vector, and get their own offset at the end.
-    Signed<V> position{};
-    State<R, V> state = start<R>(load<V>(row), position);
-    if (length >= 4 * kStep) {
-      State<R, V> chains[4] = {state, state, state, state};
-      for (; i + 4 * kStep <= length; i += 4 * kStep) {
-#pragma GCC unroll 4
-        for (int chain = 0; chain < 4; ++chain, position += kStep) {
-          chains[chain] = append<R>(chains[chain], load<V>(row + i + chain * kStep), position);
-        }
-      }
-      state = R::combine(R::combine(chains[0], chains[1]), R::combine(chains[2], chains[3]));
+  constexpr int kStep = kLanes<T>;
+  State<R, T> result = fold_batch<R, T, 1, 0>(row + begin, 0, begin);
+  int64_t i = begin + 1;
+  if (end - begin >= kStep) {
+    // Lanes hold the position of their vector, and get their own offset at the end. The first
+    // vector may be taken twice by an indexed reducer, which is harmless.
+    State<R, V> state =
+        R::kIndexed ? fold_batch<R, V, 1, 0>(row + begin, 0, begin) : R::template identity<V>();
+    for (i = begin; i + kBatch<T> <= end; i += kBatch<T>) {
+      state = append<R>(state, fold_batch<R, V, kBatchVectors, kStep>(row + i, kStep, i));
     }
-    for (; i + kStep <= length; i += kStep, position += kStep) {
-      state = append<R>(state, load<V>(row + i), position);
+    for (; i + kStep <= end; i += kStep) {
+      state = append<R>(state, fold_batch<R, V, 1, 0>(row + i, 0, i));
     }
     if constexpr (R::kIndexed) {
       state.extra += iota<Signed<V>>();
     }
     result = combine_lanes<R, V>(state);
   }
-  for (; i < length; ++i) {
-    result = append<R>(result, row[i], static_cast<Index>(i));
+  for (; i < end; ++i) {
+    result = append<R>(result, fold_batch<R, T, 1, 0>(row + i, 0, i));
   }
   return result;
 }
@@ -91,54 +114,85 @@ template <class R, class T>
 void fold_rows(States out, const Leaf& leaf) {
   const T* row = static_cast<const T*>(leaf.data);
   for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
-    store_state(out, i, locate<R>(fold_row<R>(row, leaf.extent.columns), leaf));
+    store_state(out, i, locate<R>(fold_run<R>(row, 0, leaf.extent.columns), leaf));
   }
 }
 
-// Sweeps across the columns with a few rows at a time: few enough for the prefetcher to follow.
+// Where the first batch that holds the pick of a row's whole batches begins. It tracks no index
+// within a batch, which makes it several times cheaper than the fold. -1 means that it cannot tell.
+template <class R, class T>
+EVOX_INLINE int64_t find_best_batch(const T* row, int64_t length) {
+  using V = Vector<T>;
+  using Values = typename R::Values;
+  using Cheapest = std::conditional_t<Values::kSkipsNan, typename Values::WithoutNan, Values>;
+  constexpr T kWorst = Values::template kWorst<T>;
+  State<R, V> state{splat<V>(kWorst), Signed<V>{}};
+  for (int64_t i = 0; i + kBatch<T> <= length; i += kBatch<T>) {
+    V best = splat<V>(kWorst);
+#pragma GCC unroll 8
+    for (int vector = 0; vector < kBatchVectors; ++vector) {
+      best = Cheapest::apply(best, load<V>(row + i + vector * kLanes<T>));
+    }
+    state = R::append(state, {best, splat<Signed<V>>(static_cast<Signed<T>>(i))});
+  }
+  const auto [value, begin] = combine_lanes<R, V>(state);
+  // A batch of skipped NaNs looks like one of the worst number.
+  return Values::kSkipsNan && value == kWorst ? -1 : begin;
+}
+
+template <class R, class T>
+void pick_from_long_rows(States out, const Leaf& leaf) {
+  const int64_t length = leaf.extent.columns;
+  if (length < 4 * kBatch<T>) {
+    fold_rows<R, T>(out, leaf);
+    return;
+  }
+  const T* row = static_cast<const T*>(leaf.data);
+  const int64_t tail = length - length % kBatch<T>;
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    const int64_t begin = find_best_batch<R>(row, length);
+    State<R, T> state =
+        fold_run<R>(row, larger<int64_t>(begin, 0), begin < 0 ? tail : begin + kBatch<T>);
+    if (tail < length) {
+      state = R::append(state, fold_run<R>(row, tail, length));
+    }
+    store_state(out, i, locate<R>(state, leaf));
+  }
+}
+
+// Folds kRows rows from `first` on into the columns' states.
+template <class R, class T, int kRows>
+EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
+  const T* top = static_cast<const T*>(leaf.data) + first * leaf.pitch;
+  for_lanes<T>(leaf.extent.columns, [=]<class V>(int64_t column) {
+    if constexpr (kLaneCount<V> > 1) {
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row) {
+        prefetch(top + row * leaf.pitch + column, 512);
+      }
+    }
+    const State<R, V> state = fold_batch<R, V, kRows, 1>(top + column, leaf.pitch, first);
+    store_state(out, column, first > 0 ? append<R>(load_state<R, V>(out, column), state) : state);
+  });
+}
+
+// Sweeps across the columns with a few rows at a time: so few that the L1 cache holds them and
+// the states, even if a power-of-two pitch puts them all in one of its sets.
 template <class R, class T>
 void fold_columns(States out, const Leaf& leaf) {
-  constexpr int64_t kRowsPerSweep = 8;
-  const Leaf block = leaf;  // a copy, which stores cannot alias
-  for (int64_t first = 0; first < block.extent.rows; first += kRowsPerSweep) {
-    const int64_t rows = smaller(kRowsPerSweep, block.extent.rows - first);
-    const T* top = static_cast<const T*>(block.data) + first * block.pitch;
-    for_lanes<T>(block.extent.columns, [=]<class V>(int64_t column) {
-      const T* at = top + column;
-      auto position = splat<Signed<V>>(static_cast<Signed<T>>(first));
-      State<R, V> state = R::lift(load<V>(at), position);
-      const auto append_row = [&] {
-        at += block.pitch;
-        position += 1;
-        state = append<R>(state, load<V>(at), position);
-      };
-      if (kLaneCount<V> > 1 && rows == kRowsPerSweep) {
-#pragma GCC unroll 8
-        for (int64_t row = 1; row < kRowsPerSweep; ++row) {
-          append_row();
-        }
-      } else {
-        for (int64_t row = 1; row < rows; ++row) {
-          append_row();
-        }
-      }
-      if (first > 0) {
-        if constexpr (R::kIndexed) {
-          state = R::append(load_state<R, V>(out, column), state);
-        } else {
-          state = R::combine(load_state<R, V>(out, column), state);
-        }
-      }
-      store_state(out, column, first + rows == block.extent.rows ? locate<R>(state, block) : state);
+  constexpr int kRows = std::is_same_v<R, reducers::LogSumExp> ? 8 : 4;
+  int64_t first = 0;
+  for (; first + kRows <= leaf.extent.rows; first += kRows) {
+    fold_sweep<R, T, kRows>(out, leaf, first);
+  }
+  for (; first < leaf.extent.rows; ++first) {
+    fold_sweep<R, T, 1>(out, leaf, first);
+  }
+  if constexpr (R::kIndexed) {
+    for_lanes<T>(leaf.extent.columns, [out, leaf]<class V>(int64_t column) {
+      store_state(out, column, locate<R>(load_state<R, V>(out, column), leaf));
     });
   }
-}
-
-template <class R, class T>
-void merge(States into, ConstStates other, int64_t count) {
-  for_lanes<T>(count, [=]<class V>(int64_t i) {
-    store_state(into, i, R::combine(load_state<R, V>(into, i), load_state<R, V>(other, i)));
-  });
 }
 
 template <class R, class T>
@@ -155,7 +209,11 @@ template <Isa>
 ReduceLoops reduce_loops(Reduction reduction, DType accumulator) {
   return visit_reduction(reduction, accumulator, []<class R, class T>() {
     using Fold = typename R::Fold;
-    return ReduceLoops{fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>, finish<R, T>};
+    ReduceLoops loops{fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>, finish<R, T>};
+    if constexpr (R::kIndexed) {
+      loops.fold_rows = pick_from_long_rows<R, T>;
+    }
+    return loops;
   });
 }
 

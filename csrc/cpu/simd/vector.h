@@ -37,17 +37,41 @@ static EVOX_INLINE V iota() {
   return load<V>(lanes);
 }
 
+template <class V>
+static EVOX_INLINE bool is_any_set(V mask) {
+  const auto words = bit_cast<Vector<uint64_t>>(mask);
+  uint64_t any = 0;
+  for (int word = 0; word < kLanes<uint64_t>; ++word) {
+    any |= words[word];
+  }
+  return any != 0;
+}
+
 // Calls `body.template operator()<V>(i)` so as to cover [0, count): with whole vectors of T, then
 // with single elements.
-template <class T, class Body>
+template <class T, int kVectorsPerStep = 1, class Body>
 static EVOX_INLINE void for_lanes(int64_t count, const Body& body) {
+  constexpr int64_t kStep = int64_t{kVectorsPerStep} * kLanes<T>;
   int64_t i = 0;
+  for (; kVectorsPerStep > 1 && i + kStep <= count; i += kStep) {
+#pragma GCC unroll 4
+    for (int64_t lane = 0; lane < kStep; lane += kLanes<T>) {
+      body.template operator()<Vector<T>>(i + lane);
+    }
+  }
   for (; i + kLanes<T> <= count; i += kLanes<T>) {
     body.template operator()<Vector<T>>(i);
   }
   for (; i < count; ++i) {
     body.template operator()<T>(i);
   }
+}
+
+// Asks for the cache line this many bytes on. It need not be valid memory.
+static EVOX_INLINE void prefetch(const void* data, uintptr_t bytes_ahead) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer must not leave its array
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + bytes_ahead));
 }
 
 // The 64-bit product of the low halves of each lane.

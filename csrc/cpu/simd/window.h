@@ -24,17 +24,24 @@ using SourceRows = StateRows<const std::byte>;
 struct Taps {
   int64_t count;
   int64_t step;
-  // Whether the target's old state counts too.
-  bool accumulates = false;
 };
 
-struct WindowLoops {
+struct PassLoops {
   // Each target state combines the source state in its place and the next taps. None give the
   // identity.
   void (*fold)(TargetRows target, SourceRows source, Extent extent, Taps taps);
   // Every window of the line, whose elements and outputs are rows of `width` states, in three
   // combinations per output however wide the window is.
   void (*sweep)(TargetRows target, SourceRows source, int64_t width, const WindowLine& line);
+  // Combines `count` source states into the target's.
+  void (*merge)(States target, ConstStates source, int64_t count);
+};
+
+struct WindowLoops {
+  PassLoops passes;
+  // For max and min of floats, which are much cheaper if no element is NaN. Else `has_nan` is null.
+  bool (*has_nan)(const void* elements, int64_t count);
+  PassLoops passes_without_nan;
   // Leaves the results in the states. `argument` is the init value, or for kExpSums the shifts.
   void (*finish)(States states, const void* argument, int64_t count);
   bool (*is_identity)(const void* value);
