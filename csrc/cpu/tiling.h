@@ -63,6 +63,11 @@ class Tiling {
            tile.column * columns_.strides[operand];
   }
 
+  // Whether each of the operand's tiles is dense as it lies.
+  bool has_dense_tiles(size_t operand) const {
+    return is_dense(steps(operand), full_);
+  }
+
   Steps steps(size_t operand) const {
     return {rows_.strides[operand], columns_.strides[operand]};
   }
@@ -114,11 +119,20 @@ class Tiling {
 class TileReader {
  public:
   TileReader(const Tiling& tiling, size_t operand, const Input& input, DType dtype)
-      : tiling_(&tiling), operand_(operand), input_(&input), reader_(input.dtype, dtype) {}
+      : tiling_(&tiling),
+        operand_(operand),
+        reader_(input.dtype, dtype),
+        address_(input.address()),
+        element_size_(size_of(input.dtype)),
+        is_direct_(input.dtype == dtype && tiling.has_dense_tiles(operand)) {}
 
   const std::byte* read(const Tile& tile) {
-    const std::byte* source =
-        input_->address() + tiling_->offset(tile, operand_) * size_of(input_->dtype);
+    const std::byte* source = address_ + tiling_->offset(tile, operand_) * element_size_;
+    return is_direct_ ? source : stage(source, tile);
+  }
+
+ private:
+  [[gnu::noinline]] const std::byte* stage(const std::byte* source, const Tile& tile) {
     // Tiles with several rows all have the same columns, so a smaller tile is a prefix.
     if (source != last_source_ || tile.size() > last_size_) {
       last_source_ = source;
@@ -128,11 +142,12 @@ class TileReader {
     return last_tile_;
   }
 
- private:
   const Tiling* tiling_;
   size_t operand_;
-  const Input* input_;
   BlockReader reader_;
+  const std::byte* address_;
+  int64_t element_size_;
+  bool is_direct_;
   const std::byte* last_source_ = nullptr;
   int64_t last_size_ = 0;
   const std::byte* last_tile_ = nullptr;

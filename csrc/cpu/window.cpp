@@ -27,6 +27,8 @@ struct WindowPlan {
   DType accumulator{};
   int64_t items_per_tile = 1;
   int64_t band{};
+  // Whether elements are combined often enough to repay a look at them first.
+  bool is_busy{};
 
   explicit WindowPlan(const WindowCall& call) {
     for (const WindowAxis& axis : call.axes) {
@@ -44,6 +46,8 @@ struct WindowPlan {
       axes.push_back({1, 1});
     }
     accumulator = call.accumulator();
+    is_busy = std::any_of(axes.begin(), axes.end(),
+                          [](const WindowAxis& axis) { return axis.window > 4; });
 
     const WindowAxis& first = axes[0];
     const int64_t item = std::max(first.size * input_row, first.out_size * output_row);
@@ -91,9 +95,15 @@ class TileRunner {
     const bool in_place = !loops_.is_pair && call_->out.dtype == plan_->accumulator;
 
     const int64_t count = items * axes_[0].size * plan_->input_row;
-    const ConstStates source =
-        lift((first_item * banded.size + first_element) * plan_->input_row, count);
-    const bool is_nan_free = loops_.has_nan != nullptr && !loops_.has_nan(source.value, count);
+    const int64_t offset = (first_item * banded.size + first_element) * plan_->input_row;
+    const ConstStates source = lift(offset, count);
+    const int64_t next_count = std::min(count, call_->input_count() - offset - count);
+    const int64_t input_width = size_of(call_->input.dtype);
+    passes_.expect({out, static_cast<size_t>(out_count * size_of(call_->out.dtype))},
+                   {call_->input.data + (offset + count) * input_width,
+                    static_cast<size_t>(next_count * input_width)});
+    const bool is_nan_free =
+        plan_->is_busy && loops_.has_nan != nullptr && lacks_nan(source, offset, count);
     const States states = run_passes(is_nan_free ? loops_.passes_without_nan : loops_.passes,
                                      source, items, in_place ? out : nullptr);
     finish(states, out_offset, out_count);
@@ -135,6 +145,14 @@ class TileRunner {
     } else {
       std::fill_n(reinterpret_cast<T*>(states.extra), count, T{1});
     }
+  }
+
+  // Neighbouring bands share elements, which are looked at once.
+  bool lacks_nan(ConstStates source, int64_t offset, int64_t count) {
+    const int64_t known = std::clamp<int64_t>(nan_free_end_ - offset, 0, count);
+    const bool has_nan = loops_.has_nan(source.value + known * width_, count - known);
+    nan_free_end_ = has_nan ? 0 : offset + count;
+    return !has_nan;
   }
 
   // The dims that shrink most go first, so no intermediate exceeds both the input and the output.
@@ -202,6 +220,7 @@ class TileRunner {
   std::array<Scratch, 2> buffers_;
   std::vector<WindowAxis> axes_;
   std::vector<size_t> order_;
+  int64_t nan_free_end_ = 0;  // of the last tile's elements, or 0
 };
 
 }  // namespace

@@ -8,10 +8,8 @@ namespace {
 
 // Up to this many taps per element, folding each window by itself beats sharing partial results.
 constexpr int64_t kDirectTaps = 4;
-// A tile and its partial results fit the L1 cache.
-constexpr int64_t kTileBytes = 8192;
-// Rows of this size keep a sweep's registers busy.
-constexpr int64_t kSweepBytes = 128;
+// A tile and its partial results stay close to the L1 cache.
+constexpr int64_t kTileBytes = 16384;
 
 // The places from the first window's start to the last one's end.
 int64_t span_of(const WindowAxis& axis) {
@@ -164,14 +162,25 @@ void PassRunner::run_tile(TargetRows target, SourceRows source, const Pass& tile
 }
 
 // Folds the window that starts at each of `count` places. A window of a * b taps is one of b taps
-// over windows of a, with a times the step. Once the step is wide, it makes rows for a sweep.
+// over windows of a, with a times the step. Once the step is a vector wide, it makes rows for a
+// sweep.
 void PassRunner::slide(
     States target, ConstStates source, int64_t count, Taps window, size_t level) {
   if (window.count <= kDirectTaps) {
-    loops_.fold({target, 0}, {source, 0}, {1, count}, window);
+    fold_run(target, source, count, window);
     return;
   }
-  const int64_t widening = ceil_div(kSweepBytes, window.step * element_size_);
+  if (is_idempotent_ && window.count <= kDirectTaps * kDirectTaps) {
+    const int64_t coarse_count = ceil_div(window.count, kDirectTaps);
+    const int64_t partial_count = count + (window.count - kDirectTaps) * window.step;
+    const States partial = reserve(levels_.at(level), partial_count);
+    fold_run(partial, source, partial_count, {kDirectTaps, window.step});
+    fold_run(target, partial, count,
+             {coarse_count, kDirectTaps * window.step,
+              (coarse_count * kDirectTaps - window.count) * window.step});
+    return;
+  }
+  const int64_t widening = ceil_div(loops_.vector_bytes, window.step * element_size_);
   if (widening == 1) {
     slide_by_sweep(target, source, count, window);
     return;
@@ -182,7 +191,7 @@ void PassRunner::slide(
   if (const int64_t excess = window.count % round; is_idempotent_ && level == 0 && excess > 0) {
     const States shorter = reserve(overlapping_, count + excess * window.step);
     slide(shorter, source, count + excess * window.step, {window.count - excess, window.step}, 0);
-    loops_.fold({target, 0}, {shorter, 0}, {1, count}, {2, excess * window.step});
+    fold_run(target, shorter, count, {2, excess * window.step});
     return;
   }
   // Either leaves at most one tap over.
@@ -190,11 +199,20 @@ void PassRunner::slide(
   const Taps coarse{window.count / factor, window.step * factor};
   const int64_t partial_count = count + (coarse.count - 1) * coarse.step;
   const States partial = reserve(levels_.at(level), partial_count);
-  loops_.fold({partial, 0}, {source, 0}, {1, partial_count}, {factor, window.step});
+  fold_run(partial, source, partial_count, {factor, window.step});
   slide(target, partial, count, coarse, level + 1);
   if (window.count % factor != 0) {
     loops_.merge(target, at(source, coarse.count * coarse.step), count);
   }
+}
+
+void PassRunner::fold_run(States target, ConstStates source, int64_t count, Taps taps) {
+  auto& memory = upcoming_[upcoming_[0].empty() ? 1 : 0];
+  if (!memory.empty()) {
+    taps.upcoming = memory.data();
+    memory = memory.subspan(std::min<size_t>(count * element_size_, memory.size()));
+  }
+  loops_.fold({target, 0}, {source, 0}, {1, count}, taps);
 }
 
 void PassRunner::slide_by_sweep(States target,

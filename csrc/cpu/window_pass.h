@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "core/window_geometry.h"
 #include "cpu/runtime.h"
@@ -24,6 +25,12 @@ class PassRunner {
 
   void run(const PassLoops& loops, States target, ConstStates source, const Pass& pass);
 
+  // Memory that is needed soon, in that order. Passes within the cache fetch it while they compute,
+  // since otherwise the processor would only wait for memory and compute by turns.
+  void expect(std::span<const std::byte> first, std::span<const std::byte> second) {
+    upcoming_ = {first, second};
+  }
+
   // Room for `count` states in `scratch`.
   States reserve(Scratch& scratch, int64_t count) const;
 
@@ -43,6 +50,7 @@ class PassRunner {
   void run_along(States target, ConstStates source, const Pass& pass);
   void run_tile(TargetRows target, SourceRows source, const Pass& tile);
   void slide(States target, ConstStates source, int64_t count, Taps window, size_t level);
+  void fold_run(States target, ConstStates source, int64_t count, Taps taps);
   void slide_by_sweep(States target, ConstStates source, int64_t count, Taps window) const;
   void copy(States target, Steps to, ConstStates source, Steps from, Extent extent) const;
 
@@ -51,10 +59,11 @@ class PassRunner {
   bool is_pair_;
   bool is_idempotent_;
   CopyLoop copy_;
+  std::array<std::span<const std::byte>, 2> upcoming_;
   Scratch padded_;
   Scratch dense_;
   Scratch overlapping_;
-  // Each level of `slide` at least doubles its step, until that is 128 bytes.
+  // Each level of `slide` at least doubles its step, until that is a vector.
   std::array<Scratch, 7> levels_;
 };
 

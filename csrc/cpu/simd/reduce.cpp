@@ -131,7 +131,12 @@ EVOX_INLINE int64_t find_best_batch(const T* row, int64_t length) {
     V best = splat<V>(kWorst);
 #pragma GCC unroll 8
     for (int vector = 0; vector < kBatchVectors; ++vector) {
-      best = Cheapest::apply(best, load<V>(row + i + vector * kLanes<T>));
+      const T* at = row + i + vector * kLanes<T>;
+      // Keeps memory busy while the next row waits for this one's index.
+      if (vector * kVectorBytes % 64 == 0) {
+        prefetch(at, 2048);
+      }
+      best = Cheapest::apply(best, load<V>(at));
     }
     state = R::append(state, {best, splat<Signed<V>>(static_cast<Signed<T>>(i))});
   }

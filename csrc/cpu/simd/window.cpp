@@ -29,9 +29,9 @@ struct Strip {
     }
     return strip;
   }
-  // Asks for a strip further along the same row.
+  // Asks for a strip further along the same row, which only wide rows have.
   static EVOX_INLINE void prefetch_next(ConstStates source, int64_t offset) {
-    for (size_t byte = 0; byte < kCount * sizeof(V); byte += 64) {
+    for (size_t byte = 0; kCount > 1 && byte < kCount * sizeof(V); byte += 64) {
       prefetch(source.value + offset * int64_t{sizeof(Element<V>)}, 256 + byte);
     }
   }
@@ -54,8 +54,10 @@ template <class R, class V, int kTaps>
 EVOX_INLINE void fold_at(States target, ConstStates source, int64_t column, Taps taps) {
   auto state =
       kTaps == 0 && taps.count == 0 ? R::template identity<V>() : load_state<R, V>(source, column);
-  for (int64_t tap = 1; tap < (kTaps == 0 ? taps.count : kTaps); ++tap) {
-    state = R::combine(state, load_state<R, V>(source, column + tap * taps.step));
+  const int64_t count = kTaps == 0 ? taps.count : kTaps;
+  for (int64_t tap = 1; tap < count; ++tap) {
+    const int64_t offset = tap * taps.step - (tap + 1 == count ? taps.overlap : 0);
+    state = R::combine(state, load_state<R, V>(source, column + offset));
   }
   store_state(target, column, state);
 }
@@ -71,8 +73,10 @@ void fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps) {
     } else {
       // The last vector overlaps its neighbour, and writes the same results again.
       const int64_t last = extent.columns - kLanes<T>;
+      const std::byte* upcoming = taps.upcoming != nullptr ? taps.upcoming : to.value;
 #pragma GCC unroll 2
       for (int64_t column = 0; column < last; column += kLanes<T>) {
+        prefetch(upcoming, column * sizeof(T));
         fold_at<R, Vector<T>, kTaps>(to, from, column, taps);
       }
       fold_at<R, Vector<T>, kTaps>(to, from, last, taps);
@@ -217,7 +221,7 @@ bool has_nan(const void* elements, int64_t count) {
 }
 
 template <class R, class T>
-constexpr PassLoops kPassLoops{fold<R, T>, sweep<R, T>, merge<R, T>};
+constexpr PassLoops kPassLoops{kVectorBytes, fold<R, T>, sweep<R, T>, merge<R, T>};
 
 template <class R, class T>
 void finish(States states, const void* init, int64_t count) {

@@ -24,9 +24,14 @@ using SourceRows = StateRows<const std::byte>;
 struct Taps {
   int64_t count;
   int64_t step;
+  // The last tap stands this much closer to the one before.
+  int64_t overlap = 0;
+  // A row's worth of memory for `fold` to bring into the cache meanwhile, if not null.
+  const std::byte* upcoming = nullptr;
 };
 
 struct PassLoops {
+  int64_t vector_bytes;
   // Each target state combines the source state in its place and the next taps. None give the
   // identity.
   void (*fold)(TargetRows target, SourceRows source, Extent extent, Taps taps);
