@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -23,7 +24,7 @@ COMPILE_FLAGS = [
     "-fno-trapping-math",
 ]
 
-# The loops in csrc/cpu/simd are compiled again for each of these.
+# The loops in csrc/cpu/simd are compiled for the baseline and for each of these.
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
 X86_INSTRUCTION_SETS = {
     "kAvx2": AVX2_FLAGS,
@@ -43,7 +44,7 @@ def openmp_flags() -> list[str]:
 def library() -> Extension:
     extension: Extension = CppExtension(
         "evox_ops._C",
-        sources=files("csrc/ops/*.cpp") + files("csrc/cpu/**/*.cpp"),
+        sources=files("csrc/ops/*.cpp") + files("csrc/cpu/*.cpp"),
         depends=[*files("csrc/**/*.h"), "setup.py"],
         include_dirs=[str(ROOT / "csrc")],
         extra_compile_args={"cxx": COMPILE_FLAGS + openmp_flags()},
@@ -61,21 +62,28 @@ class Build(BuildExtension):
     def build_extension(self, ext: Extension) -> None:
         # Ninja knows what is stale, which setuptools does not after a change of torch.
         self.force = True
-        # Linked last, so that of an inline function's copies the baseline's is kept.
-        ext.extra_objects = self.compile_instruction_sets(ext)
+        # The wider sets are linked last, so that of an inline function's copies the linker keeps
+        # the baseline's.
+        ext.extra_objects = self.compile_instruction_sets()
         super().build_extension(ext)
 
-    def compile_instruction_sets(self, ext: Extension) -> list[str]:
-        objects: list[str] = []
+    def compile_instruction_sets(self) -> list[str]:
+        sets: dict[str, list[str]] = {"kBaseline": []}
         if platform.machine().lower() in ("x86_64", "amd64"):
-            for name, flags in X86_INSTRUCTION_SETS.items():
-                objects += self.compiler.compile(
-                    files("csrc/cpu/simd/*.cpp"),
-                    output_dir=str(Path(self.build_temp, name)),
-                    include_dirs=[str(ROOT / "csrc")],
-                    extra_postargs=[*COMPILE_FLAGS, *flags, f"-DEVOX_ISA={name}"],
-                )
-        return objects
+            sets |= X86_INSTRUCTION_SETS
+
+        def compile_set(name: str) -> list[str]:
+            objects: list[str] = self.compiler.compile(
+                files("csrc/cpu/simd/*.cpp"),
+                output_dir=str(Path(self.build_temp, name)),
+                include_dirs=[str(ROOT / "csrc")],
+                extra_postargs=[*COMPILE_FLAGS, *sets[name], f"-DEVOX_ISA={name}"],
+            )
+            return objects
+
+        # Side by side, since after an edit each has just one file to compile.
+        with ThreadPoolExecutor() as pool:
+            return [path for objects in pool.map(compile_set, sets) for path in objects]
 
     def run(self) -> None:
         super().run()

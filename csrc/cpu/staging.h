@@ -42,6 +42,11 @@ class BlockReader {
 
   void read_into(std::byte* target, const std::byte* source, Steps steps, Extent extent) {
     const int64_t count = extent.rows * extent.columns;
+    if (steps.row == 0 && extent.rows > 1) {
+      read_into(target, source, steps, {1, extent.columns});
+      repeat(target, extent.columns * size_of(to_), count * size_of(to_));
+      return;
+    }
     if (is_dense(steps, extent)) {
       steps = {0, 1};
       extent = {1, count};
@@ -61,6 +66,12 @@ class BlockReader {
   }
 
  private:
+  static void repeat(std::byte* data, int64_t filled, int64_t bytes) {
+    for (; filled < bytes; filled *= 2) {
+      memcpy(data + filled, data, smaller(filled, bytes - filled));
+    }
+  }
+
   DType from_;
   DType to_;
   CopyLoop copy_;

@@ -62,6 +62,7 @@ static EVOX_INLINE void for_lanes(int64_t count, const Body& body) {
   for (; i + kLanes<T> <= count; i += kLanes<T>) {
     body.template operator()<Vector<T>>(i);
   }
+#pragma GCC unroll 1
   for (; i < count; ++i) {
     body.template operator()<T>(i);
   }

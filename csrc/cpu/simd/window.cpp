@@ -15,7 +15,7 @@ struct Strip {
 
   static EVOX_INLINE Strip identity() {
     Strip strip;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kCount; ++i) {
       strip.states[i] = R::template identity<V>();
     }
@@ -23,26 +23,20 @@ struct Strip {
   }
   static EVOX_INLINE Strip at(ConstStates source, int64_t offset) {
     Strip strip;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kCount; ++i) {
       strip.states[i] = load_state<R, V>(source, offset + int64_t{i} * kLaneCount<V>);
     }
     return strip;
   }
-  // Asks for a strip further along the same row, which only wide rows have.
-  static EVOX_INLINE void prefetch_next(ConstStates source, int64_t offset) {
-    for (size_t byte = 0; kCount > 1 && byte < kCount * sizeof(V); byte += 64) {
-      prefetch(source.value + offset * int64_t{sizeof(Element<V>)}, 256 + byte);
-    }
-  }
   EVOX_INLINE void absorb(const Strip& other) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kCount; ++i) {
       states[i] = R::combine(states[i], other.states[i]);
     }
   }
   EVOX_INLINE void write(States target, int64_t offset) const {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kCount; ++i) {
       store_state(target, offset + int64_t{i} * kLaneCount<V>, states[i]);
     }
@@ -161,7 +155,6 @@ EVOX_INLINE void sweep_group(
   element = group.middle;
   for (int64_t output = group.first + 1; output < group.end; ++output) {
     if constexpr (kIsSliding) {
-      S::prefetch_next(source.first, element * source.pitch + column);
       prefix.absorb(row(element++));
     } else {
       for (const int64_t end = line.end(output); element < end;) {
@@ -175,12 +168,12 @@ EVOX_INLINE void sweep_group(
 }
 
 // The last strip overlaps its neighbour, and writes the same results again.
-template <class S, bool kIsLongSum>
+template <class S, bool kIsLongSum, bool kMaySlide = false>
 void sweep_strips(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
   const SlidingLine sliding{line.offset, line.window};
   for (int64_t first = 0; first < line.output_count;) {
     const WindowGroup group = line.group_from(first);
-    const bool is_sliding = S::kWidth > 1 && !kIsLongSum && line.stride == 1 && line.spacing == 1 &&
+    const bool is_sliding = kMaySlide && line.stride == 1 && line.spacing == 1 &&
                             sliding.begin(first) >= 0 &&
                             sliding.end(group.end - 1) <= line.element_count;
     for (int64_t next = 0; next < width; next += S::kWidth) {
@@ -194,19 +187,23 @@ void sweep_strips(TargetRows target, SourceRows source, int64_t width, const Win
 
 template <class R, class T, bool kIsLongSum = false>
 void sweep(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
-  using Wide = Strip<R, Vector<T>, reducers::kIsPair<R> ? 2 : 4>;
   using Narrow = Strip<R, Vector<T>, 1>;
   constexpr bool kRounds = kHasFloatLanes<T> && (std::is_same_v<R, reducers::Sum> ||
                                                  std::is_same_v<R, reducers::LogSumExp>);
   if constexpr (kRounds && !kIsLongSum) {
-    if (line.reach() > Running<Wide, true>::kBlock) {
+    if (line.reach() > Running<Narrow, true>::kBlock) {
       sweep<R, T, true>(target, source, width, line);
       return;
     }
   }
-  auto* loop = width >= Wide::kWidth     ? sweep_strips<Wide, kIsLongSum>
-               : width >= Narrow::kWidth ? sweep_strips<Narrow, kIsLongSum>
-                                         : sweep_strips<Strip<R, T, 1>, kIsLongSum>;
+  // Only the commonest cases are worth the compile time of more loops.
+  constexpr bool kIsCommon = kHasFloatLanes<T> && !reducers::kIsPair<R> && !kIsLongSum;
+  auto* loop = width >= Narrow::kWidth ? sweep_strips<Narrow, kIsLongSum, kIsCommon>
+                                       : sweep_strips<Strip<R, T, 1>, kIsLongSum>;
+  if constexpr (kIsCommon) {
+    using Wide = Strip<R, Vector<T>, 8>;
+    loop = width >= Wide::kWidth ? sweep_strips<Wide, false, true> : loop;
+  }
   loop(target, source, width, line);
 }
 
