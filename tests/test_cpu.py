@@ -2,6 +2,7 @@
 
 import platform
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -70,3 +71,15 @@ def test_kernels_share_torchs_openmp_runtime():
     mapped = Path("/proc/self/maps").read_text()
     runtimes = set(re.findall(r"\S*/lib(?:gomp|omp|iomp5)[-.]\S*", mapped))
     assert len(runtimes) == torch.backends.openmp.is_available(), runtimes
+
+
+@pytest.mark.parametrize("instruction_set", ["kAvx2", "kAvx512"])
+def test_wider_code_shares_no_symbol_with_the_baseline(instruction_set):
+    """The linker keeps one copy of a shared symbol, which an older processor might then run."""
+    objects = list(Path(__file__).parent.parent.glob(f"build/temp.*/{instruction_set}/**/*.o"))
+    if not objects:
+        pytest.skip("needs the object files of an x86-64 build")
+    command = ["nm", "--defined-only", "--extern-only", "--demangle", *objects]
+    functions = re.findall(r" [TW] (.*)", subprocess.check_output(command, text=True))
+    assert functions
+    assert [name for name in functions if "<(evox_ops::cpu::Isa)" not in name] == []
