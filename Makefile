@@ -2,6 +2,8 @@
 TORCH ?= 2.13.0
 PYTHON ?= python3
 VENV ?= .venv
+# "pytest" leaves out JAX, and so skips the comparisons with it.
+TEST_GROUP ?= test
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 BIN := $(abspath $(VENV))/bin
@@ -21,7 +23,7 @@ build: $(VENV)/torch-$(TORCH).done
 demo: build
 	python examples/bounded_optimisation.py
 
-test: build $(VENV)/test.done
+test: build $(VENV)/$(TEST_GROUP).done
 	python -m pytest -n $(JOBS) $(ARGS)
 
 bench: build $(VENV)/bench.done
@@ -41,6 +43,8 @@ format: $(VENV)/lint.done
 
 clean:
 	rm -rf build evox_ops/_C.so evox_ops/_build_record.py
+
+include cuda.mk
 
 # The .pth file lets the environment import the package from any folder.
 $(VENV)/python.done:

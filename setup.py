@@ -1,14 +1,22 @@
-"""Builds the operator library, which has no Python symbols and so also loads in a C++ program."""
+"""Builds the operator library, which has no Python symbols and so also loads in a C++ program.
+
+The CUDA kernels are built if torch has CUDA and nvcc is found. EVOX_OPS_CUDA=1 insists on them,
+and EVOX_OPS_CUDA=0 leaves them out.
+"""
 
 import hashlib
+import os
 import platform
+import re
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 from setuptools import Extension, setup
-from torch.utils.cpp_extension import BuildExtension, CppExtension
+from torch.utils import cpp_extension
+from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
 ROOT = Path(__file__).resolve().parent
 
@@ -23,6 +31,16 @@ COMPILE_FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
+
+NVCC_FLAGS = [
+    "-std=c++20",
+    "-O3",
+    "-Xcompiler=-fvisibility=hidden",
+    # By default, a call of a host function from device code is only warned of, and then dropped.
+    "-Werror=cross-execution-space-call",
+    "--diag-error=20011,20013,20014,20015",
+]
+CUDA_RUNTIME = "csrc/ops/cuda_runtime.cpp"
 
 # The loops in csrc/cpu/simd are compiled for the baseline and for each of these.
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
@@ -41,13 +59,66 @@ def openmp_flags() -> list[str]:
     return ["-fopenmp"] if torch.backends.openmp.is_available() and sys.platform == "linux" else []
 
 
+def ask_nvcc(*arguments: str) -> str:
+    """What torch's choice of nvcc prints, or nothing if there is none."""
+    nvcc = Path(cpp_extension.CUDA_HOME or "", "bin", "nvcc")
+    if cpp_extension.CUDA_HOME is None or not nvcc.is_file():
+        return ""
+    return subprocess.check_output([nvcc, *arguments], stderr=subprocess.STDOUT, text=True)
+
+
+def choose_cuda_version() -> str | None:
+    """The version of the toolkit that builds the CUDA kernels, or None to leave them out."""
+    switch = os.environ.get("EVOX_OPS_CUDA", "")
+    if switch not in ("", "0", "1"):
+        sys.exit(f"evox_ops: EVOX_OPS_CUDA is {switch!r}, expected 0 or 1")
+    if switch == "0":
+        return None
+    if release := re.search(r"release ([\d.]+)", ask_nvcc("--version")):
+        return release[1]
+    problem = (
+        "nvcc was not found (put it on PATH, or set CUDA_HOME)"
+        if torch.version.cuda
+        else f"torch {torch.__version__} has no CUDA"
+    )
+    if switch == "1":
+        sys.exit(f"evox_ops: EVOX_OPS_CUDA is 1, but {problem}")
+    if torch.version.cuda:
+        print(f"evox_ops: building for the CPU only, since {problem}", file=sys.stderr)
+    return None
+
+
+def prepare_cuda_build() -> None:
+    """Settles the two things that torch cannot always find out."""
+    # Torch looks for the toolkit around nvcc, which may be only a script that calls the real one.
+    has_headers = Path(cpp_extension.CUDA_HOME or "", "include", "cuda_runtime_api.h").is_file()
+    top = re.search(r"^#\$ TOP=(.+)$", ask_nvcc("--dryrun", "-c", "any.cu"), re.MULTILINE)
+    if top and not has_headers:
+        cpp_extension.CUDA_HOME = os.path.normpath(top[1])
+    # With no GPU to ask, build for the oldest that torch supports. Newer ones compile the PTX.
+    if not os.environ.get("TORCH_CUDA_ARCH_LIST") and not torch.cuda.is_available():
+        oldest = min(map(int, re.findall(r"sm_(\d+)", torch._C._cuda_getArchFlags() or "")))
+        os.environ["TORCH_CUDA_ARCH_LIST"] = target = f"{oldest // 10}.{oldest % 10}+PTX"
+        print(f"evox_ops: found no GPU, so TORCH_CUDA_ARCH_LIST is {target}", file=sys.stderr)
+
+
+CUDA_VERSION = choose_cuda_version()
+
+
 def library() -> Extension:
-    extension: Extension = CppExtension(
+    sources = files("csrc/ops/*.cpp") + files("csrc/cpu/*.cpp")
+    if CUDA_VERSION:
+        prepare_cuda_build()
+        sources += files("csrc/cuda/*.cu")
+    else:
+        sources.remove(CUDA_RUNTIME)
+    extension: Extension = (CUDAExtension if CUDA_VERSION else CppExtension)(
         "evox_ops._C",
-        sources=files("csrc/ops/*.cpp") + files("csrc/cpu/*.cpp"),
+        sources=sources,
         depends=[*files("csrc/**/*.h"), "setup.py"],
         include_dirs=[str(ROOT / "csrc")],
-        extra_compile_args={"cxx": COMPILE_FLAGS + openmp_flags()},
+        define_macros=[("EVOX_WITH_CUDA", None)] if CUDA_VERSION else [],
+        extra_compile_args={"cxx": COMPILE_FLAGS + openmp_flags(), "nvcc": NVCC_FLAGS},
         extra_link_args=openmp_flags(),
         # Leaves out libtorch_python.
         py_limited_api=True,
@@ -94,6 +165,7 @@ class Build(BuildExtension):
         record = {
             "VERSION": self.distribution.get_version(),
             "TORCH": str(torch.__version__),
+            "CUDA": CUDA_VERSION,
             "SOURCE_HASH": digest.hexdigest()[:16],
         }
         Path(self.get_ext_fullpath("evox_ops._C")).with_name("_build_record.py").write_text(

@@ -42,7 +42,7 @@ def build_info() -> BuildInfo:
         "torch": _build_record.TORCH,
         "instruction_set": instruction_set,
         "openmp": openmp,
-        "cuda": None,
+        "cuda": _build_record.CUDA,
     }
 
 

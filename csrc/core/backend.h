@@ -44,6 +44,25 @@ struct ReduceCall {
   // Both have the input's rank, and are contiguous.
   Output values;
   Output indices;
+
+  // The loops over the outputs. Operand 0 is the input, and 1 the output.
+  Layout kept_layout() const {
+    const Output& out = values.data != nullptr ? values : indices;
+    return make_layout(sizes, {&input.strides, &out.strides},
+                       [&](size_t dim) { return !is_reduced[dim]; });
+  }
+
+  // The loops over one output's elements. Operand 0 is the input, and 1 the row-major index.
+  Layout reduced_layout() const {
+    Dims index_strides(sizes.size());
+    int64_t step = is_indexed(reduction) ? 1 : 0;
+    for (size_t dim = sizes.size(); dim-- > 0;) {
+      index_strides[dim] = step;
+      step *= is_reduced[dim] ? sizes[dim] : 1;
+    }
+    return make_layout(sizes, {&input.strides, &index_strides},
+                       [&](size_t dim) { return is_reduced[dim]; });
+  }
 };
 
 struct RandomCall {

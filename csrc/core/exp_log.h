@@ -81,7 +81,7 @@ EVOX_INLINE V natural_log(V x) {
       bit_cast<Unsigned<T>>(T{1}) - bit_cast<Unsigned<T>>(static_cast<T>(0.7071067811865476));
   const U exponent_bits = ((bits + to_next_power) >> Format::kFractionBits) - Format::kBias;
   const V fraction = bit_cast<V>(bits - (exponent_bits << Format::kFractionBits));
-  const V exponent = bit_cast<V>(exponent_bits + bit_cast<Unsigned<T>>(Format::kRounder)) -
+  const V exponent = bit_cast<V>(exponent_bits + bit_cast<Unsigned<T>>(T{Format::kRounder})) -
                      Format::kRounder - (is_subnormal ? splat<V>(64) : V{});
   const V s = (fraction - 1) / (fraction + 1);
   const V log_fraction = 2 * s * detail::atanh_series<0, sizeof(T) == 4 ? 4 : 10>(s * s);

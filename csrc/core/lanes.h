@@ -74,8 +74,12 @@ EVOX_INLINE V splat(Element<V> value) {
   return static_cast<V>(value - V{});
 }
 
+// On a GPU the address must be aligned for V. Left in doubt, nvcc would move single bytes.
 template <class V>
 EVOX_INLINE V load(const void* source) {
+#ifdef __CUDA_ARCH__
+  source = __builtin_assume_aligned(source, alignof(V));
+#endif
   V value;
   memcpy(&value, source, sizeof(V));
   return value;
@@ -83,6 +87,9 @@ EVOX_INLINE V load(const void* source) {
 
 template <class V>
 EVOX_INLINE void store(void* target, const V& value) {
+#ifdef __CUDA_ARCH__
+  target = __builtin_assume_aligned(target, alignof(V));
+#endif
   memcpy(target, &value, sizeof(V));
 }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -94,6 +96,10 @@ Layout make_layout(const Dims& sizes, const std::vector<const Dims*>& strides, P
     }
   }
   return {std::move(loops), strides.size()};
+}
+
+inline int64_t element_count(const Dims& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
 }
 
 inline Dims row_major_strides(const Dims& sizes) {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "core/backend.h"
 #include "core/lanes.h"
 #include "core/window_geometry.h"
 
@@ -131,6 +132,46 @@ EVOX_INLINE void add_side_gradient(JetAlgebra<V> algebra,
     }
     algebra.add_product(x_grad[side.element(k)], outward, inward[k]);
     algebra.multiply(outward, outward, x[side.element(k)]);
+  }
+}
+
+// Does a call's work for the outputs of one line from `first` on, at the place (outer, column).
+// `spare` has two jets. For a gradient, `inward` has one for each element of a window.
+template <class V, class T>
+EVOX_INLINE void run_product_line(JetAlgebra<V> algebra,
+                                  const ProductCall& call,
+                                  WindowLine line,
+                                  int64_t first,
+                                  int64_t outer,
+                                  int64_t column,
+                                  Jets<T> spare,
+                                  Jets<T> inward) {
+  const auto along = [&]<class U>(U* data, int64_t size, int64_t start, int64_t step) {
+    return Jets<U>{data + (outer * size + start) * call.inner + column,
+                   call.outer * size * call.inner, smaller(step, size) * call.inner};
+  };
+  const auto elements = [&](auto* data) {
+    return along(data, call.axis.size, line.first_element, line.element_step);
+  };
+  const auto outputs = [&](auto* data) {
+    return along(data, call.axis.out_size, line.first_output, line.output_step);
+  };
+  const Jets<const T> x = elements(reinterpret_cast<const T*>(call.x));
+  T* out = reinterpret_cast<T*>(call.out);
+  while (first < line.output_count) {
+    const GroupSide before{line, line.group_from(first), true};
+    if (call.out_grad == nullptr) {
+      for (int64_t output = first; output < before.group.end; ++output) {
+        algebra.assign(outputs(out)[output], 1);
+      }
+      multiply_by_side(algebra, before, outputs(out), x, spare);
+      multiply_by_side(algebra, before.opposite(), outputs(out), x, spare);
+    } else {
+      const Jets<const T> out_grad = outputs(reinterpret_cast<const T*>(call.out_grad));
+      add_side_gradient(algebra, before, elements(out), x, out_grad, inward, spare);
+      add_side_gradient(algebra, before.opposite(), elements(out), x, out_grad, inward, spare);
+    }
+    first = before.group.end;
   }
 }
 

@@ -13,8 +13,6 @@
 namespace evox_ops::cpu {
 
 struct ReducePlan {
-  // Operand 0 of every loop is the input. Operand 1 is the output for kept loops, and the
-  // row-major index among the reduced dims for reduced ones.
   Layout other_kept;
   Layout other_reduced;
   Layout::Loop across{};
@@ -32,7 +30,7 @@ struct ReducePlan {
   int64_t leaf_size{};
 
   explicit ReducePlan(const ReduceCall& call)
-      : other_kept(kept_layout(call)), other_reduced(reduced_layout(call)) {
+      : other_kept(call.kept_layout()), other_reduced(call.reduced_layout()) {
     reduced_count = other_reduced.count();
     accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
     along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
@@ -80,23 +78,6 @@ struct ReducePlan {
       return smaller(a.size, size) < smaller(b.size, size);
     });
     return static_cast<size_t>(best - loops.begin());
-  }
-
-  static Layout kept_layout(const ReduceCall& call) {
-    const Output& out = call.values.data != nullptr ? call.values : call.indices;
-    return make_layout(call.sizes, {&call.input.strides, &out.strides},
-                       [&](size_t dim) { return !call.is_reduced[dim]; });
-  }
-
-  static Layout reduced_layout(const ReduceCall& call) {
-    Dims index_strides(call.sizes.size());
-    int64_t step = is_indexed(call.reduction) ? 1 : 0;
-    for (size_t dim = call.sizes.size(); dim-- > 0;) {
-      index_strides[dim] = step;
-      step *= call.is_reduced[dim] ? call.sizes[dim] : 1;
-    }
-    return make_layout(call.sizes, {&call.input.strides, &index_strides},
-                       [&](size_t dim) { return call.is_reduced[dim]; });
   }
 };
 

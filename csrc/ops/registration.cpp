@@ -38,6 +38,21 @@ void differentiate_composite(const c10::OperatorHandle& op,
   }
 }
 
+constexpr Name kHowToGetCuda =
+    "To get them, install the CUDA toolkit that matches torch.version.cuda, and reinstall evox_ops "
+    "with EVOX_OPS_CUDA=1 and `pip install --no-build-isolation`.";
+
+void warn_and_run_composite(const c10::OperatorHandle& op, Stack* stack) {
+  TORCH_WARN_ONCE("evox_ops was built without its CUDA kernels, so CUDA tensors take a slower ",
+                  "path through torch's operators. ", kHowToGetCuda);
+  run_composite(op, stack);
+}
+
+void refuse_cuda(const c10::OperatorHandle& op, Stack* /*stack*/) {
+  EVOX_CHECK(NotImplementedError, false, short_name(op),
+             "got a CUDA tensor, but evox_ops was built without its CUDA kernels. ", kHowToGetCuda);
+}
+
 }  // namespace
 
 Operator::Operator(torch::Library& library, const std::string& schema, Purity purity)
@@ -55,6 +70,11 @@ Operator::Operator(torch::Library& library, const std::string& schema, Purity pu
 Operator& Operator::defer_to_composite() {
   implement({Key::Autograd}, Boxed<differentiate_composite>{});
   return implement({Key::Functionalize}, Boxed<run_composite>{});
+}
+
+Operator& Operator::explain_missing_cuda_kernel() {
+  return has_composite_ ? implement({Key::CUDA}, Boxed<warn_and_run_composite>{})
+                        : implement({Key::CUDA}, Boxed<refuse_cuda>{});
 }
 
 Operator& Operator::without_derivative() {

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "ops/backends.h"
 #include "ops/checks.h"
 
 namespace evox_ops::ops {
@@ -35,10 +36,12 @@ class Operator {
   template <class Function>
   Operator& kernel(Function function) {
     implement({Key::CPU}, function);
-    if (has_composite_) {
-      return defer_to_composite();
+    if (find_backend(at::kCUDA) != nullptr) {
+      implement({Key::CUDA}, function);
+    } else {
+      explain_missing_cuda_kernel();
     }
-    return implement({Key::CUDA}, function);
+    return has_composite_ ? defer_to_composite() : *this;
   }
 
   // For an operator with no composite.
@@ -80,6 +83,7 @@ class Operator {
   }
 
   Operator& defer_to_composite();
+  Operator& explain_missing_cuda_kernel();
 
   torch::Library* library_;
   std::string name_;

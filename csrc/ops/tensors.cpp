@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/backend.h"
+#include "ops/backends.h"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -26,12 +26,6 @@ DType storage_dtype(at::ScalarType dtype) {
   }
   const size_t size = c10::elementSize(dtype);
   return size == 16 ? DType::kBits128 : size == 8 ? DType::kInt64 : DType::kInt32;
-}
-
-const Backend& backend_of(Name op, at::Device device) {
-  static const cpu::CpuBackend kCpu;
-  EVOX_CHECK(NotImplementedError, device.is_cpu(), op, "there is no kernel for device ", device);
-  return kCpu;
 }
 
 }  // namespace
@@ -107,6 +101,9 @@ void request_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t by
 }
 
 DeviceBackend::DeviceBackend(Name op, at::Device device)
-    : backend_(&backend_of(op, device)), guard_(device) {}
+    : backend_(find_backend(device.type())), guard_(device) {
+  EVOX_CHECK(NotImplementedError, backend_ != nullptr, op, "there is no kernel for device ",
+             device);
+}
 
 }  // namespace evox_ops::ops
