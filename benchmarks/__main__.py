@@ -4,7 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+import torch
+
 from . import machine, report
+from .cuda import cuda_rows
 from .families import headline_rows
 from .measure import measure
 from .sweep import sweep_rows
@@ -22,6 +25,7 @@ def _make_parser() -> argparse.ArgumentParser:
         help="run the wider groups instead: kinds (dtypes, layouts, orders), threads, growth, "
         "backward and compiled",
     )
+    add("--cuda", action="store_true", help="run the rows for a GPU instead")
     add("--list", action="store_true", help="print the rows' names and run nothing")
     add("--threads", type=int, default=1, metavar="N", help="threads for all sides (default: 1)")
     add("--seconds", type=float, default=0.3, metavar="S", help="time per row (default: 0.3)")
@@ -37,9 +41,12 @@ def main() -> int:
         parser.error("--threads and --seconds must be positive")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no directory {options.json.parent}")
+    if options.cuda and options.sweep:
+        parser.error("--cuda has no --sweep")
+    group = cuda_rows if options.cuda else sweep_rows if options.sweep else headline_rows
     rows = [
         row
-        for row in (sweep_rows() if options.sweep else headline_rows())
+        for row in group()
         if not options.filters or any(text in row.name for text in options.filters)
     ]
     if not rows:
@@ -48,8 +55,10 @@ def main() -> int:
         print(*(row.name for row in rows), sep="\n")
         return 0
 
-    machine.prepare(options.threads)
-    description = machine.describe(options.threads)
+    if options.cuda and not torch.cuda.is_available():
+        parser.error("--cuda: torch finds no GPU")
+    machine.prepare(options.threads, options.cuda)
+    description = machine.describe(options.threads, options.cuda)
     table = report.Table(rows, options.markdown)
     print(report.caption(description), table.heading(), sep="\n\n", flush=True)
     results = []

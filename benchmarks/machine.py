@@ -14,12 +14,13 @@ import evox_ops
 _PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax")
 
 
-def prepare(threads: int) -> None:
+def prepare(threads: int, on_gpu: bool) -> None:
     """Must run before JAX is imported. NumPy's, Bottleneck's and SciPy's peers use one thread."""
     torch.set_num_threads(threads)
     os.environ["PJRT_NPROC"] = str(threads)  # The size of XLA's thread pools.
     os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"  # Spares JAX a hop between threads.
-    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    os.environ.setdefault("JAX_PLATFORMS", "cuda" if on_gpu else "cpu")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Leaves GPU memory for torch.
     # glibc returns freed blocks to the system until it has freed a larger one, up to 32 MiB.
     # Freeing one now keeps a row's page faults from depending on the rows that ran before it.
     torch.empty(31 << 20, dtype=torch.uint8)
@@ -30,9 +31,10 @@ def huge_page_mode() -> str | None:
     return _find_in_file("/sys/kernel/mm/transparent_hugepage/enabled", r"\[(\w+)\]")
 
 
-def describe(threads: int) -> dict[str, Any]:
+def describe(threads: int, on_gpu: bool) -> dict[str, Any]:
     return {
         "cpu": _find_in_file("/proc/cpuinfo", r"model name\s*: (.+)") or platform.machine(),
+        "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "cores": os.cpu_count(),
         "threads": threads,
         "instruction_set": torch.backends.cpu.get_cpu_capability(),

@@ -53,8 +53,9 @@ def caption(machine: dict[str, Any]) -> str:
     versions = ", ".join(
         f"{name} {number}" for name, number in machine["versions"].items() if number
     )
+    gpu = f"{machine['gpu']} beside " if machine["gpu"] else ""
     return (
-        f"{machine['cpu']} ({machine['instruction_set']}), threads: {machine['threads']}, "
+        f"{gpu}{machine['cpu']} ({machine['instruction_set']}), threads: {machine['threads']}, "
         f"huge pages: {machine['huge_pages'] or 'unknown'}.\n{versions}.\n"
         "A ratio is the peer's best time over ours."
     )

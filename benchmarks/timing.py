@@ -26,7 +26,19 @@ def _host_stopwatch(call: Call, count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-STOPWATCHES: dict[str, Stopwatch] = {"cpu": _host_stopwatch}
+def _cuda_stopwatch(call: Call, count: int) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # An untimed call keeps the device busy while the host launches the first timed one.
+    call()
+    start.record()
+    for _ in range(count):
+        call()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3 / count
+
+
+STOPWATCHES: dict[str, Stopwatch] = {"cpu": _host_stopwatch, "cuda": _cuda_stopwatch}
 
 
 @dataclass(frozen=True)

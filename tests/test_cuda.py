@@ -1,10 +1,12 @@
 """What only a GPU can show: streams, graphs and devices."""
 
+import contextlib
+
 import pytest
 import torch
 
 import evox_ops
-from tests.checks import as_function_of, tensors_in
+from tests.checks import as_function_of, run_python, tensors_in
 from tests.table import for_each_operator
 from tests.tensors import Maker
 
@@ -47,6 +49,50 @@ def test_graph_captures_every_path_and_replays_on_new_values(op):
     graph.replay()
     for result, sample in zip(results, fresh, strict=True):
         op.check(result, sample)
+
+
+@contextlib.contextmanager
+def waiting_for_the_device_is_an_error():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@for_each_operator(lambda op: op.differentiable)
+def test_neither_pass_waits_for_the_device(op):
+    function, inputs = as_function_of(op.function, typical(op), torch.is_floating_point)
+    with waiting_for_the_device_is_an_error():
+        result = tensors_in(function(*(x.requires_grad_() for x in inputs)))[0]
+        gradients = torch.autograd.grad(result, inputs, torch.ones_like(result))
+    assert [gradient.shape for gradient in gradients] == [x.shape for x in inputs]
+
+
+@pytest.mark.inductor
+@for_each_operator(lambda op: not op.is_alias)
+def test_compiled_into_a_cuda_graph(op):
+    torch.compiler.reset()
+    function = torch.compile(op.function, mode="reduce-overhead", fullgraph=True)
+    for seed in range(3):  # a warm-up, the recording and a replay
+        sample = typical(op, seed)
+        op.check(function(*sample), sample)
+
+
+def test_bad_tensor_bounds_trip_a_device_assert():
+    script = """
+import os, torch, evox_ops
+os.dup2(1, 2)
+evox_ops.randint(torch.tensor([0, 3], device="cuda"), 2, [2])
+try:
+    torch.cuda.synchronize()
+except RuntimeError as error:
+    print(error, flush=True)
+os._exit(0)
+"""
+    printed = run_python("-c", script)
+    assert "evox_ops.randint: expected low <= high" in printed
+    assert "device-side assert" in printed
 
 
 def test_each_replay_of_a_graph_draws_anew():

@@ -101,3 +101,14 @@ def test_more_than_2_to_the_31_draws():
     draws = evox_ops.randint(1, 200, [HUGE], torch.uint8, "cuda")
     assert (draws[-10_000:].min(), draws[-10_000:].max()) == (1, 199)
     assert not torch.equal(draws[:67], draws[-67:])
+
+
+@pytest.mark.cuda
+def test_sort_of_more_than_2_to_the_31_elements():
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 34 * HUGE:
+        pytest.skip("needs 73 GB of GPU memory")
+    # Tiny rows need the least memory.
+    key = torch.zeros(HUGE // 2, 2, dtype=torch.uint8, device="cuda")
+    key[-1, 0] = 9
+    assert evox_ops.lexsort([key])[-2:].tolist() == [[0, 1], [1, 0]]

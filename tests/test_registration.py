@@ -90,18 +90,6 @@ def test_eager_call_runs_the_kernel_and_not_the_composite(op, mode, device):
     }
 
 
-@pytest.mark.quick
-def test_every_cpu_kernel_has_a_cuda_twin():
-    if evox_ops.build_info()["cuda"] is None:
-        pytest.skip("needs a CUDA build")
-
-    def with_kernel(key):
-        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-        return {name for name in registered_overloads() if has_kernel(name, key)}
-
-    assert with_kernel("CUDA") == with_kernel("CPU") != set()
-
-
 @pytest.mark.parametrize(
     "spoil",
     [

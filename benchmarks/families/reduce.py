@@ -71,6 +71,7 @@ _REDUCTIONS = {
         "torch.argmin", torch.argmin, lambda _, x, axis: x.argmin(axis), exact=True
     ),
 }
+FUNCTIONS = tuple(_REDUCTIONS)
 
 
 def reduce_workload(function: str, dim: int) -> Workload:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 
 from torch import Tensor
@@ -128,6 +128,13 @@ def headline_rows() -> Iterator[Row]:
         "2048x2048 15x15 SAME", (2048, 2048), _Window("max", (15, 15), padding="SAME"), scipy
     )
     yield _row("16x64x56x56 3x3 stride 2", (16, 64, 56, 56), _POOL_3X3, MAX_POOL.torch_peer(20))
+
+
+def rolling_max_row(size: int, width: int, target: float, jax_target: float) -> Row:
+    window = _Window("max", (1, width))
+    workload = replace(rolling_max(width), shape=(1, size))
+    peers = [workload.torch_peer(target), replace(jax_peer(window.in_jax), target=jax_target)]
+    return workload.row(workload.name, Sampler(workload.shape), peers)
 
 
 def workloads() -> Iterator[Workload]:
