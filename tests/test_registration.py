@@ -15,7 +15,7 @@ from tests.tensors import LAYOUTS, Maker
 BOOKKEEPING = re.compile(
     r"aten::(\w*empty\w*|resize_"
     r"|as_strided|view|reshape|expand|permute|movedim|transpose|select|squeeze|unsqueeze|to"
-    r"|scalar_tensor|item|_local_scalar_dense"
+    r"|scalar_tensor|fill_|item|_local_scalar_dense"
     r"|random_|randint)"
 )
 
