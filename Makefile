@@ -12,7 +12,9 @@ export PATH := $(BIN):$(PATH)
 export MAX_JOBS ?= $(JOBS)
 
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
-TIDY_FLAGS = -std=c++20 -Icsrc -Wall -Wextra -isystem \
+# The two left out need the CUDA toolkit.
+TIDY_FILES := $(filter-out %/cuda_runtime.cpp %/radix_sort.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
+TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -isystem \
   $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])')
 
 .PHONY: build demo test bench lint format clean
@@ -34,7 +36,7 @@ lint: build $(VENV)/lint.done $(VENV)/bench.done
 	ruff format --check
 	mypy
 	clang-format --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
+	printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
 
 format: $(VENV)/lint.done
 	ruff check --fix-only

@@ -10,6 +10,7 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -112,7 +113,8 @@ def library() -> Extension:
         sources += files("csrc/cuda/*.cu")
     else:
         sources.remove(CUDA_RUNTIME)
-    extension: Extension = (CUDAExtension if CUDA_VERSION else CppExtension)(
+    make: Callable[..., Extension] = CUDAExtension if CUDA_VERSION else CppExtension
+    return make(
         "evox_ops._C",
         sources=sources,
         depends=[*files("csrc/**/*.h"), "setup.py"],
@@ -123,7 +125,6 @@ def library() -> Extension:
         # Leaves out libtorch_python.
         py_limited_api=True,
     )
-    return extension
 
 
 class Build(BuildExtension):

@@ -1,4 +1,4 @@
-"""What a build with the CUDA kernels registers, and what one without them says. No GPU is needed."""
+"""What a build with the CUDA kernels registers, and what one without them says."""
 
 import os
 
@@ -51,19 +51,17 @@ def test_cuda_key_leads_to_the_kernels():
 @without_kernels
 def test_composite_stands_in_with_one_warning():
     script = """
-import warnings, torch
+import os, torch
 from tests.test_cuda_build import call_cuda_kernel
+os.dup2(1, 2)
 ops, x = torch.ops.evox_ops, torch.tensor([2, -1])
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
-    print(call_cuda_kernel(ops.clip.default, x).tolist())
-    print(call_cuda_kernel(ops.maximum.default, x, -x).tolist())
-for warning in caught:
-    print(warning.message)
+clipped = call_cuda_kernel(ops.clip.default, x)
+raised = call_cuda_kernel(ops.maximum.default, x, -x)
+print(clipped.tolist(), raised.tolist())
 """
-    clipped, raised, warning = run_python("-c", script).splitlines()
-    assert (clipped, raised) == ("[1, 0]", "[2, 1]")
-    assert "EVOX_OPS_CUDA=1" in warning
+    printed = run_python("-c", script)
+    assert printed.endswith("[1, 0] [2, 1]\n")
+    assert printed.count("EVOX_OPS_CUDA=1") == 1
 
 
 @without_kernels

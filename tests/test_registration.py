@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-import evox_ops
 from tests.checks import as_function_of, describe, operators_called, refuses, tensors_in
 from tests.table import OPERATORS, for_each_operator, for_each_operator_and_dtype
 from tests.tensors import LAYOUTS, Maker

@@ -16,7 +16,7 @@ namespace evox_ops::cuda {
 namespace {
 
 constexpr int kFanIn = 4;
-constexpr int64_t kMaxDirectNodes = 3 * kFanIn;
+constexpr int kMaxDirectNodes = 3 * kFanIn;
 // With so many, the top level of any window is short enough to fold directly.
 constexpr int kMaxLevels = 32;
 
@@ -198,7 +198,7 @@ std::vector<Step> plan_steps(const WindowCall& call) {
   if (pending.empty() || call.input_count() == 0) {
     return {{1, {call.input_count(), call.output_count()}, 1}};
   }
-  std::stable_sort(pending.begin(), pending.end(), [](const WindowAxis* a, const WindowAxis* b) {
+  std::sort(pending.begin(), pending.end(), [](const WindowAxis* a, const WindowAxis* b) {
     return __int128_t{a->size} * b->out_size > __int128_t{b->size} * a->out_size;
   });
   std::vector<Step> steps;

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <numeric>
 #include <random>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,7 @@ const Backend* ops::find_backend(c10::DeviceType type) {
 namespace cuda {
 
 void run_grid(int64_t count, const std::function<void(int64_t)>& kernel) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure should repeat.
   thread_local std::minstd_rand generator;
   std::vector<int64_t> indices(count);
   std::iota(indices.begin(), indices.end(), 0);
@@ -59,18 +61,17 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 template <class Value>
 void radix_sort(Pairs<Value>& pairs, Pairs<Value>& spare, int64_t count, int bits) {
   TORCH_CHECK(0 < bits && bits <= 64, "a radix sort of ", bits, " bits");
-  std::vector<std::pair<uint64_t, Value>> items(count);
+  // The position makes the sort stable.
+  std::vector<std::tuple<uint64_t, int64_t, uint64_t, Value>> items(count);
   for (int64_t i = 0; i < count; ++i) {
-    items[i] = {pairs.keys[i], pairs.values[i]};
+    items[i] = {pairs.keys[i] << (64 - bits), i, pairs.keys[i], pairs.values[i]};
   }
-  std::stable_sort(items.begin(), items.end(), [ignored = 64 - bits](auto& a, auto& b) {
-    return a.first << ignored < b.first << ignored;
-  });
+  std::sort(items.begin(), items.end());
   if (ceil_div(bits, 8) % 2 == 1) {
     std::swap(pairs, spare);
   }
   for (int64_t i = 0; i < count; ++i) {
-    std::tie(pairs.keys[i], pairs.values[i]) = items[i];
+    std::tie(std::ignore, std::ignore, pairs.keys[i], pairs.values[i]) = items[i];
   }
   std::memset(spare.keys, kGarbage, count * sizeof(uint64_t));
   std::memset(spare.values, kGarbage, count * sizeof(Value));
