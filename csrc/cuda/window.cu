@@ -243,10 +243,7 @@ void CudaBackend::reduce_window(const WindowCall& call) const {
   const Finish finish{call.result,        call.init.data,
                       call.init.constant, Divisor(call.output_count() / call.init_count),
                       call.init.dtype,    call.out.data};
-  // No sum here runs along a whole window, so a wide one needs no wider accumulator.
-  const DType accumulator = accumulator_dtype(call.computation, call.result, call.input.dtype,
-                                              call.input_count(), /*reach=*/1);
-  visit_computation(call.computation, call.result, accumulator,
+  visit_computation(call.computation, call.result, call.accumulator(),
                     [&]<class R, class T>() { run_steps<R, Widened<T>>(call, steps, finish); });
 }
 
