@@ -74,23 +74,25 @@ EVOX_INLINE V splat(Element<V> value) {
   return static_cast<V>(value - V{});
 }
 
-// On a GPU the address must be aligned for V. Left in doubt, nvcc would move single bytes.
+// On a GPU, where memcpy moves single bytes, the address must be aligned for V.
 template <class V>
 EVOX_INLINE V load(const void* source) {
 #ifdef __CUDA_ARCH__
-  source = __builtin_assume_aligned(source, alignof(V));
-#endif
+  return *static_cast<const V*>(source);
+#else
   V value;
   memcpy(&value, source, sizeof(V));
   return value;
+#endif
 }
 
 template <class V>
 EVOX_INLINE void store(void* target, const V& value) {
 #ifdef __CUDA_ARCH__
-  target = __builtin_assume_aligned(target, alignof(V));
-#endif
+  *static_cast<V*>(target) = value;
+#else
   memcpy(target, &value, sizeof(V));
+#endif
 }
 
 // Integer arithmetic that wraps. It goes through unsigned lanes, and `1U *` stops C++ from
