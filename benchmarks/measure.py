@@ -45,7 +45,7 @@ def measure(row: Row, threads: int, budget: float) -> Result:
     if peers:
         try:
             result.ours_ms, result.comparisons = _race(row, peers, threads, budget)
-        except Exception as error:  # noqa: BLE001 (one broken row should not end a long run)
+        except Exception as error:
             result.error = f"{type(error).__name__}: {error}"
     return result
 

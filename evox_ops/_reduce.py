@@ -52,7 +52,7 @@ def nanmin(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Values
     The lowest index wins a tie, and takes the whole gradient. A slice that holds only NaN gives
     +inf, index 0 and no gradient. `dim` must not have size 0.
     """
-    if not torch.jit.is_scripting():
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
         dim = _check_nan_extreme("nanmin", input_tensor, dim, keepdim)
     values, indices = torch.ops.evox_ops.nanmin(input_tensor, dim, keepdim)
     return ValuesAndIndices(values, indices)
@@ -64,7 +64,7 @@ def nanmax(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Values
     The lowest index wins a tie, and takes the whole gradient. A slice that holds only NaN gives
     -inf, index 0 and no gradient. `dim` must not have size 0.
     """
-    if not torch.jit.is_scripting():
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
         dim = _check_nan_extreme("nanmax", input_tensor, dim, keepdim)
     values, indices = torch.ops.evox_ops.nanmax(input_tensor, dim, keepdim)
     return ValuesAndIndices(values, indices)

@@ -28,7 +28,12 @@ _NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
     ("or", (torch.bitwise_or, operator.or_)),
     ("xor", (torch.bitwise_xor, operator.xor)),
 )
-_COMPLEX_COMPUTATIONS = {"add": torch.add, "sum": torch.add, "mul": torch.mul, "prod": torch.mul}
+_COMPLEX_COMPUTATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "add": torch.add,
+    "sum": torch.add,
+    "mul": torch.mul,
+    "prod": torch.mul,
+}
 
 
 def _per_dim(op: str, name: str, values: object, rank: int) -> list[int]:

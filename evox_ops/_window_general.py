@@ -26,7 +26,7 @@ class Geometry(NamedTuple):
 class _Taps(NamedTuple):
     """Along one dim, the element that each output takes at one window position."""
 
-    index: slice | Tensor
+    elements: slice | Tensor
     is_real: Tensor | None  # None if all are
 
 
@@ -79,10 +79,10 @@ def _taps(like: Tensor, out_shape: torch.Size, geometry: Geometry, dim: int, k: 
 
 def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
     for dim, taps in enumerate(position):
-        if isinstance(taps.index, Tensor):
-            tensor = tensor.index_select(dim, taps.index)
+        if isinstance(taps.elements, Tensor):
+            tensor = tensor.index_select(dim, taps.elements)
         else:
-            tensor = tensor[(*[slice(None)] * dim, taps.index)]
+            tensor = tensor[(*[slice(None)] * dim, taps.elements)]
     return tensor
 
 

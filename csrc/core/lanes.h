@@ -43,7 +43,7 @@ template <class V>
 using Element = typename detail::ElementOf<V>::type;
 
 template <class V>
-inline constexpr int kLaneCount = sizeof(V) / sizeof(Element<V>);
+inline constexpr int kLaneCount = sizeof(V) / sizeof(Element<V>);  // NOLINT(*-sizeof-expression)
 
 template <class V>
 inline constexpr bool kHasFloatLanes = std::is_floating_point_v<Element<V>>;

@@ -72,7 +72,7 @@ at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype) {
 }
 
 Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
-  if (tensor.scalar_type() == dtype || !(is_integer(dtype) || dtype == at::kBool)) {
+  if (tensor.scalar_type() == dtype || (!is_integer(dtype) && dtype != at::kBool)) {
     return tensor.to(dtype);
   }
   const Bounds to = range_of(dtype);

@@ -177,9 +177,15 @@ std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
   }
   at::DimVector order(tensor.dim());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+  // An insertion sort, which stays in bounds even if symbolic strides compare inconsistently.
+  const auto is_outside = [&](int64_t a, int64_t b) {
     return TORCH_GUARD_OR_FALSE(tensor.sym_stride(a).sym_gt(tensor.sym_stride(b)));
-  });
+  };
+  for (size_t next = 1; next < order.size(); ++next) {
+    for (size_t i = next; i > 0 && is_outside(order[i], order[i - 1]); --i) {
+      std::swap(order[i], order[i - 1]);
+    }
+  }
   return TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous()) ? std::optional(order)
                                                                          : std::nullopt;
 }

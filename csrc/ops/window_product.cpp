@@ -97,7 +97,7 @@ Tensor reversed(const Tensor& jets) {
   return jets.flip(0);
 }
 
-const Formula kProductFormula{
+constexpr Formula kProductFormula{
     [](const Call& call, const Tensor& grad, const std::vector<bool>& /*wanted*/) {
       return std::vector{
           reversed(gradient(call.tensors[0], reversed(grad), call.options[0].toSymIntVector()))};
@@ -109,7 +109,7 @@ const Formula kProductFormula{
 };
 
 // The gradient is linear in `grad`, and its derivative by `x` is a Hessian, which is symmetric.
-const Formula kGradientFormula{
+constexpr Formula kGradientFormula{
     [](const Call& call, const Tensor& grad, const std::vector<bool>& wanted) {
       const auto geometry = call.options[0].toSymIntVector();
       const Tensor x = extend(call.tensors[0], reversed(grad));
@@ -159,7 +159,7 @@ std::vector<Step> steps_of(const WindowShape& shape) {
       steps.push_back({dim, shape.dims()[dim]});
     }
   }
-  std::stable_partition(steps.begin(), steps.end(), [](const Step& step) {
+  std::partition(steps.begin(), steps.end(), [](const Step& step) {
     return TORCH_GUARD_OR_TRUE(step.window.out_size().sym_le(step.window.size));
   });
   return steps;

@@ -26,7 +26,7 @@ void select(void* out, const void* a, const void* b, const void* c, int64_t coun
   if constexpr (std::is_floating_point_v<T>) {
     // The processor's own max and min are right unless `b` or `c` is NaN, and take half the time.
     Signed<Vector<T>> met_nan{};
-    map<T>(out, a, b, c, count, [&met_nan]<class V>(V x, V y, V z) {
+    map<T>(out, a, b, c, count, [&met_nan]<class V>(V x, V y, [[maybe_unused]] V z) {
       if constexpr (kSelection == Selection::kClamp) {
         met_nan |= (y != y) | (z != z);
         return smaller(larger(x, y), z);

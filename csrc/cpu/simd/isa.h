@@ -15,6 +15,7 @@ Isa active_isa();
 }  // namespace evox_ops::cpu
 
 // The instance of a function template for the active instruction set.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template name takes none
 #ifdef __x86_64__
 #define EVOX_FOR_ACTIVE_ISA(function)                    \
   (active_isa() == Isa::kAvx512 ? function<Isa::kAvx512> \
@@ -23,3 +24,4 @@ Isa active_isa();
 #else
 #define EVOX_FOR_ACTIVE_ISA(function) function<Isa::kBaseline>
 #endif
+// NOLINTEND(bugprone-macro-parentheses)

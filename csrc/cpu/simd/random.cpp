@@ -8,8 +8,8 @@ namespace {
 void generate(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int64_t count) {
   using V = Vector<uint64_t>;
   // Each round waits for the last, so several vectors of blocks are kept in flight.
-  constexpr int kVectors = 3;
-  constexpr int kBlocks = kVectors * kLanes<uint64_t>;
+  constexpr int64_t kVectors = 3;
+  constexpr int64_t kBlocks = kVectors * kLanes<uint64_t>;
   int64_t i = 0;
   const auto single = [&] {
     const auto block = philox(seed, static_cast<uint64_t>(first + i) / 2, stream);

@@ -40,7 +40,7 @@ EVOX_INLINE State<R, V> fold_batch(const Element<V>* data, int64_t step, int64_t
 #pragma GCC unroll 8
     for (int i = 1; i < kCount; ++i) {
       state = append<R>(state, R::lift(load<V>(data + i * step),
-                                       splat<Signed<V>>(static_cast<Index>(i * kRise))));
+                                       splat<Signed<V>>(static_cast<Index>(int64_t{i} * kRise))));
     }
   }
   if constexpr (R::kIndexed) {

@@ -79,7 +79,7 @@ void rank_columns(
 // A word's place is the number of smaller ones. That takes no branch that could be mispredicted.
 void counting_sort(uint64_t* words, int64_t count) {
   using V = Vector<int64_t>;
-  static_assert(kMaxCountedWords % (2 * kLanes<int64_t>) == 0);
+  static_assert(kMaxCountedWords % (int64_t{2} * kLanes<int64_t>) == 0);
   int64_t ordered[kMaxCountedWords] = {};
   int64_t places[kMaxCountedWords];
   for (int64_t i = 0; i < count; ++i) {

@@ -70,9 +70,9 @@ static EVOX_INLINE void for_lanes(int64_t count, const Body& body) {
 
 // Asks for the cache line this many bytes on. It need not be valid memory.
 static EVOX_INLINE void prefetch(const void* data, uintptr_t bytes_ahead) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data) + bytes_ahead;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer must not leave its array
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + bytes_ahead));
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 
 // The 64-bit product of the low halves of each lane.
