@@ -21,7 +21,13 @@ _ROUNDS_TO_INFINITY = 2**1024 - 2**970
 
 
 def refuse_type(op: str, name: str, value: object, expected: str) -> NoReturn:
-    raise TypeError(f"evox_ops.{op}: {name} has type {type(value).__name__}, expected {expected}")
+    kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+    raise TypeError(f"evox_ops.{op}: {name} has type {kind}, expected {expected}")
+
+
+def from_numpy(value: Any) -> Any:
+    """A NumPy scalar or array as Python numbers, and anything else as it is."""
+    return value.tolist() if type(value).__module__ == "numpy" else value
 
 
 def check_tensor(op: str, name: str, value: object) -> None:
@@ -54,9 +60,11 @@ def as_int(op: str, name: str, value: Any, expected: str = "an int") -> int:
     return result
 
 
-def as_ints(op: str, name: str, values: object) -> list[int]:
+def as_ints(op: str, name: str, values: Any) -> list[int]:
     if not isinstance(values, (list, tuple, range)):
-        refuse_type(op, name, values, "a sequence of ints")
+        values = from_numpy(values)
+        if not isinstance(values, list):
+            refuse_type(op, name, values, "a sequence of ints")
     return [as_int(op, f"{name}[{i}]", value) for i, value in enumerate(values)]
 
 
@@ -76,10 +84,10 @@ def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
     if isinstance(value, (float, bool, complex, torch.SymInt, torch.SymFloat, torch.SymBool)):
         return value
     if not isinstance(value, int):
-        if not isinstance(value, numbers.Real):
+        value = from_numpy(value)
+        if not isinstance(value, (int, float, complex)):
             refuse_type(op, name, value, "a tensor or a number")
-        value = int(value) if isinstance(value, numbers.Integral) else float(value)
-    if isinstance(value, float) or not exceeds_int64(value):
+    if not isinstance(value, int) or not exceeds_int64(value):
         return value
     if not any(_is_inexact(peer) for peer in peers):
         return INT64_MAX if value > 0 else INT64_MIN

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from ._arguments import as_int, as_ints, check_bool, check_tensor, refuse_type
+from ._arguments import as_int, as_ints, check_bool, check_tensor, from_numpy, refuse_type
 from ._library import ops, scripts_as_operator
 
 
@@ -94,6 +94,8 @@ def reduce(
         function = function.value
     elif not isinstance(function, str):
         refuse_type("reduce", "function", function, "a string or a ReduceFunction")
+    if dim is not None and not isinstance(dim, (int, list, tuple, range)):
+        dim = from_numpy(dim)
     if isinstance(dim, (list, tuple, range)):
         dim = as_ints("reduce", "dim", dim)
     elif dim is not None:

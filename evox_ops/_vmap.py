@@ -5,6 +5,7 @@ that have none here run their composite under vmap, which checks the arguments a
 them and then calls a private operator.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -120,6 +121,14 @@ def _window_fold(
     return op(operand, init, computation, _NO_WINDOW + geometry), 0
 
 
+def _window_picks(batch: Batch, batch_dims: Any, operand: Tensor, *arguments: Any) -> Batched:
+    """The batched call counts its indices through all samples. The init value's -1 stays."""
+    picks, _ = _window_fold(ops._window_picks.default, batch, batch_dims, operand, *arguments)
+    sample_size = math.prod(_batch_first(operand, batch_dims[0], batch).shape[1:])
+    starts = torch.arange(batch.batch_size, device=picks.device) * sample_size
+    return (picks - _broadcastable(starts, 0, picks.dim() - 1)).clamp_min(-1), 0
+
+
 def _window_exp_sums(batch: Batch, batch_dims: Any, *arguments: Any) -> Batched:
     *tensors, geometry = arguments
     tensors = _all_batch_first(batch, batch_dims, tensors)
@@ -146,7 +155,7 @@ def register_rules() -> None:
         "_reduce": _reduce,
         "_randint": _randint,
         "_reduce_window": partial(_window_fold, ops._reduce_window.default),
-        "_window_picks": partial(_window_fold, ops._window_picks.default),
+        "_window_picks": _window_picks,
         "_window_exp_sums": _window_exp_sums,
         "_window_product": partial(_window_product, ops._window_product.default),
         "_window_product_gradient": partial(_window_product, ops._window_product_gradient.default),

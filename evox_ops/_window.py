@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._arguments import as_ints, as_number, check_tensor, refuse_type
+from ._arguments import as_ints, as_number, check_tensor, from_numpy, refuse_type
 from ._elementwise import maximum, minimum
 from ._window_general import Geometry, fold_by_callable, fold_by_name
 
@@ -93,7 +93,9 @@ def padtype_to_pads(
     return _named_pads(op, sizes, windows, strides, padding)
 
 
-def _flat_pads(padding: object, rank: int) -> list[int]:
+def _flat_pads(padding: Any, rank: int) -> list[int]:
+    if not isinstance(padding, (list, tuple)):
+        padding = from_numpy(padding)
     if not isinstance(padding, (list, tuple)):
         refuse_type(_OP, "padding", padding, "a string or a sequence of (low, high) pairs")
     pairs = [as_ints(_OP, f"padding[{dim}]", pair) for dim, pair in enumerate(padding)]
@@ -148,7 +150,7 @@ def _leaves_like(name: str, tree: Any, operand: Any) -> list[Any]:
         return [tree]
     raise ValueError(
         f"evox_ops.{_OP}: {name} has the structure {pytree.tree_map(lambda _: '*', tree)}, "
-        f"expected {pytree.tree_map(lambda _: '*', operand)} like operand"
+        f"expected {pytree.tree_map(lambda _: '*', operand)} like operand, where * is a leaf"
     )
 
 

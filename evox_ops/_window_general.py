@@ -88,12 +88,12 @@ def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
 
 def _as_accumulator(result: Tensor, previous: Tensor) -> Tensor:
     check_tensor("reduce_window", "the result of computation", result)
-    if result.dim() != 0 and result.shape != previous.shape:
+    if result.shape != previous.shape:
         raise ValueError(
             f"evox_ops.reduce_window: the result of computation has shape {list(result.shape)}, "
             f"expected {list(previous.shape)} like its arguments"
         )
-    return result.to(previous.dtype).expand_as(previous)
+    return result.to(previous.dtype)
 
 
 def _shield(tensors: list[Tensor], is_real: Tensor | None) -> list[Tensor]:

@@ -80,6 +80,12 @@ def test_torch_func_agrees_with_autograd(op, device):
     for outer in (torch.func.jacrev, torch.func.jacfwd):
         for inner in (torch.func.jacrev, torch.func.jacfwd):
             check(outer(inner(loss))(x), hessian)
+    # These use an older vmap than torch.func's.
+    for strategy in ("reverse-mode", "forward-mode"):
+        check(
+            torch.autograd.functional.jacobian(loss, x, vectorize=True, strategy=strategy), gradient
+        )
+    check(torch.autograd.functional.hessian(loss, x, vectorize=True), hessian)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])

@@ -150,3 +150,11 @@ def test_vmap(device):
     batch = Maker(device=device)(3, 5, 6)
     expected = tree_map(lambda *xs: torch.stack(xs), *map(pool_both_ways, batch))
     assert_matches(torch.vmap(pool_both_ways)(batch), expected, Match.UP_TO_ROUNDING)
+
+
+def test_callable_written_for_scalars_is_refused():
+    def larger(a, b):
+        return torch.stack([a, b]).max()
+
+    with pytest.raises(ValueError, match=r"result of computation has shape \[\], expected \[3\]"):
+        reduce_window(torch.tensor([1.0, 5, 2, 4]), 0, larger, (2,))

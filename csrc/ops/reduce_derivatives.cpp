@@ -30,7 +30,9 @@ struct Reduced {
   // The tensor with its reduced dims moved to the end, as one.
   Tensor to_rows(const Tensor& tensor) const {
     const Tensor moved = tensor.movedim(dims, trailing_dims());
-    return dims.empty() ? moved.unsqueeze(-1) : moved.flatten(-std::ssize(dims));
+    at::SymDimVector sizes(moved.sym_sizes().slice(0, moved.dim() - dims.size()));
+    sizes.push_back(count_in(tensor.sym_sizes()));
+    return moved.reshape_symint(sizes);
   }
 
   // Undoes to_rows of an input, or of a result.
@@ -47,14 +49,18 @@ struct Reduced {
   }
 
   c10::SymInt count() const {
+    return count_in(shape);
+  }
+
+ private:
+  c10::SymInt count_in(c10::SymIntArrayRef sizes) const {
     c10::SymInt product = 1;
     for (const int64_t dim : dims) {
-      product *= shape[dim];
+      product *= sizes[dim];
     }
     return product;
   }
 
- private:
   at::DimVector trailing_dims() const {
     at::DimVector trailing(dims.size());
     std::iota(trailing.begin(), trailing.end(), -std::ssize(dims));

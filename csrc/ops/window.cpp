@@ -199,27 +199,6 @@ bool keeps_window_order(at::IntArrayRef order, const WindowShape& shape) {
   return std::is_sorted(windowed.begin(), windowed.end());
 }
 
-// Spares a channels-last or transposed operand a copy, and gives the result its layout. A
-// derivative needs the picks, whose ties go by the windows' own order.
-Tensor fold_in_memory_order(const Tensor& operand,
-                            const Tensor& init,
-                            Computation computation,
-                            const WindowShape& shape,
-                            bool may_need_picks) {
-  static const auto kFold = find_operator<FoldSignature>("_reduce_window");
-  const Name name = name_of<Computation>(computation, kNames);
-  const auto order = init.dim() == 0 ? other_memory_order(operand) : std::nullopt;
-  if (!order || (may_need_picks && !keeps_window_order(*order, shape))) {
-    return kFold.call(operand, init, name, shape.packed());
-  }
-  at::DimVector inverse(order->size());
-  for (int64_t dim = 0; dim < std::ssize(inverse); ++dim) {
-    inverse[(*order)[dim]] = dim;
-  }
-  return kFold.call(operand.permute(*order), init, name, shape.permuted(*order).packed())
-      .permute(inverse);
-}
-
 // A tensor that is to be converted to integers stays as it is, for the kernel to refuse a NaN.
 Tensor init_tensor(const Tensor& operand, const c10::IValue& init) {
   if (init.isTensor()) {
@@ -244,14 +223,9 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
   const Computation computation = check_computation(operand, arguments[2].toStringView());
   const WindowShape shape(operand.sym_sizes(), arguments.slice(3));
   const Tensor init = init_tensor(operand, arguments[1]);
-  Tensor out;
-  if constexpr (!kIsComposite) {
-    out = fold_in_memory_order(operand, init, computation, shape, /*may_need_picks=*/false);
-  } else if (should_unroll(operand, init, computation, shape)) {
-    out = unroll(operand, init, computation, shape);
-  } else {
-    out = call_reduce_window(operand, init, computation, shape);
-  }
+  Tensor out = kIsComposite && should_unroll(operand, init, computation, shape)
+                   ? unroll(operand, init, computation, shape)
+                   : call_reduce_window(operand, init, computation, shape);
   torch::jit::drop(*stack, kArguments);
   stack->emplace_back(std::move(out));
 }
@@ -262,12 +236,25 @@ Computation parse_computation(Name computation) {
   return parse_name<Computation>(kOp, "computation", computation, kNames);
 }
 
+// Spares a channels-last or transposed operand a copy, and gives the result its layout. A
+// selection's ties go by the windows' own order, so there the dims with a window must stay in
+// order.
 Tensor call_reduce_window(const Tensor& operand,
                           const Tensor& init,
                           Computation computation,
                           const WindowShape& shape) {
-  return fold_in_memory_order(operand, init, computation, shape,
-                              /*may_need_picks=*/is_selection(computation));
+  static const auto kFold = find_operator<FoldSignature>("_reduce_window");
+  const Name name = name_of<Computation>(computation, kNames);
+  const auto order = init.dim() == 0 ? other_memory_order(operand) : std::nullopt;
+  if (!order || (is_selection(computation) && !keeps_window_order(*order, shape))) {
+    return kFold.call(operand, init, name, shape.packed());
+  }
+  at::DimVector inverse(order->size());
+  for (int64_t dim = 0; dim < std::ssize(inverse); ++dim) {
+    inverse[(*order)[dim]] = dim;
+  }
+  return kFold.call(operand.permute(*order), init, name, shape.permuted(*order).packed())
+      .permute(inverse);
 }
 
 Tensor call_window_picks(const Tensor& operand,

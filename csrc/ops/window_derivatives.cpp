@@ -88,9 +88,14 @@ Tensor transposed_exp_sums(const Tensor& exponents,
   return call_window_exp_sums(shifts.neg(), grad, exponents.neg(), shape.transposed());
 }
 
+// Tensor::flatten has no rule in the vmap that torch.autograd.functional uses.
+Tensor flat(const Tensor& tensor) {
+  return tensor.reshape_symint({tensor.sym_numel()});
+}
+
 // Slot 0 stands for the init value, and element i is at i + 1.
 Tensor slots_of(const Tensor& picks) {
-  return picks.flatten().add(1);
+  return flat(picks).add(1);
 }
 
 std::vector<Tensor> backward(const Call& call,
@@ -131,7 +136,7 @@ std::vector<Tensor> backward(const Call& call,
   return gradients(
       [&] {
         const Tensor slots = wide.new_zeros({}).expand_symint({fold.operand.sym_numel() + 1});
-        return slots.scatter_add(0, slots_of(picks), wide.flatten())
+        return slots.scatter_add(0, slots_of(picks), flat(wide))
             .slice(0, 1)
             .view_symint(fold.shape.sizes());
       },
@@ -147,7 +152,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   }
   if (is_selection(fold.computation)) {
     const Tensor picks = fold.picks();
-    const Tensor slots = at::cat({tangent.new_zeros({1}), tangent.flatten()});
+    const Tensor slots = at::cat({tangent.new_zeros({1}), flat(tangent)});
     return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
                      fold.spread(init_tangent));
   }
