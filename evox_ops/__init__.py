@@ -15,6 +15,8 @@ from ._elementwise import (
     switch,
 )
 from ._library import BuildInfo, build_info
+from ._pareto import crowding_distance, non_dominate_rank
+from ._patch import EvoxPatch, patch_evox
 from ._random import randint
 from ._reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
 from ._sort import lexsort
@@ -22,6 +24,7 @@ from ._window import padtype_to_pads, reduce_window
 
 __all__ = [
     "BuildInfo",
+    "EvoxPatch",
     "ReduceFunction",
     "ValuesAndIndices",
     "build_info",
@@ -30,6 +33,7 @@ __all__ = [
     "clamp_int",
     "clip",
     "compat",
+    "crowding_distance",
     "lexsort",
     "maximum",
     "maximum_float",
@@ -39,7 +43,9 @@ __all__ = [
     "minimum_int",
     "nanmax",
     "nanmin",
+    "non_dominate_rank",
     "padtype_to_pads",
+    "patch_evox",
     "randint",
     "reduce",
     "reduce_window",

@@ -83,6 +83,18 @@ def _lexsort(batch: Batch, batch_dims: Any, keys: list[Tensor], dim: int) -> Bat
     return ops._lexsort.default(_all_batch_first(batch, batch_dims[0], keys), dim + 1), 0
 
 
+def _non_dominate_rank(batch: Batch, batch_dims: Any, x: Tensor) -> Batched:
+    return ops._non_dominate_rank.default(_batch_first(x, batch_dims[0], batch)), 0
+
+
+def _crowding_distance(
+    batch: Batch, batch_dims: Any, costs: Tensor, mask: Tensor | None
+) -> Batched:
+    if mask is not None:
+        mask = _batch_first(mask, batch_dims[1], batch)
+    return ops._crowding_distance.default(_batch_first(costs, batch_dims[0], batch), mask), 0
+
+
 def _reduce(
     batch: Batch, batch_dims: Any, input: Tensor, function: str, dims: list[int]
 ) -> Batched:
@@ -152,6 +164,8 @@ def register_rules() -> None:
         "clip": _clip,
         "switch": _switch,
         "_lexsort": _lexsort,
+        "_non_dominate_rank": _non_dominate_rank,
+        "_crowding_distance": _crowding_distance,
         "_reduce": _reduce,
         "_randint": _randint,
         "_reduce_window": partial(_window_fold, ops._reduce_window.default),

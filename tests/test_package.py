@@ -20,6 +20,8 @@ SIGNATURES = {
     "clip": "a",
     "switch": "label, values",
     "lexsort": "keys, dim=-1",
+    "non_dominate_rank": "x",
+    "crowding_distance": "costs, mask=None",
     "randint": "low, high, size, dtype=None, device=None, generator=None",
     "reduce": "input, function, dim=None, keepdim=False",
     "reduce_window": "operand, init_value, computation, window_dimensions, window_strides=None, "

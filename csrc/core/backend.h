@@ -121,6 +121,15 @@ struct ProductCall {
   std::byte* out;
 };
 
+// Independent sets of points. `objectives` may be 0.
+struct ParetoCall {
+  int64_t sets{};
+  int64_t points{};  // per set; fits int32
+  int64_t objectives{};
+  Input costs;  // [sets, points, objectives]
+  Output out;   // [sets, points], contiguous
+};
+
 class Backend {
  public:
   Backend() = default;
@@ -156,6 +165,11 @@ class Backend {
   virtual void reduce_window(const WindowCall& call) const = 0;
 
   virtual void window_product(const ProductCall& call) const = 0;
+
+  virtual void non_dominate_rank(const ParetoCall& call) const = 0;
+
+  // `mask` is bool, of the output's shape.
+  virtual void crowding_distance(const ParetoCall& call, const Input& mask) const = 0;
 };
 
 }  // namespace evox_ops

@@ -13,12 +13,20 @@
 
 namespace evox_ops::cpu {
 
+// Sorting costs several cheap operations per element.
+inline constexpr int64_t kSortGrain = kGrainElements / 8;
+
 struct LineKey {
   const std::byte* data;  // the line's first element
   int64_t step;
   int64_t element_size;
   KeyLoops loops;
 };
+
+// A key that points at no line yet.
+inline LineKey line_key(DType dtype, int64_t step) {
+  return {nullptr, step, size_of(dtype), EVOX_FOR_ACTIVE_ISA(key_loops)(dtype)};
+}
 
 class LineSorter {
  public:

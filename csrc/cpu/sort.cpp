@@ -12,9 +12,6 @@
 namespace evox_ops::cpu {
 namespace {
 
-// Sorting costs several cheap operations per element.
-constexpr int64_t kSortGrain = kGrainElements / 8;
-
 // The lines to sort. Operand 0 of the layout is the output, and operand i + 1 is keys[i].
 struct Lines {
   Layout layout;
@@ -28,8 +25,7 @@ void sort_one_by_one(const Lines& lines, const std::vector<Input>& keys, const O
     std::vector<LineKey> line_keys;
     line_keys.reserve(keys.size());
     for (const Input& key : keys) {
-      line_keys.push_back({nullptr, key.strides[lines.dim], size_of(key.dtype),
-                           EVOX_FOR_ACTIVE_ISA(key_loops)(key.dtype)});
+      line_keys.push_back(line_key(key.dtype, key.strides[lines.dim]));
     }
     LineSorter sorter(line_keys, lines.length);
     RunWriter writer(DType::kInt64, DType::kInt64);

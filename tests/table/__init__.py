@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.table import elementwise, random, reduce, sort, window
+from tests.table import elementwise, pareto, random, reduce, sort, window
 
 OPERATORS = [
     operator
-    for family in (elementwise, random, reduce, sort, window)
+    for family in (elementwise, pareto, random, reduce, sort, window)
     for operator in family.OPERATORS
 ]
 

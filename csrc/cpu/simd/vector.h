@@ -99,6 +99,33 @@ struct MultiplyLowHalvesOfLanes {
   }
 };
 
+// Bit i of the result is the top bit of byte i.
+template <class V>
+static EVOX_INLINE uint64_t top_bits(V bytes) {
+#ifdef __AVX512BW__
+  if constexpr (sizeof(V) == 64) {
+    return _mm512_movepi8_mask(bit_cast<__m512i>(bytes));
+  }
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32) {
+    return static_cast<uint32_t>(_mm256_movemask_epi8(bit_cast<__m256i>(bytes)));
+  }
+#endif
+#ifdef __x86_64__
+  if constexpr (sizeof(V) == 16) {
+    return static_cast<uint32_t>(_mm_movemask_epi8(bit_cast<__m128i>(bytes)));
+  }
+#endif
+  // The product gathers a word's eight top bits in its highest byte.
+  const auto words = bit_cast<Lanes<uint64_t, sizeof(V) / 8>>(bytes) & 0x8080808080808080U;
+  uint64_t bits = 0;
+  for (size_t word = 0; word < sizeof(V) / 8; ++word) {
+    bits |= words[word] * 0x0002040810204081U >> 56U << (8 * word);
+  }
+  return bits;
+}
+
 // Converts as many leading elements as the processor has instructions for, and returns how many.
 template <class To, class From>
 static EVOX_INLINE int64_t convert_in_hardware([[maybe_unused]] To* target,

@@ -1,0 +1,77 @@
+import torch
+
+from tests.reference import pareto as reference
+from tests.table.entry import Operator, Samples
+from tests.tensors import ordinary
+
+SMALL_SHAPES = [
+    *[(19, objectives) for objectives in (1, 2, 3, 4)],
+    (2, 3, 7, 2),
+    (1, 3),
+    (2, 3),
+    (0, 2),
+    (0, 4, 2),
+    (4, 0),
+]
+LARGE_SHAPES = [(301, 1), (523, 2), (523, 3), (523, 4), (301, 10), (3, 70, 5), (29, 131, 3)]
+
+
+def correlated(x):
+    """All objectives but the last agree, so that points dominate however many objectives they have."""
+    return torch.cat([x[..., :-1].sort(dim=-2, descending=True).values, x[..., -1:]], dim=-1)
+
+
+def mask_for(make, shape):
+    return make(*shape[:-1], dtype=torch.bool, values=ordinary)
+
+
+def small_rank(make):
+    for shape in SMALL_SHAPES:
+        yield (make(*shape),)
+
+
+def large_rank(make):
+    for shape in LARGE_SHAPES:
+        yield (make(*shape),)
+    yield (make(301, 35, domain=correlated),)
+
+
+def typical(make, rows, columns):
+    return (make(rows, columns, domain=correlated),)
+
+
+def random_rank(make, rng):
+    batch = [rng.randint(0, 3) for _ in range(rng.randint(0, 2))]
+    points = rng.randint(0, rng.choice([5, 200]))
+    return (make(*batch, points, rng.randint(1, 10)),)
+
+
+def small_crowding(make):
+    yield (make(19, 3),)
+    yield make(2, 5, 2), None
+    for shape in SMALL_SHAPES:
+        yield make(*shape), mask_for(make, shape)
+
+
+def large_crowding(make):
+    for shape in LARGE_SHAPES:
+        yield make(*shape), mask_for(make, shape)
+    yield (make(9_001, 2),)
+
+
+def random_crowding(make, rng):
+    (costs,) = random_rank(make, rng)
+    return costs, rng.choice([None, mask_for(make, costs.shape)])
+
+
+RANK = Samples(small_rank, large_rank, typical, random_rank)
+CROWDING = Samples(small_crowding, large_crowding, typical, random_crowding)
+
+OPERATORS = [
+    Operator(
+        "non_dominate_rank", "pareto", reference.non_dominate_rank, RANK, differentiable=False
+    ),
+    Operator(
+        "crowding_distance", "pareto", reference.crowding_distance, CROWDING, differentiable=False
+    ),
+]

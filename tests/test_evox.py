@@ -1,0 +1,237 @@
+"""`patch_evox`, with the real EvoX."""
+
+import functools
+import inspect
+import re
+import sys
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+
+import evox_ops
+from tests.checks import Match, assert_matches, operators_called, run_python
+
+evox = pytest.importorskip("evox")
+hpo = pytest.importorskip("evox.problems.hpo_wrapper")
+numerical = pytest.importorskip("evox.problems.numerical")
+
+DIMENSIONS, OBJECTIVES, POPULATION = 12, 3, 40
+# Neither is a short binary fraction, so an inexact clamp oversteps them.
+LOWER, UPPER = 0.1, 0.9
+
+# The operators that a generation of each algorithm calls.
+BREEDING = {"clamp", "maximum", "minimum"}
+GUIDED = BREEDING | {"clamp_float", "nanmin", "randint"}
+SINGLE_OBJECTIVE = {"PSO": {"clamp"}, "DE": {"clamp"}, "CSO": {"clamp"}}
+ALGORITHMS = SINGLE_OBJECTIVE | {
+    "NSGA2": BREEDING | {"non_dominate_rank", "crowding_distance", "lexsort"},
+    "NSGA3": BREEDING | {"non_dominate_rank", "lexsort"},
+    "RVEA": GUIDED,
+    "RVEAa": GUIDED | {"non_dominate_rank", "nanmax"},
+    "HypE": BREEDING | {"non_dominate_rank", "lexsort"},
+    "MOEAD": BREEDING,
+}
+
+
+@pytest.fixture
+def patched():
+    with evox_ops.patch_evox():
+        yield
+
+
+class Bowl(evox.core.Problem):
+    """The optimum is outside the box, so the points press against its walls."""
+
+    def evaluate(self, points):
+        return (points - 1).square().sum(-1)
+
+
+class Recorder(evox.core.Monitor):
+    def __init__(self):
+        super().__init__()
+        self.points = []
+
+    def post_ask(self, points):
+        self.points.append(points.clone())
+
+
+def make_workflow(name, monitor=None):
+    bounds = torch.full((DIMENSIONS,), LOWER), torch.full((DIMENSIONS,), UPPER)
+    build = getattr(evox.algorithms, name)
+    if name in SINGLE_OBJECTIVE:
+        algorithm, problem = build(POPULATION, *bounds), Bowl()
+    else:
+        options = {"n_sample": 200} if name == "HypE" else {}
+        algorithm = build(POPULATION, OBJECTIVES, *bounds, **options)
+        problem = numerical.DTLZ2(DIMENSIONS, OBJECTIVES)
+    return evox.workflows.StdWorkflow(algorithm, problem, monitor)
+
+
+def distance_to_front(costs):
+    """DTLZ2's front lies on the unit sphere. RVEA marks vacant places with NaN."""
+    return (costs.norm(dim=-1) - 1).nanmean()
+
+
+def score(workflow):
+    costs = workflow.algorithm.fit
+    return float(costs.min() if costs.dim() == 1 else distance_to_front(costs))
+
+
+def share_outside_bounds(recorder):
+    points = torch.cat(recorder.points)
+    return float((~((points >= LOWER) & (points <= UPPER))).any(-1).float().mean())
+
+
+def run(workflow, generations, step=None):
+    """Returns the score before and after."""
+    workflow.init_step()
+    first = score(workflow)
+    for _ in range(generations):
+        (step or workflow.step)()
+    return first, score(workflow)
+
+
+def our_operators_in(function):
+    prefix = "evox_ops::"
+    return {name.removeprefix(prefix) for name in operators_called(function) if prefix in name}
+
+
+def bindings():
+    modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "evox"]
+    return {
+        (module.__name__, name): value
+        for module in modules
+        for name, value in vars(module).items()
+        if inspect.isfunction(value)
+    }
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_algorithm_improves_within_bounds_on_our_operators(name):
+    workflow = make_workflow(name, Recorder())
+    first, last = run(workflow, 8 if name == "MOEAD" else 20)
+    assert last < 0.7 * first
+    assert share_outside_bounds(workflow.monitor) == 0
+    assert our_operators_in(workflow.step) >= ALGORITHMS[name]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("name", ["PSO", "CSO"])
+def test_undone_evox_calls_none_of_ours_and_leaves_its_bounds_again(name):
+    evox_ops.patch_evox().undo()
+    workflow = make_workflow(name, Recorder())
+    run(workflow, 20)
+    assert share_outside_bounds(workflow.monitor) > 0
+    assert not our_operators_in(workflow.step)
+
+
+@pytest.mark.quick
+def test_every_binding_of_a_shared_name_is_replaced_and_restored():
+    before = bindings()
+    shared = {key for key, function in before.items() if function.__name__ in evox_ops.__all__}
+    assert len({before[key] for key in shared}) == 17
+    with evox_ops.patch_evox():
+        assert bindings() == before | {key: getattr(evox_ops, key[1]) for key in shared}
+    assert bindings() == before
+
+
+@pytest.mark.quick
+def test_replacements_take_evoxs_arguments():
+    for (_, name), theirs in bindings().items():
+        if name in evox_ops.__all__:
+            ours = inspect.signature(getattr(evox_ops, name)).parameters
+            assert list(ours) == list(inspect.signature(theirs).parameters)
+            for parameter in inspect.signature(theirs).parameters.values():
+                assert parameter.default in (parameter.empty, ours[parameter.name].default)
+
+
+@pytest.mark.quick
+def test_a_handle_undoes_only_its_own_call_and_only_once():
+    with evox_ops.patch_evox() as first:
+        evox_ops.patch_evox().undo()
+        assert evox.utils.clamp is evox_ops.clamp
+    assert evox.utils.clamp is not evox_ops.clamp
+    with evox_ops.patch_evox():
+        first.undo()
+        assert evox.utils.clamp is evox_ops.clamp
+
+
+@pytest.mark.quick
+def test_undo_reaches_a_module_imported_while_patched(monkeypatch):
+    original = evox.utils.clamp
+    late = type(sys)("evox.late")
+    monkeypatch.setitem(sys.modules, late.__name__, late)
+    with evox_ops.patch_evox():
+        exec("from evox.utils import clamp as limit", vars(late))
+        assert late.limit is evox_ops.clamp
+    assert late.limit is original
+
+
+@pytest.mark.quick
+def test_missing_evox_is_an_import_error(monkeypatch):
+    for name in [name for name in sys.modules if name.split(".")[0] == "evox"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match=r"^evox_ops\.patch_evox: needs EvoX"):
+        evox_ops.patch_evox()
+
+
+def test_patch_before_importing_evox():
+    script = """
+import evox_ops
+evox_ops.patch_evox()
+from evox.algorithms.mo import nsga3
+print(nsga3.non_dominate_rank is evox_ops.non_dominate_rank)
+"""
+    assert run_python("-c", script).split() == ["True"]
+
+
+@pytest.mark.parametrize("objectives", [2, 3, 5])
+def test_pareto_operators_agree_with_evoxs(objectives):
+    selection = evox.operators.selection
+    costs, mask = torch.rand(200, objectives), torch.rand(200) < 0.6
+    expected = selection.crowding_distance(costs, mask)
+    assert_matches(evox_ops.crowding_distance(costs, mask), expected, Match.UP_TO_ROUNDING)
+    costs = costs.round(decimals=1).masked_fill(costs < 0.02, torch.nan)
+    assert_matches(evox_ops.non_dominate_rank(costs), selection.non_dominate_rank(costs))
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("name", ["PSO", "NSGA2"])
+@pytest.mark.parametrize(
+    "backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.inductor)]
+)
+def test_compiles_to_one_graph(name, backend):
+    torch.compiler.reset()
+    workflow, counter = make_workflow(name), CompileCounterWithBackend(backend)
+    first, last = run(workflow, 20, evox.compile(workflow.step, backend=counter, fullgraph=True))
+    assert last < 0.7 * first
+    assert ((workflow.algorithm.pop >= LOWER) & (workflow.algorithm.pop <= UPPER)).all()
+    assert counter.frame_count == 1
+    assert "evox_ops.clamp" in counter.graphs[0].code
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("name", ["PSO", "NSGA2"])
+@pytest.mark.parametrize("repeats", [1, 2], ids=["vmap", "nested_vmap"])
+def test_hyperparameter_search(name, repeats):
+    def search(generations):
+        torch.manual_seed(0)
+        workflow = make_workflow(name, hpo.HPOFitnessMonitor(multi_obj_metric=distance_to_front))
+        problem = hpo.HPOProblemWrapper(generations, 3, workflow, repeats, copy_init_state=True)
+        return functools.partial(problem.evaluate, problem.get_init_params())
+
+    short, long = search(3)(), search(20)()
+    assert long.shape == (3,)
+    assert (long < short).all()
+    assert our_operators_in(search(3)) >= ALGORITHMS[name]
+
+
+def test_example_finds_the_front_both_ways(tmp_path):
+    pytest.importorskip("matplotlib")
+    plot = tmp_path / "front.png"
+    printed = run_python("examples/nsga2_dtlz2.py", "--population=100", f"--plot={plot}")
+    patched, unpatched = map(float, re.findall(r"IGD (\S+)", printed))
+    assert max(patched, unpatched) < 0.1
+    assert plot.read_bytes().startswith(b"\x89PNG")
