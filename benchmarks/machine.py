@@ -11,7 +11,7 @@ import torch
 
 import evox_ops
 
-_PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax")
+_PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax", "moocore", "evox")
 
 
 def prepare(threads: int, on_gpu: bool) -> None:

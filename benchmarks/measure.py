@@ -55,7 +55,7 @@ def _race(
 ) -> tuple[float, list[Comparison]]:
     with torch.device(row.device):
         inputs = row.make_inputs()
-    ours = Contender(row.bind(inputs), row.threads or threads)
+    ours = Contender(row.bind(inputs), row.threads or threads, row.setting)
     others = [Contender(peer.bind(inputs), peer.threads or threads) for peer in peers]
     agreements = _warm_up_and_check(row, peers, ours, others)
     our_seconds, *peer_seconds = best_seconds([ours, *others], row.device, budget)
@@ -82,12 +82,12 @@ def _race(
 def _warm_up_and_check(
     row: Row, peers: list[Peer], ours: Contender, others: list[Contender]
 ) -> list[bool]:
-    ours.use_threads()
-    our_output = ours.call()
+    with ours.turn():
+        our_output = ours.call()
     agreements = []
     for peer, contender in zip(peers, others, strict=True):
-        contender.use_threads()
-        peer_output = contender.call()
+        with contender.turn():
+            peer_output = contender.call()
         agreements.append(not peer.same_result or agree(our_output, peer_output, row.exact))
     return agreements
 

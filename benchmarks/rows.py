@@ -1,6 +1,7 @@
 """What a benchmark row is: its inputs, our call, and the peers that it is compared with."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ Function = Callable[..., Any]
 Call = Callable[[], Any]
 # Does the untimed set-up (conversions, compilation, a forward pass) and returns the call to time.
 Binder = Callable[[Inputs], Call]
+# Is entered around a run of calls, and not timed.
+Setting = Callable[[], AbstractContextManager[object]]
 
 
 def calling(function: Function) -> Binder:
@@ -39,3 +42,4 @@ class Row:
     any_target_suffices: bool = False
     threads: int | None = None  # Overrides --threads.
     device: str = "cpu"
+    setting: Setting = nullcontext  # For our side only.

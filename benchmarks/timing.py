@@ -4,12 +4,13 @@ import gc
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 
-from .rows import Call
+from .rows import Call, Setting
 
 _TURN_SECONDS = 0.01  # Long enough to warm the cache again after another contender's turn.
 _BATCH_SECONDS = 1e-4  # Long enough to hide the cost of reading the clock.
@@ -45,10 +46,14 @@ STOPWATCHES: dict[str, Stopwatch] = {"cpu": _host_stopwatch, "cuda": _cuda_stopw
 class Contender:
     call: Call
     threads: int
+    setting: Setting = nullcontext
 
-    def use_threads(self) -> None:
+    @contextmanager
+    def turn(self) -> Iterator[None]:
         if torch.get_num_threads() != self.threads:
             torch.set_num_threads(self.threads)
+        with self.setting():
+            yield
 
 
 def best_seconds(contenders: Sequence[Contender], device: str, budget: float) -> list[float]:
@@ -75,9 +80,9 @@ def best_seconds(contenders: Sequence[Contender], device: str, budget: float) ->
 
 
 def _take_turn(contender: Contender, stopwatch: Stopwatch) -> float:
-    contender.use_threads()
-    end = time.perf_counter() + _TURN_SECONDS
-    best = stopwatch(contender.call, 1)
-    while time.perf_counter() < end:
-        best = min(best, stopwatch(contender.call, math.ceil(_BATCH_SECONDS / best)))
+    with contender.turn():
+        end = time.perf_counter() + _TURN_SECONDS
+        best = stopwatch(contender.call, 1)
+        while time.perf_counter() < end:
+            best = min(best, stopwatch(contender.call, math.ceil(_BATCH_SECONDS / best)))
     return best

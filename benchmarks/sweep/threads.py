@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..families import elementwise, random, reduce, sort, window
+from ..families import elementwise, pareto, random, reduce, sort, window
 from ..rows import Peer, Row, calling
 from ..samples import Sampler
 
@@ -20,6 +20,8 @@ def rows() -> Iterator[Row]:
         (reduce.reduce_workload("log_sum_exp", 1), (2048, 2048), _SPEED_UP),
         (window.rolling_max(250), (1, 2**22), _SPEED_UP),
         (window.MAX_POOL, (16, 64, 56, 56), _SPEED_UP),
+        (pareto.RANK, (100_000, 10), _SPEED_UP),
+        (pareto.RANK, (100, 1000, 3), _SPEED_UP),
         (elementwise.CLAMP, (100, 10), _NO_SLOWER),
         (reduce.nanmin_workload(1), (100, 10), _NO_SLOWER),
         (sort.LEXSORT, (100,), _NO_SLOWER),
