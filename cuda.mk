@@ -25,8 +25,8 @@ HOST_SANITIZERS := -fsanitize=address,alignment,bounds,shift,signed-integer-over
 HOST_SOURCES := $(filter-out %/radix_sort.cu,$(wildcard csrc/cuda/*.cu)) tests/cuda_host/runtime.cpp
 HOST_OBJECTS := $(HOST_SOURCES:%=$(HOST)/objects/%.o)
 HOST_OPS := $(filter-out %/backends.cpp %/cuda_runtime.cpp,$(wildcard csrc/ops/*.cpp))
-HOST_TESTS := $(patsubst %,tests/test_%.py,cuda_plans elementwise memory random reduce sort values \
-  window window_derivatives)
+HOST_TESTS := $(patsubst %,tests/test_%.py,cuda_plans elementwise memory pareto random reduce sort \
+  values window window_derivatives)
 # The first expects the CPU's error for bad tensor bounds. The second would take too long.
 HOST_DESELECTED := tests/test_random.py::test_refusal tests/test_memory.py::test_more_than_2
 TORCH_DIR = $(shell $(BIN)/python -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')

@@ -55,7 +55,7 @@ class Operator {
     return implement({Key::Autograd}, function);
   }
 
-  // For an operator whose results are all integers.
+  // For an operator whose results have no gradient.
   Operator& without_derivative();
 
   // Under vmap, run the composite. Other operators have a rule in evox_ops/_vmap.py.
