@@ -1,5 +1,6 @@
-# Every target sets up what it needs. Choose another torch with `make test TORCH=2.14.1`.
+# Every target sets up what it needs. Choose other versions with `make test TORCH=2.14.1 EVOX=1.3.0`.
 TORCH ?= 2.13.0
+EVOX ?= 1.4.1
 PYTHON ?= python3
 VENV ?= .venv
 # "pytest" leaves out JAX, and so skips the comparisons with it.
@@ -17,7 +18,7 @@ TIDY_FILES := $(filter-out %/cuda_runtime.cpp %/radix_sort.cu,$(filter %.cpp %.c
 TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -isystem \
   $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])')
 
-.PHONY: build demo test bench lint format clean
+.PHONY: build demo demo-evox test bench lint format clean
 
 build: $(VENV)/torch-$(TORCH).done
 	python setup.py --quiet build_ext --inplace
@@ -25,13 +26,16 @@ build: $(VENV)/torch-$(TORCH).done
 demo: build
 	python examples/bounded_optimisation.py
 
+demo-evox: build $(VENV)/evox-$(EVOX).done $(VENV)/plot.done
+	python examples/nsga2_dtlz2.py $(ARGS)
+
 test: build $(VENV)/$(TEST_GROUP).done
 	python -m pytest -n $(JOBS) $(ARGS)
 
 bench: build $(VENV)/bench.done
 	python -m benchmarks $(ARGS)
 
-lint: build $(VENV)/lint.done $(VENV)/bench.done
+lint: build $(VENV)/lint.done $(VENV)/bench.done $(VENV)/plot.done
 	ruff check
 	ruff format --check
 	mypy
@@ -59,6 +63,15 @@ $(VENV)/torch-$(TORCH).done: $(VENV)/python.done pyproject.toml
 	$(PIP) torch==$(TORCH) --group build
 	rm -f $(VENV)/torch-*.done
 	touch $@
+
+# After torch, or pip would fetch the newest one for EvoX.
+$(VENV)/evox-$(EVOX).done: $(VENV)/torch-$(TORCH).done
+	$(PIP) evox==$(EVOX)
+	rm -f $(VENV)/evox-*.done
+	touch $@
+
+# These two groups hold EvoX.
+$(VENV)/test.done $(VENV)/bench.done: | $(VENV)/evox-$(EVOX).done
 
 $(VENV)/%.done: $(VENV)/python.done pyproject.toml
 	$(PIP) --group $*
