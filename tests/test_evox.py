@@ -87,7 +87,8 @@ def run(workflow, generations, step=None):
     """Returns the score before and after."""
     workflow.init_step()
     first = score(workflow)
-    for _ in range(generations):
+    workflow.step()  # PSO's buffers start out aliased, which would compile a graph of its own.
+    for _ in range(generations - 1):
         (step or workflow.step)()
     return first, score(workflow)
 

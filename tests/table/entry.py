@@ -72,8 +72,9 @@ class Operator:
             overload
             for overload in (getattr(packet, name) for name in packet.overloads())
             if all(
-                isinstance(parameter.type, torch.TensorType) == isinstance(arg, torch.Tensor)
+                torch.TensorType.get().isSubtypeOf(parameter.type) == isinstance(arg, torch.Tensor)
                 for parameter, arg in zip(overload._schema.arguments, args, strict=False)
+                if arg is not None
             )
         ]
         return match
