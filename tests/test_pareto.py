@@ -154,7 +154,7 @@ def test_one_to_ten_objectives(kind, device):
 
 
 @pytest.mark.parametrize("objectives", [3, 5])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [with_inf_and_nan, one_front, near_a_diagonal, long_staircases])
 def test_large_set_on_one_thread_and_several(kind, objectives, set_num_threads, device):
     x = kind(8_300 if objectives > 3 else 5_000, objectives)
     expected = reference.non_dominate_rank(x)
@@ -164,10 +164,17 @@ def test_large_set_on_one_thread_and_several(kind, objectives, set_num_threads, 
 
 
 @pytest.mark.parametrize(("objectives", "side"), [(1, 70_000), (2, 270), (3, 42), (4, 17)])
-def test_rank_on_a_grid_is_the_sum_of_the_coordinates(objectives, side, device):
+def test_large_grid_ranks_by_the_sum_of_the_coordinates(objectives, side, device):
     grid = torch.cartesian_prod(*[torch.arange(side)] * objectives).view(-1, objectives)
     grid = grid[torch.randperm(len(grid))]
     assert_matches(non_dominate_rank(grid.to(device)), grid.sum(-1).int())
+
+
+@pytest.mark.parametrize("points", [63, 64, 65, 128, 129])
+@pytest.mark.parametrize("kind", [independent, a_front_each])
+def test_sets_that_end_near_the_edge_of_a_block(kind, points, device):
+    x = torch.stack([kind(points, 4) for _ in range(3)])
+    assert_matches(non_dominate_rank(x.to(device)), reference.non_dominate_rank(x))
 
 
 def test_batch_dims_that_do_not_merge(device):

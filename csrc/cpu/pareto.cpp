@@ -1,6 +1,7 @@
 #include "core/pareto.h"
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "cpu/backend.h"
@@ -67,11 +68,42 @@ int64_t merge_equal_rows(Costs costs, const int64_t* order, int64_t* keys, int32
   return count;
 }
 
-template <class T>
-void add_crowding_terms(const T* costs, const int64_t* order, int64_t count, double* distances) {
-  const auto cost_at = [&](int64_t place) { return costs[order[place]]; };
-  for (int64_t place = 0; place < count; ++place) {
-    distances[order[place]] += crowding_term(place, count, cost_at);
+// Returns the rows that the mask keeps. Their distances start at 0, and the others' stay at -inf.
+std::span<int32_t> apply_mask(const Input& mask,
+                              int64_t set,
+                              std::span<int32_t> room,
+                              double* distances) {
+  const std::byte* flags = mask.address() + set * mask.strides[0];
+  size_t count = 0;
+  for (int32_t row = 0; row < std::ssize(room); ++row) {
+    const bool is_kept = flags[row * mask.strides[1]] != std::byte{0};
+    distances[row] = is_kept ? 0 : kLowest<double>;
+    room[count] = row;
+    count += static_cast<size_t>(is_kept);
+  }
+  return room.first(count);
+}
+
+// Adds every objective's terms to the distances of `rows`, of which there is at least one.
+void add_crowding_terms(Costs costs, DType dtype, std::span<int32_t> rows, double* distances) {
+  const int64_t count = std::ssize(rows);
+  const Scratch memory(count * (int64_t{sizeof(int64_t)} + size_of(dtype)));
+  auto* order = memory.data<int64_t>();
+  auto* column = reinterpret_cast<std::byte*>(order + count);
+  std::vector<LineKey> key{line_key(dtype, 1)};
+  key[0].data = column;
+  LineSorter sorter(key, count);
+  for (int64_t objective = 0; objective < costs.extent.columns; ++objective) {
+    visit_dtype(dtype, [&]<class T>() {
+      T* values = reinterpret_cast<T*>(column);
+      std::transform(rows.begin(), rows.end(), values,
+                     [&](int32_t row) { return costs.at<T>(row, objective); });
+      sorter.sort(order);
+      const auto cost_at = [&](int64_t place) { return values[order[place]]; };
+      for (int64_t place = 0; place < count; ++place) {
+        distances[rows[order[place]]] += crowding_term(place, count, cost_at);
+      }
+    });
   }
 }
 
@@ -84,8 +116,9 @@ void CpuBackend::non_dominate_rank(const ParetoCall& call) const {
     std::vector<LineKey> columns(call.objectives, line_key(dtype, call.costs.strides[1]));
     LineSorter sorter(columns, call.points);
     Scratch memory;
-    auto* order = memory.reserve<int64_t>(call.points * (1 + call.objectives));
+    auto* order = memory.reserve<int64_t>(call.points * (call.objectives + 2));
     int64_t* keys = order + call.points;
+    auto* ranks = reinterpret_cast<int32_t*>(keys + call.points * call.objectives);
     for (int64_t set = begin; set < end; ++set) {
       const Costs costs = costs_of(call, set);
       for (int64_t objective = 0; objective < call.objectives; ++objective) {
@@ -94,8 +127,6 @@ void CpuBackend::non_dominate_rank(const ParetoCall& call) const {
       sorter.sort(order);
       int32_t* out = reinterpret_cast<int32_t*>(call.out.data) + set * call.points;
       const SortedPoints points{keys, merge(costs, order, keys, out), call.objectives};
-
-      auto* ranks = reinterpret_cast<int32_t*>(order);  // which has served its purpose
       if (points.count > 0) {
         call.objectives <= 3 ? rank_by_sweep(points, ranks) : rank_by_scan(points, ranks);
       }
@@ -106,45 +137,16 @@ void CpuBackend::non_dominate_rank(const ParetoCall& call) const {
 }
 
 void CpuBackend::crowding_distance(const ParetoCall& call, const Input& mask) const {
-  const DType dtype = call.costs.dtype;
   for_ranges_of_sets(call, [&](int64_t begin, int64_t end) {
-    Scratch memory;
-    auto* order = memory.reserve<int64_t>(4 * call.points);
-    int64_t* kept_rows = order + call.points;
-    auto* distances = reinterpret_cast<double*>(order + 2 * call.points);
-    auto* column = reinterpret_cast<std::byte*>(order + 3 * call.points);
-    std::vector<LineKey> key{line_key(dtype, 1)};
-    key[0].data = column;
+    const Scratch memory(call.points * int64_t{sizeof(double) + sizeof(int32_t)});
+    auto* distances = memory.data<double>();
+    const std::span room(reinterpret_cast<int32_t*>(distances + call.points), call.points);
     RunWriter writer(DType::kFloat64, call.out.dtype);
-
     for (int64_t set = begin; set < end; ++set) {
-      const Costs costs = costs_of(call, set);
-      const std::byte* is_kept = mask.address() + set * mask.strides[0];
-      int64_t count = 0;
-      for (int64_t row = 0; row < call.points; ++row) {
-        kept_rows[count] = row;
-        count += static_cast<int64_t>(is_kept[row * mask.strides[1]] != std::byte{0});
+      if (const std::span rows = apply_mask(mask, set, room, distances); !rows.empty()) {
+        add_crowding_terms(costs_of(call, set), call.costs.dtype, rows, distances);
       }
-
-      std::fill_n(distances, count, 0.0);
-      LineSorter sorter(key, std::max<int64_t>(count, 1));
-      for (int64_t objective = 0; objective < call.objectives && count > 0; ++objective) {
-        visit_size(size_of(dtype), [&]<class T>() {
-          std::transform(kept_rows, kept_rows + count, reinterpret_cast<T*>(column),
-                         [&](int64_t row) { return costs.at<T>(row, objective); });
-        });
-        sorter.sort(order);
-        visit_dtype(dtype, [&]<class T>() {
-          add_crowding_terms(reinterpret_cast<const T*>(column), order, count, distances);
-        });
-      }
-
-      auto* by_row = reinterpret_cast<double*>(column);
-      std::fill_n(by_row, call.points, kLowest<double>);
-      for (int64_t i = 0; i < count; ++i) {
-        by_row[kept_rows[i]] = distances[i];
-      }
-      writer.write(call.out.data + set * call.points * size_of(call.out.dtype), 1, column,
+      writer.write(call.out.data + set * call.points * size_of(call.out.dtype), 1, memory.data(),
                    call.points);
     }
   });
