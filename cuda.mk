@@ -27,8 +27,9 @@ HOST_OBJECTS := $(HOST_SOURCES:%=$(HOST)/objects/%.o)
 HOST_OPS := $(filter-out %/backends.cpp %/cuda_runtime.cpp,$(wildcard csrc/ops/*.cpp))
 HOST_TESTS := $(patsubst %,tests/test_%.py,cuda_plans elementwise memory pareto random reduce sort \
   values window window_derivatives)
-# The first expects the CPU's error for bad tensor bounds. The second would take too long.
-HOST_DESELECTED := tests/test_random.py::test_refusal tests/test_memory.py::test_more_than_2
+# The first expects the CPU's error for bad tensor bounds. The others would take too long.
+HOST_DESELECTED := tests/test_random.py::test_refusal tests/test_memory.py::test_more_than_2 \
+  tests/test_pareto.py::test_large
 TORCH_DIR = $(shell $(BIN)/python -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 PYTHON_TAG = $(shell $(BIN)/python -c 'import sys; print(sys.implementation.cache_tag)')
 

@@ -1,4 +1,4 @@
-"""The rows for a GPU. Every input has 256 MB or more, which no GPU's cache holds."""
+"""The rows for a GPU. Those that memory limits have 256 MB or more, which no cache holds."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from .families import elementwise, reduce, sort, window
+from .families import elementwise, pareto, reduce, sort, window
 from .rows import Call, Inputs, Peer, Row
 from .samples import Sampler
 from .workloads import Workload
@@ -47,6 +47,8 @@ def _rows() -> Iterator[Row]:
     yield lexsort.row("lexsort 2 keys", Sampler((_ELEMENTS,)), [lexsort.torch_peer(2)])
     yield window.rolling_max_row(_ELEMENTS, width=250, target=10, jax_target=3)
     yield pool.row(pool.name, Sampler((96, 64, 112, 112)), [pool.torch_peer(1)])
+    peers = [pareto.evox_peer("non_dominate_rank", 20), pareto.RANK.torch_peer(1)]
+    yield pareto.RANK.row("non_dominate_rank 20000x3", Sampler((20_000, 3)), peers)
 
 
 def cuda_rows() -> Iterator[Row]:

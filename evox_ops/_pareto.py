@@ -38,7 +38,7 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
             neighbours, and get -inf.
 
     Returns:
-        Distances of shape [..., points], in the dtype of `costs`, or the default float for integers.
+        Distances of shape [..., points], in `costs`'s dtype, or the default float for integers.
     """
     check_tensor("crowding_distance", "costs", costs)
     if mask is not None:

@@ -45,14 +45,14 @@ def _draw_with_mask() -> Inputs:
     return torch.randn(4000, 3), torch.rand(4000) < 0.5
 
 
-def _evox_peer(name: str, target: float) -> Peer:
+def evox_peer(name: str, target: float) -> Peer:
     def bind(inputs: Inputs) -> Call:
         return partial(getattr(import_module("evox.operators.selection"), name), *inputs)
 
     return Peer("EvoX", bind, target, requires=("evox",))
 
 
-MOOCORE = numpy_peer("moocore.pareto_rank", lambda rank, x: rank(x), 1)
+_MOOCORE = numpy_peer("moocore.pareto_rank", lambda rank, x: rank(x), 1)
 
 RANK = Workload(
     "non_dominate_rank",
@@ -79,16 +79,16 @@ def headline_rows() -> Iterator[Row]:
     for shape in [(4000, 2), (4000, 3), (4000, 5), (4000, 10), (100_000, 3), (20_000, 10)]:
         sampler = Sampler(shape)
         name = f"non_dominate_rank {sampler.shape_name}"
-        evox = [_evox_peer("non_dominate_rank", 500)] if shape == (4000, 3) else []
-        yield RANK.row(name, sampler, [*evox, MOOCORE])
+        evox = [evox_peer("non_dominate_rank", 500)] if shape == (4000, 3) else []
+        yield RANK.row(name, sampler, [*evox, _MOOCORE])
         yield Row(
-            f"{name} one front", partial(_draw_one_front, shape), calling(RANK.ours), [MOOCORE]
+            f"{name} one front", partial(_draw_one_front, shape), calling(RANK.ours), [_MOOCORE]
         )
     yield Row(
         "crowding_distance 4000x3, half masked",
         _draw_with_mask,
         calling(evox_ops.crowding_distance),
-        [_evox_peer("crowding_distance", 1)],
+        [evox_peer("crowding_distance", 1)],
         exact=False,
     )
 

@@ -17,7 +17,7 @@ LARGE_SHAPES = [(301, 1), (523, 2), (523, 3), (523, 4), (301, 10), (3, 70, 5), (
 
 
 def correlated(x):
-    """All objectives but the last agree, so that points dominate however many objectives they have."""
+    """All objectives but the last agree, so that some points dominate, however many there are."""
     return torch.cat([x[..., :-1].sort(dim=-2, descending=True).values, x[..., -1:]], dim=-1)
 
 
