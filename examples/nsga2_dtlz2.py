@@ -42,7 +42,7 @@ def optimise(population: int, generations: int) -> Run:
 
 
 def plot(runs: dict[str, Run], path: Path) -> None:
-    figure = Figure(figsize=(10, 5), layout="constrained")
+    figure = Figure(figsize=(12, 5.5))
     for position, (name, run) in enumerate(runs.items(), start=1):
         axes = figure.add_subplot(1, len(runs), position, projection="3d", elev=25, azim=45)
         axes.scatter(*run.costs.T.numpy(), s=4)
