@@ -23,27 +23,43 @@ struct MultiplyLowHalves {
   }
 };
 
+inline constexpr int kPhiloxRounds = 10;
+
 // V has uint64_t lanes. Each of Philox's 32-bit words lives in the low half of one, and
 // `multiply` ignores the high halves.
-template <class V, class Multiply = MultiplyLowHalves>
-EVOX_INLINE PhiloxBlock<V> philox(uint64_t seed, V block, uint32_t stream, Multiply multiply = {}) {
-  V word0 = block;
-  V word1 = block >> 32U;
-  V word2 = splat<V>(stream);
-  V word3{};
-  uint64_t key0 = seed;
-  uint64_t key1 = seed >> 32U;
-  for (int round = 0; round < 10; ++round) {
+template <class V>
+struct PhiloxWords {
+  V word0;
+  V word1;
+  V word2;
+  V word3;
+
+  static EVOX_INLINE PhiloxWords start(V block, uint32_t stream) {
+    return {block, block >> 32U, splat<V>(stream), V{}};
+  }
+
+  template <class Multiply>
+  EVOX_INLINE void mix(uint64_t seed, uint64_t round, Multiply multiply) {
+    const uint64_t key0 = seed + round * 0x9E3779B9;
+    const uint64_t key1 = (seed >> 32U) + round * 0xBB67AE85;
     const V product0 = multiply(word0, splat<V>(0xD2511F53));
     const V product1 = multiply(word2, splat<V>(0xCD9E8D57));
-    word0 = (product1 >> 32U) ^ (word1 ^ key0);
-    word1 = product1;
-    word2 = (product0 >> 32U) ^ (word3 ^ key1);
-    word3 = product0;
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
+    *this = {(product1 >> 32U) ^ (word1 ^ key0), product1, (product0 >> 32U) ^ (word3 ^ key1),
+             product0};
   }
-  return {(word0 & UINT32_MAX) | word1 << 32U, (word2 & UINT32_MAX) | word3 << 32U};
+
+  EVOX_INLINE PhiloxBlock<V> block() const {
+    return {(word0 & UINT32_MAX) | word1 << 32U, (word2 & UINT32_MAX) | word3 << 32U};
+  }
+};
+
+template <class V>
+EVOX_INLINE PhiloxBlock<V> philox(uint64_t seed, V block, uint32_t stream) {
+  auto words = PhiloxWords<V>::start(block, stream);
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    words.mix(seed, round, MultiplyLowHalves{});
+  }
+  return words.block();
 }
 
 // With 64 random bits, such a range would favour some values by more than 2^-32.

@@ -1,7 +1,6 @@
 #include "cpu/window_pass.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace evox_ops::cpu {
 namespace {
@@ -185,13 +184,13 @@ void PassRunner::slide(
     slide_by_sweep(target, source, count, window);
     return;
   }
-  // Two overlapping windows of a round length leave no remainder at any level.
-  const auto round = static_cast<int64_t>(
-      std::min(std::bit_floor<uint64_t>(window.count), std::bit_ceil<uint64_t>(widening)));
-  if (const int64_t excess = window.count % round; is_idempotent_ && level == 0 && excess > 0) {
-    const States shorter = reserve(overlapping_, count + excess * window.step);
-    slide(shorter, source, count + excess * window.step, {window.count - excess, window.step}, 0);
-    fold_run(target, shorter, count, {2, excess * window.step});
+  // Where overlap does no harm, the short windows take up the remainder.
+  if (is_idempotent_ && window.count >= 2 * widening) {
+    const Taps coarse{window.count / widening, window.step * widening};
+    const int64_t short_count = count + (coarse.count - 1) * coarse.step;
+    const States shorts = reserve(overlapping_, short_count);
+    slide(shorts, source, short_count, {widening + window.count % widening, window.step}, level);
+    slide_by_sweep(target, shorts, count, coarse);
     return;
   }
   // Either leaves at most one tap over.

@@ -5,11 +5,12 @@
 namespace evox_ops::cpu {
 namespace {
 
+// Each round waits for the last, so this many vectors of blocks take their rounds in turn.
+constexpr int kChains = 4;
+
 void generate(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int64_t count) {
   using V = Vector<uint64_t>;
-  // Each round waits for the last, so several vectors of blocks are kept in flight.
-  constexpr int64_t kVectors = 3;
-  constexpr int64_t kBlocks = kVectors * kLanes<uint64_t>;
+  constexpr int64_t kBlocks = int64_t{kChains} * kLanes<uint64_t>;
   int64_t i = 0;
   const auto single = [&] {
     const auto block = philox(seed, static_cast<uint64_t>(first + i) / 2, stream);
@@ -20,13 +21,24 @@ void generate(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int
     ++i;
   }
   for (; i + 2 * kBlocks <= count; i += 2 * kBlocks) {
+    PhiloxWords<V> chains[kChains];
+#pragma GCC unroll 4
+    for (int64_t chain = 0; chain < kChains; ++chain) {
+      const auto block = static_cast<uint64_t>((first + i) / 2 + chain * kLanes<uint64_t>);
+      chains[chain] = PhiloxWords<V>::start(iota<V>() + block, stream);
+    }
+#pragma GCC unroll 10
+    for (int round = 0; round < kPhiloxRounds; ++round) {
+#pragma GCC unroll 4
+      for (PhiloxWords<V>& words : chains) {
+        words.mix(seed, round, MultiplyLowHalvesOfLanes{});
+      }
+    }
     uint64_t halves[2][kBlocks];
 #pragma GCC unroll 4
-    for (int lane = 0; lane < kBlocks; lane += kLanes<uint64_t>) {
-      const V number = iota<V>() + static_cast<uint64_t>((first + i) / 2 + lane);
-      const auto block = philox(seed, number, stream, MultiplyLowHalvesOfLanes{});
-      store(&halves[0][lane], block.first);
-      store(&halves[1][lane], block.second);
+    for (int64_t chain = 0; chain < kChains; ++chain) {
+      store(&halves[0][chain * kLanes<uint64_t>], chains[chain].block().first);
+      store(&halves[1][chain * kLanes<uint64_t>], chains[chain].block().second);
     }
     for (int64_t block = 0; block < kBlocks; ++block) {
       bits[i + 2 * block] = halves[0][block];

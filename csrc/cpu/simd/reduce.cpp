@@ -36,6 +36,12 @@ EVOX_INLINE State<R, V> fold_batch(const Element<V>* data, int64_t step, int64_t
     for (int i = 1; i < kCount; ++i) {
       state.extra += R::power(load<V>(data + i * step), state.value);
     }
+  } else if constexpr (!R::kIndexed && kCount > 2) {
+    // A tree's operations wait less for one another than a chain's.
+    constexpr int kHalf = kCount / 2;
+    state =
+        R::combine(fold_batch<R, V, kHalf, kRise>(data, step, position),
+                   fold_batch<R, V, kCount - kHalf, kRise>(data + kHalf * step, step, position));
   } else {
 #pragma GCC unroll 8
     for (int i = 1; i < kCount; ++i) {
@@ -81,6 +87,14 @@ constexpr int kBatchVectors = 8;
 template <class T>
 constexpr int64_t kBatch = int64_t{kBatchVectors} * kLanes<T>;
 
+// Keeps memory busy while the end of a row is worked out.
+EVOX_INLINE void prefetch_batch(const void* batch) {
+#pragma GCC unroll 8
+  for (int byte = 0; byte < kBatchVectors * kVectorBytes; byte += 64) {
+    prefetch(batch, 2048 + byte);
+  }
+}
+
 // Folds elements [begin, end) of a row, at least one.
 template <class R, class T>
 EVOX_INLINE State<R, T> fold_run(const T* row, int64_t begin, int64_t end) {
@@ -94,6 +108,7 @@ EVOX_INLINE State<R, T> fold_run(const T* row, int64_t begin, int64_t end) {
     State<R, V> state =
         R::kIndexed ? fold_batch<R, V, 1, 0>(row + begin, 0, begin) : R::template identity<V>();
     for (i = begin; i + kBatch<T> <= end; i += kBatch<T>) {
+      prefetch_batch(row + i);
       state = append<R>(state, fold_batch<R, V, kBatchVectors, kStep>(row + i, kStep, i));
     }
     for (; i + kStep <= end; i += kStep) {
@@ -118,6 +133,38 @@ void fold_rows(States out, const Leaf& leaf) {
   }
 }
 
+// Adds the elements up beside the processor's own max or min, on execution units that those leave
+// idle. Only if the sum is NaN can one of them have been.
+template <class R>
+struct Optimistic {
+  template <class V>
+  using State = reducers::Pair<V, V>;
+  static constexpr bool kIndexed = false;
+
+  template <class V>
+  static EVOX_INLINE State<V> identity() {
+    return {R::template identity<V>().value, V{}};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
+    return {x, x};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
+    return {R::WithoutNan::apply(a.value, b.value), a.extra + b.extra};
+  }
+};
+
+template <class R, class T>
+void fold_rows_expecting_no_nan(States out, const Leaf& leaf) {
+  const T* row = static_cast<const T*>(leaf.data);
+  const int64_t length = leaf.extent.columns;
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    const auto [best, sum] = fold_run<Optimistic<R>>(row, 0, length);
+    store_state(out, i, sum == sum ? State<R, T>{best} : fold_run<R>(row, 0, length));
+  }
+}
+
 // Where the first batch that holds the pick of a row's whole batches begins. It tracks no index
 // within a batch, which makes it several times cheaper than the fold. -1 means that it cannot tell.
 template <class R, class T>
@@ -128,15 +175,11 @@ EVOX_INLINE int64_t find_best_batch(const T* row, int64_t length) {
   constexpr T kWorst = Values::template kWorst<T>;
   State<R, V> state{splat<V>(kWorst), Signed<V>{}};
   for (int64_t i = 0; i + kBatch<T> <= length; i += kBatch<T>) {
+    prefetch_batch(row + i);
     V best = splat<V>(kWorst);
 #pragma GCC unroll 8
     for (int vector = 0; vector < kBatchVectors; ++vector) {
-      const T* at = row + i + vector * kLanes<T>;
-      // Keeps memory busy while the next row waits for this one's index.
-      if (vector * kVectorBytes % 64 == 0) {
-        prefetch(at, 2048);
-      }
-      best = Cheapest::apply(best, load<V>(at));
+      best = Cheapest::apply(best, load<V>(row + i + int64_t{vector} * kLanes<T>));
     }
     state = R::append(state, {best, splat<Signed<V>>(static_cast<Signed<T>>(i))});
   }
@@ -217,6 +260,9 @@ ReduceLoops reduce_loops(Reduction reduction, DType accumulator) {
     ReduceLoops loops{fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>, finish<R, T>};
     if constexpr (R::kIndexed) {
       loops.fold_rows = pick_from_long_rows<R, T>;
+    } else if constexpr (kHasFloatLanes<T> &&
+                         (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
+      loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
     }
     return loops;
   });
