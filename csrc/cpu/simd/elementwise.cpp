@@ -23,7 +23,7 @@ EVOX_INLINE void map(void* out,
 
 template <Selection kSelection, class T>
 void select(void* out, const void* a, const void* b, const void* c, int64_t count) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (!kIs16BitFloat<T>) {
     // The processor's own max and min are right unless `b` or `c` is NaN, and take half the time.
     Signed<Vector<T>> met_nan{};
     map<T>(out, a, b, c, count, [&met_nan]<class V>(V x, V y, [[maybe_unused]] V z) {
