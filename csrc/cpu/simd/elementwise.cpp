@@ -26,12 +26,15 @@ void select(void* out, const void* a, const void* b, const void* c, int64_t coun
   if constexpr (!kIs16BitFloat<T>) {
     // The processor's own max and min are right unless `b` or `c` is NaN, and take half the time.
     Signed<Vector<T>> met_nan{};
-    map<T>(out, a, b, c, count, [&met_nan]<class V>(V x, V y, [[maybe_unused]] V z) {
-      if constexpr (kSelection == Selection::kClamp) {
+    map<T>(out, a, b, c, count, [&]<class V>(V x, V y, [[maybe_unused]] V z) {
+      if constexpr (kHasFloatLanes<V> && kSelection == Selection::kClamp) {
         met_nan |= (y != y) | (z != z);
+      } else if constexpr (kHasFloatLanes<V>) {
+        met_nan |= y != y;
+      }
+      if constexpr (kSelection == Selection::kClamp) {
         return smaller(larger(x, y), z);
       } else {
-        met_nan |= y != y;
         return kSelection == Selection::kMaximum ? larger(x, y) : smaller(x, y);
       }
     });
