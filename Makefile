@@ -51,6 +51,7 @@ clean:
 	rm -rf build evox_ops/_C.so evox_ops/_build_record.py
 
 include cuda.mk
+-include tools/sanitize.mk
 
 # The .pth file lets the environment import the package from any folder.
 $(VENV)/python.done:
