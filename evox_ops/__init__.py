@@ -14,7 +14,7 @@ from ._elementwise import (
     minimum_int,
     switch,
 )
-from ._library import BuildInfo, build_info
+from ._library import BuildInfo, build_info, library_path
 from ._pareto import crowding_distance, non_dominate_rank
 from ._patch import EvoxPatch, patch_evox
 from ._random import randint
@@ -35,6 +35,7 @@ __all__ = [
     "compat",
     "crowding_distance",
     "lexsort",
+    "library_path",
     "maximum",
     "maximum_float",
     "maximum_int",

@@ -46,6 +46,11 @@ def build_info() -> BuildInfo:
     }
 
 
+def library_path() -> str:
+    """The absolute path of the shared library, which a C++ program loads to get the operators."""
+    return str(Path(__file__).resolve().with_name("_C.so"))
+
+
 def scripts_as_operator(function: _Function) -> _Function:
     """Make TorchScript compile a call of `function` as a call of the operator of the same name."""
     torch.jit._builtins._register_builtin(function, f"evox_ops::{function.__name__}")
@@ -59,7 +64,7 @@ def _load() -> None:
             f"evox_ops was built for torch {_build_record.TORCH}, but torch {torch.__version__} "
             f"is installed. Rebuild it with `{_REBUILD}`."
         )
-    torch.ops.load_library(str(Path(__file__).with_name("_C.so")))
+    torch.ops.load_library(library_path())
     # The compile cache on disk would otherwise keep what another build's composites traced to.
     torch.compiler.config.cache_key_tag += f"evox_ops-{_build_record.SOURCE_HASH}"
 

@@ -1,6 +1,7 @@
 """The package's surface: names, signatures and what importing it does."""
 
 import inspect
+from pathlib import Path
 
 import pytest
 import torch
@@ -55,6 +56,11 @@ def test_build_info():
     assert info["version"] == evox_ops.__version__
     assert info["torch"].split(".")[:2] == torch.__version__.split(".")[:2]
     assert info["cuda"] is None or torch.version.cuda is not None
+
+
+def test_library_path_is_absolute_and_names_the_loaded_library():
+    assert Path(evox_ops.library_path()).is_absolute()
+    assert evox_ops.library_path() in torch.ops.loaded_libraries
 
 
 def test_import_and_eager_calls_load_nothing_heavy():
