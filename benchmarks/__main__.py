@@ -3,14 +3,18 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from . import machine, report
+from . import chart, machine, report, saved
 from .cuda import cuda_rows
 from .families import headline_rows
-from .measure import measure
+from .measure import Result, measure
+from .rows import Row
 from .sweep import sweep_rows
+
+_Run = tuple[dict[str, Any], list[Result]]  # The machine, and what was measured on it.
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -31,30 +35,37 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=0.3, metavar="S", help="time per row (default: 0.3)")
     add("--markdown", action="store_true", help="print a Markdown table")
     add("--json", type=Path, metavar="FILE", help="also write the results and machine to FILE")
+    add("--chart", type=Path, metavar="FILE", help="also draw the ratios in FILE, as SVG")
+    add("--load", type=Path, metavar="FILE", help="draw --chart from a --json FILE and run nothing")
     return parser
 
 
-def main() -> int:
-    parser = _make_parser()
-    options = parser.parse_intermixed_args()
-    if options.threads < 1 or options.seconds <= 0:
-        parser.error("--threads and --seconds must be positive")
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"--json: there is no directory {options.json.parent}")
+def _is_chosen(name: str, options: argparse.Namespace) -> bool:
+    return not options.filters or any(text in name for text in options.filters)
+
+
+def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
+    if not options.chart or options.json or options.list or options.markdown:
+        parser.error("--load needs --chart, and has no other output")
+    try:
+        description, results = saved.read_json(options.load)
+    except (OSError, ValueError) as error:
+        parser.error(f"--load: {error}")
+    return description, [result for result in results if _is_chosen(result.name, options)]
+
+
+def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
     if options.cuda and options.sweep:
         parser.error("--cuda has no --sweep")
     group = cuda_rows if options.cuda else sweep_rows if options.sweep else headline_rows
-    rows = [
-        row
-        for row in group()
-        if not options.filters or any(text in row.name for text in options.filters)
-    ]
+    rows = [row for row in group() if _is_chosen(row.name, options)]
     if not rows:
         parser.error(f"no row's name contains any of {options.filters}; see --list and --sweep")
-    if options.list:
-        print(*(row.name for row in rows), sep="\n")
-        return 0
+    return rows
 
+
+def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
+    rows = _choose_rows(parser, options)
     if options.cuda and not torch.cuda.is_available():
         parser.error("--cuda: torch finds no GPU")
     machine.prepare(options.threads, options.cuda)
@@ -65,9 +76,32 @@ def main() -> int:
     for row in rows:
         results.append(measure(row, options.threads, options.seconds))
         print(table.entry(results[-1]), flush=True)
+    return description, results
+
+
+def main() -> int:
+    parser = _make_parser()
+    options = parser.parse_intermixed_args()
+    if options.threads < 1 or options.seconds <= 0:
+        parser.error("--threads and --seconds must be positive")
+    for flag, path in (("--json", options.json), ("--chart", options.chart)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            parser.error(f"{flag}: {path} is not a file in a directory that exists")
+    if options.chart and options.chart.suffix != ".svg":
+        parser.error(f"--chart: {options.chart} does not end in .svg")
+    if options.list and not options.load:
+        print(*(row.name for row in _choose_rows(parser, options)), sep="\n")
+        return 0
+
+    description, results = (_load if options.load else _run)(parser, options)
     print("\n" + report.summary(results))
     if options.json:
         report.write_json(options.json, description, results)
+    if options.chart:
+        try:
+            options.chart.write_text(chart.draw(description, results), "utf-8")
+        except (OSError, ValueError) as error:
+            parser.error(f"--chart: {error}")
     return int(any(result.failed for result in results))
 
 
