@@ -1,18 +1,108 @@
-"""The Python samples in the manual run, and their assertions hold."""
+"""The manual is true: its samples run, its links lead somewhere, and it covers every name."""
 
+import enum
+import inspect
+import multiprocessing
+import os
 import re
-from pathlib import Path
+import runpy
+from importlib.util import find_spec
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/operators.md", "docs/recipes.md"]
+import evox_ops
+from tests import manual
+from tests.checks import ROOT
+
+OPTIONAL_PACKAGES = ["evox", "jax", "matplotlib", "onnx", "onnxruntime", "onnxscript"]
+SECONDS_PER_PAGE = 900
+PUBLIC = {
+    name: getattr(module, name) for module in (evox_ops, evox_ops.compat) for name in module.__all__
+}
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_samples_run(page):
-    samples = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text("utf-8"), re.S | re.M)
-    assert samples
-    namespace = {}
-    for number, sample in enumerate(samples, 1):
-        exec(compile(sample, f"{page}, sample {number}", "exec"), namespace)
+def for_each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def run_in_own_process(script):
+    """A sample may patch EvoX or start a process group. Forking spares each an import of torch."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch"])
+    process = context.Process(target=runpy.run_path, args=(str(script), None, "__main__"))
+    process.start()
+    try:
+        process.join(SECONDS_PER_PAGE)
+        return process.exitcode
+    finally:
+        process.kill()
+
+
+@for_each([page for page in manual.PAGES if manual.as_script(page)])
+def test_samples_run(page, tmp_path, monkeypatch):
+    source = manual.as_script(page)
+    for package in OPTIONAL_PACKAGES:
+        if re.search(rf"{package}\b", source) and not find_spec(package):
+            pytest.skip(f"needs {package}")
+    # A file, since TorchScript reads the source. The suffix keeps evox.md from shadowing EvoX.
+    script = tmp_path / f"{page.stem}_md.py"
+    script.write_text(source, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    assert run_in_own_process(script) == 0, f"the traceback's line numbers are {page.name}'s"
+
+
+@for_each(manual.PAGES)
+def test_no_sample_escapes_by_its_label(page):
+    assert "```" not in manual.prose(page)
+    for block in manual.blocks(page):
+        assert block.language == "python" or block.language[:2] not in ("", "py"), block
+
+
+@for_each(manual.PAGES)
+def test_links_resolve(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", manual.prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in manual.anchors(target), link
+
+
+@for_each(manual.PAGES)
+def test_make_targets_exist(page):
+    makefiles = "".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("*.mk")])
+    rules = re.findall(r"^([a-z][\w -]*):(?!=)", makefiles, re.MULTILINE)
+    commands = [block.code for block in manual.blocks(page) if block.language in ("sh", "bash")]
+    commands += manual.code_spans(manual.prose(page))
+    calls = re.findall(r"(?:^|&& )(?:\w+=\S+ )*make ([a-z][\w-]*)", "\n".join(commands), re.M)
+    assert set(calls) <= set(" ".join(rules).split())
+
+
+@pytest.fixture(scope="module")
+def reference():
+    """What the pages set in code font, samples aside, with one kind of space and of quote."""
+    pieces = []
+    for page in manual.PAGES:
+        pieces += [block.code for block in manual.blocks(page) if block.language == "text"]
+        pieces += manual.code_spans(manual.prose(page))
+    return " ".join(" ".join(pieces).split()).replace('"', "'")
+
+
+def members_of(kind):
+    if issubclass(kind, enum.Enum):
+        return [member.value for member in kind]
+    fields = list(inspect.get_annotations(kind))
+    return fields or [name for name in vars(kind) if not name.startswith("_")]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_name_is_documented(name, reference):
+    value, expected = PUBLIC[name], [name]
+    if inspect.isfunction(value):
+        parameters = inspect.signature(value).parameters.values()
+        untyped = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+        expected = [f"{name}{inspect.Signature(untyped)}"]
+    elif inspect.isclass(value):
+        expected += members_of(value)
+    missing = [text for text in expected if not re.search(rf"\b{re.escape(text)}(?!\w)", reference)]
+    assert not missing
