@@ -2,10 +2,10 @@
 
 import enum
 import inspect
-import multiprocessing
 import os
 import re
-import runpy
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -15,7 +15,6 @@ from tests import manual
 from tests.checks import ROOT
 
 OPTIONAL_PACKAGES = ["evox", "jax", "matplotlib", "onnx", "onnxruntime", "onnxscript"]
-SECONDS_PER_PAGE = 900
 PUBLIC = {
     name: getattr(module, name) for module in (evox_ops, evox_ops.compat) for name in module.__all__
 }
@@ -25,21 +24,27 @@ def for_each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def run_in_own_process(script):
-    """A sample may patch EvoX or start a process group. Forking spares each an import of torch."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch"])
-    process = context.Process(target=runpy.run_path, args=(str(script), None, "__main__"))
-    process.start()
-    try:
-        process.join(SECONDS_PER_PAGE)
-        return process.exitcode
-    finally:
-        process.kill()
+@pytest.fixture(scope="module")
+def exit_status_of():
+    """A sample may patch EvoX or start a process group, so each page gets a process of its own."""
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    with subprocess.Popen(
+        [sys.executable, ROOT / "tests/script_server.py"],
+        env=os.environ | {"PYTHONPATH": search_path},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
+
+        def run(script):
+            print(script, file=server.stdin, flush=True)
+            return int(server.stdout.readline())
+
+        yield run
 
 
 @for_each([page for page in manual.PAGES if manual.as_script(page)])
-def test_samples_run(page, tmp_path, monkeypatch):
+def test_samples_run(page, tmp_path, exit_status_of):
     source = manual.as_script(page)
     for package in OPTIONAL_PACKAGES:
         if re.search(rf"{package}\b", source) and not find_spec(package):
@@ -47,9 +52,7 @@ def test_samples_run(page, tmp_path, monkeypatch):
     # A file, since TorchScript reads the source. The suffix keeps evox.md from shadowing EvoX.
     script = tmp_path / f"{page.stem}_md.py"
     script.write_text(source, "utf-8")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    assert run_in_own_process(script) == 0, f"the traceback's line numbers are {page.name}'s"
+    assert exit_status_of(script) == 0, script.with_suffix(".log").read_text()
 
 
 @for_each(manual.PAGES)
