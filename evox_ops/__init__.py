@@ -1,6 +1,6 @@
 """Exact, fast PyTorch operators for evolutionary computation, reductions and windows."""
 
-from . import _vmap, compat
+from . import _dtensor, _vmap, compat
 from ._elementwise import (
     clamp,
     clamp_float,
@@ -56,3 +56,4 @@ __all__ = [
 __version__ = build_info()["version"]
 
 _vmap.register_rules()
+_dtensor.register_kernels()

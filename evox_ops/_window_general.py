@@ -1,6 +1,7 @@
 """reduce_window with any callable: one call on whole tensors per window position."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor
 
 from ._arguments import check_tensor
+from ._dtensor import is_dtensor
 from ._library import ops
+from ._sharding_rules import window_free_dims
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
@@ -62,7 +65,7 @@ _KERNEL_DTYPES = (
 )
 
 
-def _taps(like: Tensor, out_shape: torch.Size, geometry: Geometry, dim: int, k: int) -> _Taps:
+def _taps(like: Tensor, out_shape: list[int], geometry: Geometry, dim: int, k: int) -> _Taps:
     size, out_size = like.shape[dim], out_shape[dim]
     low, high = geometry.padding[2 * dim], geometry.padding[2 * dim + 1]
     # A step that is never taken may be too large to multiply.
@@ -110,15 +113,61 @@ def fold_by_callable(
     operands: list[Tensor], inits: list[Any], step: Step, geometry: Geometry
 ) -> list[Tensor]:
     """Fold tensors of one shape together with `step(accumulators, elements)`."""
-    like = operands[0]
     # The registered operator checks the geometry, and knows the shape.
-    shape_only = torch.empty(like.shape, dtype=torch.bool, device="meta")
-    out_shape = fold_by_name(shape_only, False, "or", geometry).shape
+    shape_only = torch.empty(operands[0].shape, dtype=torch.bool, device="meta")
+    out_shape = list(fold_by_name(shape_only, False, "or", geometry).shape)
+    is_empty = shape_only.numel() == 0 or math.prod(out_shape) == 0
+    fold = _fold_shards if any(is_dtensor(value) for value in operands + inits) else _fold
+    return fold(operands, inits, step, geometry, out_shape, is_empty)
+
+
+def _fold_shards(
+    operands: list[Tensor],
+    inits: list[Any],
+    step: Step,
+    geometry: Geometry,
+    out_shape: list[int],
+    is_empty: bool,
+) -> list[Tensor]:
+    """`step` still gets DTensors, since it may combine them with others or communicate.
+
+    For the same reason a rank calls it even if its own shard is empty.
+    """
+    from ._shards import Plan
+
+    def local_step(accumulators: list[Tensor], elements: list[Tensor]) -> list[Tensor]:
+        wholes = [plan.result(accumulator) for accumulator in accumulators]
+        results = step(wholes, [plan.result(element) for element in elements])
+        pairs = zip(results, wholes, strict=True)
+        return [plan.result_shard(_as_accumulator(new, old)) for new, old in pairs]
+
+    tensors = operands + [init for init in inits if isinstance(init, Tensor)]
+    plan = Plan("reduce_window", tensors, window_free_dims(*geometry[:4]))
+    shards = plan.shards()
+    local_operands = [shards.pop(0) for _ in operands]
+    local_inits = [shards.pop(0) if isinstance(init, Tensor) else init for init in inits]
+    local_shape = [
+        local_operands[0].shape[dim] if dim in plan.cuts else size
+        for dim, size in enumerate(out_shape)
+    ]
+    results = _fold(local_operands, local_inits, local_step, geometry, local_shape, is_empty)
+    return [plan.result(result) for result in results]
+
+
+def _fold(
+    operands: list[Tensor],
+    inits: list[Any],
+    step: Step,
+    geometry: Geometry,
+    out_shape: list[int],
+    is_empty: bool,
+) -> list[Tensor]:
+    like = operands[0]
     accumulators = [
         _convert_init(operand, init).expand(out_shape)
         for operand, init in zip(operands, inits, strict=True)
     ]
-    if like.numel() > 0 and accumulators[0].numel() > 0:
+    if not is_empty:
         taps_by_dim = [
             [_taps(like, out_shape, geometry, dim, k) for k in range(window)]
             for dim, window in enumerate(geometry.window_dimensions)

@@ -1,0 +1,176 @@
+"""From DTensors to the local shards that an operator runs on, and back."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+
+from ._sharding_rules import FreeDims
+
+Placements = tuple[Placement, ...]
+
+
+class _Layout(NamedTuple):
+    """How local tensors, and their gradients, make up a DTensor of this shape."""
+
+    mesh: DeviceMesh
+    shape: tuple[int, ...]
+    placements: Placements
+    grad_placements: Placements
+
+    def transposed(self) -> "_Layout":
+        return _Layout(self.mesh, self.shape, self.grad_placements, self.placements)
+
+
+def _moved(whole: DTensor, placements: Placements) -> DTensor:
+    return whole if whole.placements == placements else whole.redistribute(placements=placements)
+
+
+def _split(whole: DTensor, layout: _Layout) -> Tensor:
+    return _moved(whole, layout.placements).to_local(grad_placements=layout.grad_placements)
+
+
+def _join(local: Tensor, layout: _Layout) -> DTensor:
+    # Ranks could not agree on another order of dims: a small shard's strides do not show it.
+    shape = layout.shape
+    strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+    return DTensor.from_local(
+        local.contiguous(), layout.mesh, layout.placements, shape=torch.Size(shape), stride=strides
+    )
+
+
+# `from_local` silently loses a second derivative if its gradient comes with other placements.
+# These two are each other's transpose, which gives every order. Dynamo must not trace them: it
+# would guess each gradient's placements.
+class _Split(torch.autograd.Function):
+    apply: ClassVar[Callable[[DTensor, _Layout], Tensor]]
+
+    @staticmethod
+    def forward(ctx: Any, whole: DTensor, layout: _Layout) -> Tensor:
+        ctx.layout, ctx.original = layout, whole.placements
+        return _split(whole, layout).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        # The gradient of a gathered operand is sharded again. Any other stays as it is.
+        pairs = zip(ctx.original, ctx.layout.grad_placements, strict=True)
+        placements = tuple(old if type(old) is Shard else new for old, new in pairs)
+        return _Join.apply(grad, ctx.layout.transposed(), placements), None
+
+
+class _Join(torch.autograd.Function):
+    apply: ClassVar[Callable[[Tensor, _Layout, Placements], DTensor]]
+
+    @staticmethod
+    def forward(ctx: Any, local: Tensor, layout: _Layout, placements: Placements) -> DTensor:
+        ctx.layout = layout
+        return _moved(_join(local.detach(), layout), placements)
+
+    @staticmethod
+    def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None, None]:
+        return _Split.apply(grad, ctx.layout.transposed()), None, None
+
+
+def _holders(operands: Sequence[Tensor], dim: int) -> list[int]:
+    """The positions of the operands that are cut if `dim` is, or none if their sizes differ."""
+    present = [i for i, operand in enumerate(operands) if -operand.dim() <= dim < operand.dim()]
+    if dim < 0:
+        present = [i for i in present if operands[i].shape[dim] != 1] or present
+    sizes = [operands[i].shape[dim] for i in present]
+    return present if all(size == sizes[0] for size in sizes) else []
+
+
+def _common_mesh(op: str, operands: Sequence[Tensor]) -> DeviceMesh:
+    meshes = [operand.device_mesh for operand in operands if isinstance(operand, DTensor)]
+    for mesh in meshes[1:]:
+        if mesh != meshes[0]:
+            raise ValueError(
+                f"evox_ops.{op}: an operand is on {mesh}, expected {meshes[0]} like the first"
+            )
+    if meshes[0].get_coordinate() is None:
+        raise ValueError(
+            f"evox_ops.{op}: an operand is on {meshes[0]}, expected a mesh that has this rank"
+        )
+    return meshes[0]
+
+
+class Plan:
+    """How one call is shared out.
+
+    Each dim of the mesh cuts the free dim that the first operand able to keep its shards is cut
+    along. If there is none, every rank along it computes the same.
+    """
+
+    def __init__(self, op: str, operands: Sequence[Tensor], free_dims: FreeDims) -> None:
+        self.mesh = _common_mesh(op, operands)
+        self._op = op
+        self._operands = operands
+        # For each operand, the result's dim for each of its own that may be cut.
+        self._result_dims: list[dict[int, int]] = [{} for _ in operands]
+        self._whole_sizes: dict[int, int] = {}
+        for dim, result_dim in free_dims.items():
+            for i in _holders(operands, dim):
+                self._result_dims[i][dim % operands[i].dim()] = result_dim
+                self._whole_sizes[result_dim] = operands[i].shape[dim]
+        # For each dim of the mesh, the dim of the result that it cuts.
+        self.cuts = [self._choose_cut(mesh_dim) for mesh_dim in range(self.mesh.ndim)]
+
+    def shards(self) -> list[Tensor]:
+        """This rank's part of each operand."""
+        pairs = zip(self._operands, self._result_dims, strict=True)
+        return [self._shard(operand, result_dims) for operand, result_dims in pairs]
+
+    def result_shard(self, result: Tensor) -> Tensor:
+        """This rank's part of a tensor that has the result's shape."""
+        return self._shard(result, {dim: dim for dim in range(result.dim())})
+
+    def result(self, local: Tensor) -> Tensor:
+        """The result, from this rank's part of it."""
+        sizes = enumerate(local.shape)
+        shape = tuple(self._whole_sizes.get(dim, size) for dim, size in sizes)
+        placements = tuple(Replicate() if dim is None else Shard(dim) for dim in self.cuts)
+        return self._whole(local, shape, placements)
+
+    def _choose_cut(self, mesh_dim: int) -> int | None:
+        for operand, result_dims in zip(self._operands, self._result_dims, strict=True):
+            if isinstance(operand, DTensor):
+                placement = operand.placements[mesh_dim]
+                # Other kinds of shard cut in other places.
+                if type(placement) is Shard and placement.dim in result_dims:
+                    return result_dims[placement.dim]
+        return None
+
+    def _whole(self, local: Tensor, shape: tuple[int, ...], placements: Placements) -> DTensor:
+        layout = _Layout(self.mesh, shape, placements, placements)
+        if torch.compiler.is_dynamo_compiling():
+            return _join(local, layout)
+        return _Join.apply(local, layout, placements)
+
+    def _shard(self, operand: Tensor, result_dims: dict[int, int]) -> Tensor:
+        if not isinstance(operand, DTensor):
+            if operand.dim() == 0 and not operand.requires_grad:
+                return operand
+            operand = self._replicated(operand)
+        dims = {result_dim: dim for dim, result_dim in result_dims.items()}
+        placements = tuple(Shard(dims[cut]) if cut in dims else Replicate() for cut in self.cuts)
+        # Where the result is cut and the operand is not, each rank has a term of its gradient.
+        grad_placements = tuple(
+            Partial() if cut is not None and cut not in dims else placement
+            for cut, placement in zip(self.cuts, placements, strict=True)
+        )
+        layout = _Layout(self.mesh, tuple(operand.shape), placements, grad_placements)
+        if torch.compiler.is_dynamo_compiling():
+            return _split(operand, layout)
+        return _Split.apply(operand, layout)
+
+    def _replicated(self, plain: Tensor) -> DTensor:
+        if plain.dim() > 0 and not DTensor._op_dispatcher._allow_implicit_replication:
+            raise TypeError(
+                f"evox_ops.{self._op}: an operand of shape {list(plain.shape)} is a plain tensor, "
+                "expected a DTensor like the others, or a 0-d tensor"
+            )
+        return self._whole(plain, tuple(plain.shape), (Replicate(),) * self.mesh.ndim)
