@@ -15,6 +15,7 @@ from ._elementwise import (
     switch,
 )
 from ._library import BuildInfo, build_info, library_path
+from ._onnx import onnx_translations
 from ._pareto import crowding_distance, non_dominate_rank
 from ._patch import EvoxPatch, patch_evox
 from ._random import randint
@@ -45,6 +46,7 @@ __all__ = [
     "nanmax",
     "nanmin",
     "non_dominate_rank",
+    "onnx_translations",
     "padtype_to_pads",
     "patch_evox",
     "randint",
