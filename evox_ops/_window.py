@@ -61,7 +61,10 @@ def _named_pads(
     for size, window, stride in zip(sizes, windows, strides, strict=True):
         # The same as max((ceil(size / stride) - 1) * stride + window - size, 0), but a constant
         # for stride 1 even when the size is symbolic.
-        total = window - 1 if stride == 1 else max(window - 1 - (size + stride - 1) % stride, 0)
+        total = window - 1 if stride == 1 else window - 1 - (size + stride - 1) % stride
+        # Only where it matters, since a symbolic max ties an exported program to one remainder.
+        if window < stride:
+            total = max(total, 0)
         less, more = total // 2, total - total // 2
         pads.append((less, more) if kind == "SAME" else (more, less))
     return pads
