@@ -31,7 +31,11 @@ def call(op: OpOverload, arguments: Sequence[Any]) -> Any:
     plan = Plan(name, operands, RULES[name](*arguments, *defaults))
     shards = iter(plan.shards())
     local_leaves = [next(shards) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-    return pytree.tree_map(plan.result, op(*pytree.tree_unflatten(local_leaves, structure)))
+    result = op(*pytree.tree_unflatten(local_leaves, structure))
+    if isinstance(result, Tensor):
+        return plan.result(result)
+    # Autograd keeps nanmin's indices, and would not notice a change made through a DTensor.
+    return tuple(plan.result(local.clone()) for local in result)
 
 
 def _promote(operands: list[Tensor], ranks: list[int]) -> list[Tensor]:

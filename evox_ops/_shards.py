@@ -59,20 +59,25 @@ class _Split(torch.autograd.Function):
         # The gradient of a gathered operand is sharded again. Any other stays as it is.
         pairs = zip(ctx.original, ctx.layout.grad_placements, strict=True)
         placements = tuple(old if type(old) is Shard else new for old, new in pairs)
-        return _Join.apply(grad, ctx.layout.transposed(), placements), None
+        return _Join.apply(grad, ctx.layout.transposed(), placements, ()), None
 
 
 class _Join(torch.autograd.Function):
-    apply: ClassVar[Callable[[Tensor, _Layout, Placements], DTensor]]
+    apply: ClassVar[Callable[[Tensor, _Layout, Placements, Sequence[Tensor]], DTensor]]
 
     @staticmethod
-    def forward(ctx: Any, local: Tensor, layout: _Layout, placements: Placements) -> DTensor:
+    def forward(
+        ctx: Any, local: Tensor, layout: _Layout, placements: Placements, operands: Sequence[Tensor]
+    ) -> DTensor:
         ctx.layout = layout
+        ctx.save_for_backward(*operands)
         return _moved(_join(local.detach(), layout), placements)
 
     @staticmethod
-    def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None, None]:
-        return _Split.apply(grad, ctx.layout.transposed()), None, None
+    def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None, None, None]:
+        # This raises if an operand has been changed in place, which its saved shard does not show.
+        _ = ctx.saved_tensors
+        return _Split.apply(grad, ctx.layout.transposed()), None, None, None
 
 
 def _holders(operands: Sequence[Tensor], dim: int) -> list[int]:
@@ -148,7 +153,7 @@ class Plan:
         layout = _Layout(self.mesh, shape, placements, placements)
         if torch.compiler.is_dynamo_compiling():
             return _join(local, layout)
-        return _Join.apply(local, layout, placements)
+        return _Join.apply(local, layout, placements, self._operands)
 
     def _shard(self, operand: Tensor, result_dims: dict[int, int]) -> Tensor:
         if not isinstance(operand, DTensor):

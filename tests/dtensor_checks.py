@@ -16,6 +16,7 @@ from torch.distributed.tensor.experimental import implicit_replication
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils.checkpoint import checkpoint
 
 import evox_ops
 from tests.checks import Match, as_function_of, assert_matches, refuses, tensors_in
@@ -194,6 +195,33 @@ def check_private_operators():
         for _ in range(3):
             actual = whole(op(*place_at_random(args, rng)))
             assert_matches(actual, expected, Match.UP_TO_ROUNDING, (op, *args))
+
+
+def check_transforms():
+    def total(x):
+        return evox_ops.reduce(evox_ops.clip(x), "sum_square", 1).sum()
+
+    x = Maker()(5, 4)
+    (placed,) = leaves_of([by_rows(x)])
+    checkpoint(total, placed, use_reentrant=False).backward()
+    expected = 2 * x * (x == x.clamp(0, 1))
+    assert_matches(whole(placed.grad), expected, Match.UP_TO_ZERO_SIGN)
+    assert_matches(whole(torch.func.grad(total)(by_rows(x))), expected, Match.UP_TO_ZERO_SIGN)
+    assert_matches(whole(torch.vmap(evox_ops.clip, 1, 1)(by_rows(x))), x.clamp(0, 1))
+
+
+def check_changes_in_place_spoil_no_gradient():
+    x = Maker()(5, 4)
+    (placed,) = leaves_of([by_rows(x)])
+    operand = placed.clone()
+    norms = evox_ops.reduce(operand, "l2", 1)
+    operand.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        norms.sum().backward()
+    values, indices = evox_ops.nanmin(placed, 1)
+    indices.zero_()
+    values.mul_(2).sum().backward()
+    assert_matches(whole(placed.grad), 2.0 * (x == x.amin(1, keepdim=True)))
 
 
 def check_forward_derivative_is_refused():

@@ -67,6 +67,8 @@ def test_rows_need_no_communication(two_ranks, name):
     "subject",
     [
         "higher_derivatives",
+        "transforms",
+        "changes_in_place_spoil_no_gradient",
         "forward_derivative_is_refused",
         "private_operators",
         "sharded_dim_is_gathered_once",
@@ -85,14 +87,21 @@ def test_on_two_ranks(two_ranks, subject):
     two_ranks(f"check_{subject}")
 
 
-def test_compiled(two_ranks):
-    two_ranks("check_compiled", "aot_eager")
+@pytest.mark.parametrize(
+    "backend",
+    ["aot_eager", pytest.param("inductor", marks=[pytest.mark.inductor, pytest.mark.slow])],
+)
+def test_compiled(two_ranks, backend):
+    two_ranks("check_compiled", backend)
 
 
+@pytest.mark.slow
 def test_square_mesh():
     ranks = Ranks(4, CHECKS)
-    for name in ("clamp", "reduce.l2", "reduce_window.max"):
-        ranks.run("check_values", name)
-        ranks.run("check_gradients", name)
-    ranks.run("check_draws")
+    for op in OPERATORS:
+        ranks.run("check_values", str(op))
+        if op.differentiable:
+            ranks.run("check_gradients", str(op))
+    for subject in ("higher_derivatives", "callable", "draws"):
+        ranks.run(f"check_{subject}")
     ranks.stop()
