@@ -28,12 +28,13 @@ class _Opset:
     """ONNX's operators, from a package that is optional and slow to import."""
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
-        opset = importlib.import_module("onnxscript").opset18
+        onnxscript = importlib.import_module("onnxscript")
+        opset, ir = onnxscript.opset18, onnxscript.ir
 
         def typed(operand: Any) -> Any:
             # Left as it is, a Python float would become a float32.
             if isinstance(operand, float):
-                return opset.Cast(opset.Constant(value_float=operand), to=_DOUBLE)
+                return opset.Constant(value=ir.tensor(operand, dtype=ir.DataType.DOUBLE))
             return operand
 
         return lambda *operands, **options: getattr(opset, name)(*map(typed, operands), **options)
@@ -45,7 +46,8 @@ _op = _Opset()
 def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export`.
 
-    It adds `reduce`, `nanmin`, `nanmax`, `lexsort` and wide windows to what can be exported.
+    It adds `reduce`, `nanmin`, `nanmax`, `lexsort` and wide windows to what can be exported, and
+    keeps the Python numbers in a float64 model from being rounded to float32.
     """
     return {
         ops._reduce.default: _reduce,
@@ -53,6 +55,7 @@ def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
         ops._reduce_window.default: _reduce_window,
         # The composites trace to these too, and the exporter gets them wrong or lacks them.
         torch.ops.aten.isnan.default: _isnan,
+        torch.ops.aten.scalar_tensor.default: _scalar_tensor,
         torch.ops.prims.view_of.default: _view_of,
     }
 
@@ -60,6 +63,11 @@ def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
 def _isnan(x: Value) -> Value:
     """ONNX's IsNaN takes no integers."""
     return _op.IsNaN(x) if x.dtype.is_floating_point() else _op.Not(_op.Equal(x, x))
+
+
+def _scalar_tensor(number: Value, dtype: int = -1, **_placement: object) -> Value:
+    """The exporter's own rounds a float64 to float32. It passes -1 for no dtype."""
+    return _op.Cast(number, to=_FLOATS[torch.get_default_dtype()] if dtype == -1 else dtype)
 
 
 def _view_of(x: Value) -> Value:
