@@ -1,0 +1,77 @@
+"""`torch.export` and AOTInductor with a dynamic batch size."""
+
+import io
+
+import pytest
+import torch
+from torch.export import Dim
+
+from tests.exporting import TRACED_ROWS, batched_cases, check_outputs, export, inputs_of
+from tests.table import OPERATORS, REPRESENTATIVES
+from tests.table.window import Geometry, window_sample
+from tests.tensors import Maker, special
+
+FAMILIES = sorted({op.family for op in OPERATORS})
+# Windows are slow to trace, and the others differ from these only in one ATen operator.
+WINDOWS = {"add", "max", "logaddexp", "xor"}
+DISTINCT = [
+    op for op in OPERATORS if not op.is_alias and (op.family != "window" or op.variant in WINDOWS)
+]
+BATCH_SIZES = [1, 2, 7, 67]
+
+
+def saved_and_loaded(program):
+    file = io.BytesIO()
+    torch.export.save(program, file)
+    file.seek(0)
+    return torch.export.load(file)
+
+
+def check_batch_sizes(model, cases_of, sizes=BATCH_SIZES):
+    for rows in sizes:
+        cases = cases_of(rows)
+        check_outputs(model(*inputs_of(cases, rows)), cases)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_saved_program_serves_any_batch_size(family):
+    def cases_of(rows):
+        return batched_cases([op for op in DISTINCT if op.family == family], rows)
+
+    program = export(cases_of(TRACED_ROWS), Dim("rows"))
+    for stage in (program, program.run_decompositions()):
+        check_batch_sizes(saved_and_loaded(stage).module(), cases_of)
+
+
+@pytest.mark.parametrize("window", [3, 11], ids=["unrolled", "kernel"])
+@pytest.mark.parametrize(("stride", "padding"), [(1, "VALID"), (3, "SAME")])
+def test_window_that_shrinks_the_batch_refuses_to_give_under_two_rows(window, stride, padding):
+    (op,) = [op for op in OPERATORS if str(op) == "reduce_window.max"]
+
+    def cases_of(rows):
+        geometry = Geometry([rows, 5], [window, 1], [stride, 1], padding)
+        return [(op, window_sample(Maker(values=special), "max", geometry))]
+
+    model = export(cases_of(TRACED_ROWS), Dim.DYNAMIC).run_decompositions().module()
+    fewest = window + 1 if padding == "VALID" else stride + 1
+    check_batch_sizes(model, cases_of, [*range(fewest, fewest + stride), 67])
+    with pytest.raises(AssertionError, match="Guard failed"):
+        model(*inputs_of(cases_of(2), 2))
+
+
+@pytest.mark.inductor
+def test_aot_inductor_package_serves_any_batch_size(tmp_path):
+    operators = [op for op in OPERATORS if str(op) in REPRESENTATIVES or op.family == "pareto"]
+    assert sorted({op.family for op in operators}) == FAMILIES
+
+    def cases_of(rows):
+        makers = [Maker(op.default_dtype, values=special) for op in operators]
+        return [
+            (op, op.samples.typical(make, rows, 5))
+            for op, make in zip(operators, makers, strict=True)
+        ]
+
+    package = torch._inductor.aoti_compile_and_package(
+        export(cases_of(TRACED_ROWS), Dim("rows")), package_path=str(tmp_path / "model.pt2")
+    )
+    check_batch_sizes(torch._inductor.aoti_load_package(package), cases_of)
