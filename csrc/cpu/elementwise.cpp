@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/backend.h"
+#include "cpu/pieces.h"
 #include "cpu/tiling.h"
 
 namespace evox_ops::cpu {
@@ -27,6 +28,19 @@ std::vector<TileReader> readers_of(const Tiling& tiling,
     readers.emplace_back(tiling, readers.size() + 1, input, dtype);
   }
   return readers;
+}
+
+[[gnu::noinline]] void select_by_tiles(SelectLoop loop,
+                                       const Dims& sizes,
+                                       const std::vector<Input>& operands,
+                                       const Output& out) {
+  const Tiling tiling(sizes, out, addresses_of(operands));
+  tiling.run([&] {
+    return [&, readers = readers_of(tiling, operands, out.dtype)](const Tile& tile) mutable {
+      loop(out.data + tiling.offset(tile, 0) * size_of(out.dtype), readers[0].read(tile),
+           readers[1].read(tile), readers.back().read(tile), tile.size());
+    };
+  });
 }
 
 // Copies each chosen element from where it lies, at a cost that does not grow with the values.
@@ -67,13 +81,11 @@ void CpuBackend::select(Selection selection,
                         const std::vector<Input>& operands,
                         const Output& out) const {
   const SelectLoop loop = EVOX_FOR_ACTIVE_ISA(select_loop)(selection, out.dtype);
-  const Tiling tiling(sizes, out, addresses_of(operands));
-  tiling.run([&] {
-    return [&, readers = readers_of(tiling, operands, out.dtype)](const Tile& tile) mutable {
-      loop(out.data + tiling.offset(tile, 0) * size_of(out.dtype), readers[0].read(tile),
-           readers[1].read(tile), readers.back().read(tile), tile.size());
-    };
-  });
+  if (Pieces::suits(sizes, operands, out)) {
+    Pieces(sizes, operands, out).run(loop);
+  } else {
+    select_by_tiles(loop, sizes, operands, out);
+  }
 }
 
 void CpuBackend::choose(const Dims& sizes,

@@ -11,9 +11,19 @@
 
 namespace evox_ops::cpu {
 
+// A few operands' blocks of this size fit the L1 cache together.
+inline constexpr int64_t kStagedBytes = 4096;
+
 inline bool is_dense(Steps steps, Extent extent) {
   return (extent.columns == 1 || steps.column == 1) &&
          (extent.rows == 1 || steps.row == extent.columns);
+}
+
+// Fills `bytes` with copies of the first `filled`.
+inline void repeat(std::byte* data, int64_t filled, int64_t bytes) {
+  for (; filled < bytes; filled *= 2) {
+    memcpy(data + filled, data, smaller(filled, bytes - filled));
+  }
 }
 
 class BlockReader {
@@ -66,12 +76,6 @@ class BlockReader {
   }
 
  private:
-  static void repeat(std::byte* data, int64_t filled, int64_t bytes) {
-    for (; filled < bytes; filled *= 2) {
-      memcpy(data + filled, data, smaller(filled, bytes - filled));
-    }
-  }
-
   DType from_;
   DType to_;
   CopyLoop copy_;

@@ -30,7 +30,7 @@ class Tiling {
   // Operand 0 is the output, and operand i + 1 is inputs[i].
   Tiling(const Dims& sizes, const Output& out, const std::vector<const Input*>& inputs)
       : planes_(layout_of(sizes, out, inputs)), columns_(planes_.take()), rows_(planes_.take()) {
-    const int64_t capacity = kTileBytes / size_of(out.dtype);
+    const int64_t capacity = kStagedBytes / size_of(out.dtype);
     const bool has_short_rows = columns_.size * 8 <= capacity;
     full_ = {has_short_rows ? smaller(capacity / columns_.size, rows_.size) : 1,
              smaller(columns_.size, (is_staged(out, inputs) ? 1 : 8) * capacity)};
@@ -73,9 +73,6 @@ class Tiling {
   }
 
  private:
-  // A few operands' tiles fit the L1 cache together.
-  static constexpr int64_t kTileBytes = 4096;
-
   static Layout layout_of(const Dims& sizes,
                           const Output& out,
                           const std::vector<const Input*>& inputs) {

@@ -1,6 +1,8 @@
 // clamp, clip, maximum, minimum and switch. The kernels are boxed, so that one serves every mix of
 // tensors and numbers.
 
+#include "ops/elementwise.h"
+
 #include <ATen/native/TypeProperties.h>
 #include <ATen/ops/where.h>
 
@@ -18,7 +20,6 @@ namespace evox_ops::ops {
 namespace {
 
 using c10::IValue;
-using Operands = c10::ArrayRef<IValue>;
 
 // Checks operands one by one, and finds the shape, dtype and device of their result.
 class Result {
@@ -98,33 +99,75 @@ class Result {
   at::native::ResultTypeState promotion_;
 };
 
-// `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
-Tensor composite_maximum(const Tensor& a, const Tensor& b) {
-  return at::where(a.ge(b).bitwise_or(a.isnan()), a, b);
-}
-
-Tensor composite_minimum(const Tensor& a, const Tensor& b) {
-  return at::where(a.le(b).bitwise_or(a.isnan()), a, b);
-}
-
-Tensor select_by_composite(Name /*op*/,
-                           Selection selection,
-                           Operands operands,
-                           const Result& result) {
-  const auto operand = [&](size_t i) { return to_tensor(operands[i], result.options()); };
-  if (selection == Selection::kMinimum) {
-    return composite_minimum(operand(0), operand(1));
+// The operands of clamp, maximum, minimum or clip, from the top of the stack.
+class SelectionCall {
+ public:
+  SelectionCall(const c10::OperatorHandle& op, Stack* stack)
+      : op_(&op),
+        stack_(stack),
+        arguments_(torch::jit::last(*stack, op.schema().arguments().size())) {
+    if (is_clip()) {
+      clipping_ = {arguments_[0], 0, 1};
+    }
   }
-  const Tensor raised = composite_maximum(operand(0), operand(1));
-  return selection == Selection::kClamp ? composite_minimum(raised, operand(2)) : raised;
+
+  Operands operands() const {
+    return is_clip() ? Operands(clipping_) : arguments_;
+  }
+
+  Result check() const {
+    Result result(short_name(*op_));
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      result.add({op_->schema().arguments()[i].name()}, arguments_[i]);
+    }
+    return result;
+  }
+
+  std::vector<Tensor> promoted() const {
+    const at::TensorOptions options = check().options();
+    std::vector<Tensor> tensors;
+    for (const IValue& operand : operands()) {
+      tensors.push_back(to_tensor(operand, options));
+    }
+    return tensors;
+  }
+
+  void finish(Tensor out) const {
+    torch::jit::drop(*stack_, arguments_.size());
+    stack_->emplace_back(std::move(out));
+  }
+
+ private:
+  bool is_clip() const {
+    return arguments_.size() == 1;
+  }
+
+  const c10::OperatorHandle* op_;
+  Stack* stack_;
+  Operands arguments_;
+  std::vector<IValue> clipping_;
+};
+
+template <Selection kSelection>
+void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
+  const SelectionCall call(op, stack);
+  const std::vector<Tensor> operands = call.promoted();
+  Tensor out = operands[0];
+  for (size_t next = 1; next < operands.size(); ++next) {
+    out = at::where(holds(step_of(kSelection, next), out, operands[next]), out, operands[next]);
+  }
+  call.finish(std::move(out));
 }
 
-Tensor select_by_kernel(Name op, Selection selection, Operands operands, const Result& result) {
+[[gnu::noinline]] Tensor select_in_general(Name op,
+                                           Selection selection,
+                                           const SelectionCall& call) {
+  const Result result = call.check();
   const Dims sizes = result.sizes();
   std::array<Tensor, 3> temporaries;
   std::vector<Input> inputs;
-  inputs.reserve(operands.size());
-  for (const IValue& operand : operands) {
+  inputs.reserve(temporaries.size());
+  for (const IValue& operand : call.operands()) {
     inputs.push_back(
         to_input(operand, result.dtype(), sizes.size(), temporaries.at(inputs.size())));
   }
@@ -135,24 +178,24 @@ Tensor select_by_kernel(Name op, Selection selection, Operands operands, const R
   return out;
 }
 
-template <Selection kSelection, auto kImplementation>
-void select(const c10::OperatorHandle& op, Stack* stack) {
-  const auto& arguments = op.schema().arguments();
-  const Operands operands = torch::jit::last(*stack, arguments.size());
-  Result result(short_name(op));
-  for (size_t i = 0; i < operands.size(); ++i) {
-    result.add({arguments[i].name()}, operands[i]);
-  }
-  Tensor out = kImplementation(short_name(op), kSelection, operands, result);
-  torch::jit::drop(*stack, operands.size());
-  stack->emplace_back(std::move(out));
+template <Selection kSelection>
+void select_by_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  const SelectionCall call(op, stack);
+  Tensor out = select_if_rows(kSelection, call.operands());
+  call.finish(out.defined() ? std::move(out) : select_in_general(short_name(op), kSelection, call));
 }
 
-template <auto kImplementation>
-Tensor clip(const Tensor& a) {
-  Result result("clip");
-  result.add({"a"}, a);
-  return kImplementation("clip", Selection::kClamp, {a, 0, 1}, result);
+template <Selection kSelection>
+void select_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  Call call{SelectionCall(op, stack).promoted(), {static_cast<int64_t>(kSelection)}, {}};
+  call_with_formula(kSelectionFormula, std::move(call), op, keys, stack);
+}
+
+template <Selection kSelection>
+void define_selection(torch::Library& library, const std::string& schema) {
+  Operator(library, schema)
+      .composite(Boxed<select_by_composite<kSelection>>{})
+      .template kernel<select_with_formula<kSelection>>(Boxed<select_by_kernel<kSelection>>{});
 }
 
 Result check_switch(const Tensor& label, at::TensorList values) {
@@ -197,10 +240,21 @@ Tensor switch_by_kernel(const Tensor& label, at::TensorList values) {
   return out;
 }
 
+void switch_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  const Operands arguments = torch::jit::last(*stack, 2);
+  const std::vector<Tensor> values = arguments[1].toTensorVector();
+  const at::ScalarType dtype = check_switch(arguments[0].toTensor(), values).dtype();
+  Call call{{arguments[0].toTensor().detach()}, {}, {}};
+  for (const Tensor& value : values) {
+    call.tensors.push_back(saturate(value, dtype));
+  }
+  call_with_formula(kSwitchFormula, std::move(call), op, keys, stack);
+}
+
 // Defines `name`, `name_float` and `name_int` for each mix of tensors and numbers. They differ only
 // in which mix is the default overload.
 template <Selection kSelection>
-void define_selection(torch::Library& library, const std::string& name) {
+void define_family(torch::Library& library, const std::string& name) {
   struct Overload {
     std::string name;
     const char* arguments;
@@ -215,26 +269,29 @@ void define_selection(torch::Library& library, const std::string& name) {
   for (const std::string suffix : {"", "_float", "_int"}) {
     for (const Overload& overload : overloads) {
       const bool is_default = overload.name == (suffix.empty() ? ".Tensor" : ".Scalar");
-      Operator(library, c10::str(name, suffix, is_default ? "" : overload.name, "(Tensor a, ",
-                                 overload.arguments, ") -> Tensor"))
-          .composite(Boxed<select<kSelection, select_by_composite>>{})
-          .kernel(Boxed<select<kSelection, select_by_kernel>>{});
+      define_selection<kSelection>(
+          library, c10::str(name, suffix, is_default ? "" : overload.name, "(Tensor a, ",
+                            overload.arguments, ") -> Tensor"));
     }
   }
 }
 
 }  // namespace
 
+// `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
+Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
+  return (selection == Selection::kMaximum ? a.ge(b) : a.le(b)).bitwise_or(a.isnan());
+}
+
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
-  define_selection<Selection::kClamp>(library, "clamp");
-  define_selection<Selection::kMaximum>(library, "maximum");
-  define_selection<Selection::kMinimum>(library, "minimum");
-  Operator(library, "clip(Tensor a) -> Tensor")
-      .composite(TORCH_FN(clip<select_by_composite>))
-      .kernel(TORCH_FN(clip<select_by_kernel>));
+  define_family<Selection::kClamp>(library, "clamp");
+  define_family<Selection::kMaximum>(library, "maximum");
+  define_family<Selection::kMinimum>(library, "minimum");
+  define_selection<Selection::kClamp>(library, "clip(Tensor a) -> Tensor");
   Operator(library, "switch(Tensor label, Tensor[] values) -> Tensor")
       .composite(TORCH_FN(switch_by_composite))
-      .kernel(TORCH_FN(switch_by_kernel));
+      .kernel<switch_with_formula>(TORCH_FN(switch_by_kernel))
+      .legacy_batched_by_composite();
 }
 
 }  // namespace evox_ops::ops

@@ -39,9 +39,10 @@ class FormulaNode : public Node {
         formula_(&formula),
         op_(op),
         call_(std::move(call)) {
-    const bool reads_tensors = formula.reads_tensors == nullptr || formula.reads_tensors(call_);
     for (const Tensor& tensor : std::exchange(call_.tensors, {})) {
-      saved_.emplace_back(reads_tensors ? tensor : Tensor(), /*is_output=*/false);
+      const bool is_read =
+          formula.reads_tensor == nullptr || formula.reads_tensor(call_, saved_.size());
+      saved_.emplace_back(is_read ? tensor : Tensor(), /*is_output=*/false);
     }
   }
 
@@ -139,21 +140,26 @@ void set_tangent(const Formula& formula, Call call, const Tensor& result) {
 
 }  // namespace
 
-void call_with_formula(const Formula& formula,
-                       const c10::OperatorHandle& op,
-                       c10::DispatchKeySet keys,
-                       Stack* stack) {
+Call call_on_stack(const c10::OperatorHandle& op, const Stack& stack) {
   Call call;
-  for (const c10::IValue& argument : torch::jit::last(*stack, op.schema().arguments().size())) {
+  for (const c10::IValue& argument : torch::jit::last(stack, op.schema().arguments().size())) {
     argument.isTensor() ? call.tensors.push_back(argument.toTensor())
                         : call.options.push_back(argument);
   }
+  return call;
+}
+
+void call_with_formula(const Formula& formula,
+                       Call call,
+                       const c10::OperatorHandle& op,
+                       c10::DispatchKeySet keys,
+                       Stack* stack) {
   {
     const at::AutoDispatchBelowADInplaceOrView guard;
     op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
   }
   const Tensor result = stack->back().toTensor();
-  if (!result.is_floating_point()) {
+  if (!result.is_floating_point() && !result.is_complex()) {
     return;
   }
   for (const Tensor& tensor : call.tensors) {

@@ -1,4 +1,4 @@
-// Derivative formulas for private operators. Unlike a torch::autograd::Function, these work under
+// Derivative formulas for kernels. Unlike a torch::autograd::Function, these work under
 // torch.func. They are written with differentiable operators, which gives every higher order.
 #pragma once
 
@@ -15,7 +15,7 @@ namespace evox_ops::ops {
 struct Call {
   std::vector<Tensor> tensors;
   std::vector<c10::IValue> options;      // the other arguments
-  std::vector<at::SymDimVector> shapes;  // of the tensors
+  std::vector<at::SymDimVector> shapes;  // of the tensors, which call_with_formula fills in
 };
 
 struct Formula {
@@ -25,19 +25,23 @@ struct Formula {
                                   const std::vector<bool>& wanted);
   // A tensor that has no tangent has an undefined one.
   Tensor (*forward)(const Call& call, const std::vector<Tensor>& tangents);
-  // Whether `backward` reads the tensors. If not, it finds them undefined. Null means always.
-  bool (*reads_tensors)(const Call& call) = nullptr;
+  // Whether `backward` reads a tensor. If not, it finds it undefined. Null means that it reads all.
+  bool (*reads_tensor)(const Call& call, size_t index) = nullptr;
 };
 
+// Runs the call on the stack below autograd, and differentiates its result as that of `call`.
 void call_with_formula(const Formula& formula,
+                       Call call,
                        const c10::OperatorHandle& op,
                        c10::DispatchKeySet keys,
                        Stack* stack);
 
+Call call_on_stack(const c10::OperatorHandle& op, const Stack& stack);
+
 // The boxed kernel for an operator's Autograd key.
 template <const Formula& kFormula>
 void differentiate(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-  call_with_formula(kFormula, op, keys, stack);
+  call_with_formula(kFormula, call_on_stack(op, *stack), op, keys, stack);
 }
 
 }  // namespace evox_ops::ops

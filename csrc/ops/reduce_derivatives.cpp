@@ -125,7 +125,7 @@ bool is_linear(Reduction reduction) {
   return reduction == Reduction::kSum || reduction == Reduction::kAverage;
 }
 
-bool reads_tensors(const Call& call) {
+bool reads_tensor(const Call& call, size_t /*index*/) {
   return !is_linear(Reduced(call).reduction);
 }
 
@@ -176,6 +176,6 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceFormula{backward, forward, reads_tensors};
+const Formula kReduceFormula{backward, forward, reads_tensor};
 
 }  // namespace evox_ops::ops

@@ -26,18 +26,6 @@ bool needs_derivative(const c10::IValue& argument) {
          tensor._fw_grad(/*level=*/0).defined();
 }
 
-void differentiate_composite(const c10::OperatorHandle& op,
-                             c10::DispatchKeySet keys,
-                             Stack* stack) {
-  const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-  if (std::any_of(arguments.begin(), arguments.end(), needs_derivative)) {
-    run_composite(op, stack);
-  } else {
-    const at::AutoDispatchBelowADInplaceOrView guard;
-    op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
-  }
-}
-
 constexpr Name kHowToGetCuda =
     "To get them, install the CUDA toolkit that matches torch.version.cuda, and reinstall evox_ops "
     "with EVOX_OPS_CUDA=1 and `pip install --no-build-isolation`.";
@@ -55,6 +43,24 @@ void refuse_cuda(const c10::OperatorHandle& op, Stack* /*stack*/) {
 
 }  // namespace
 
+void route_derivative(AutogradKernel* in_eager,
+                      const c10::OperatorHandle& op,
+                      c10::DispatchKeySet keys,
+                      Stack* stack) {
+  // Every tracer and tensor subclass has one of these.
+  constexpr c10::DispatchKeySet kWatched(
+      {c10::DispatchKey::Python, c10::DispatchKey::Functionalize});
+  const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+  if (std::none_of(arguments.begin(), arguments.end(), needs_derivative)) {
+    const at::AutoDispatchBelowADInplaceOrView guard;
+    op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+  } else if (in_eager != nullptr && !keys.has_any(kWatched)) {
+    in_eager(op, keys, stack);
+  } else {
+    run_composite(op, stack);
+  }
+}
+
 Operator::Operator(torch::Library& library, const std::string& schema, Purity purity)
     : library_(&library), name_(schema.substr(0, schema.find('('))), purity_(purity) {
   std::vector tags{at::Tag::pt2_compliant_tag};
@@ -67,8 +73,7 @@ Operator::Operator(torch::Library& library, const std::string& schema, Purity pu
   library.def(torch::schema(schema.c_str(), aliasing), std::as_const(tags));
 }
 
-Operator& Operator::defer_to_composite() {
-  implement({Key::Autograd}, Boxed<differentiate_composite>{});
+Operator& Operator::functionalized_by_composite() {
   return implement({Key::Functionalize}, Boxed<run_composite>{});
 }
 
@@ -88,6 +93,10 @@ Operator& Operator::batched_by_composite() {
     implement({Key::FuncTorchVmapMode}, Boxed<run_composite>{});
   }
   return implement({Key::FuncTorchBatched}, Boxed<run_composite>{});
+}
+
+Operator& Operator::legacy_batched_by_composite() {
+  return implement({Key::Batched}, Boxed<run_composite>{});
 }
 
 Name short_name(const c10::OperatorHandle& op) {

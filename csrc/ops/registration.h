@@ -19,6 +19,22 @@ using Stack = torch::jit::Stack;
 template <auto kKernel>
 struct Boxed {};
 
+using AutogradKernel = void(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
+
+// A call that needs no derivative goes on to the fast kernel. One that does runs the composite, or
+// on plain tensors `in_eager`, if that is not null.
+void route_derivative(AutogradKernel* in_eager,
+                      const c10::OperatorHandle& op,
+                      c10::DispatchKeySet keys,
+                      Stack* stack);
+
+template <AutogradKernel* kInEager>
+void differentiate_composite(const c10::OperatorHandle& op,
+                             c10::DispatchKeySet keys,
+                             Stack* stack) {
+  route_derivative(kInEager, op, keys, stack);
+}
+
 class Operator {
  public:
   enum class Purity : uint8_t { kPure, kRandom };
@@ -33,7 +49,8 @@ class Operator {
   }
 
   // The fast path, which picks its back end by device. Comes after the composite, if there is one.
-  template <class Function>
+  // A composite that is slow unless it is compiled leaves eager derivatives to kInEager.
+  template <AutogradKernel* kInEager = nullptr, class Function>
   Operator& kernel(Function function) {
     implement({Key::CPU}, function);
     if (find_backend(at::kCUDA) != nullptr) {
@@ -41,7 +58,10 @@ class Operator {
     } else {
       explain_missing_cuda_kernel();
     }
-    return has_composite_ ? defer_to_composite() : *this;
+    if (has_composite_) {
+      autograd(Boxed<differentiate_composite<kInEager>>{}).functionalized_by_composite();
+    }
+    return *this;
   }
 
   // For an operator with no composite.
@@ -60,6 +80,9 @@ class Operator {
 
   // Under vmap, run the composite. Other operators have a rule in evox_ops/_vmap.py.
   Operator& batched_by_composite();
+
+  // The same for the older vmap of torch.autograd, whose fallback takes no list of tensors.
+  Operator& legacy_batched_by_composite();
 
  private:
   using Key = c10::DispatchKey;
@@ -82,7 +105,7 @@ class Operator {
     return torch::CppFunction::makeFromBoxedFunction<kKernel>();
   }
 
-  Operator& defer_to_composite();
+  Operator& functionalized_by_composite();
   Operator& explain_missing_cuda_kernel();
 
   torch::Library* library_;

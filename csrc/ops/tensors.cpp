@@ -1,5 +1,6 @@
 #include "ops/tensors.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 
@@ -80,12 +81,21 @@ Tensor allocate(Name op,
                 at::IntArrayRef sizes,
                 at::TensorOptions options,
                 at::OptionalIntArrayRef strides) {
-  check_fits_memory(op, c10::fromIntArrayRefKnownNonNegative(sizes),
-                    options.dtype().toScalarType());
-  Tensor tensor = strides ? at::empty_strided(sizes, *strides, options) : at::empty(sizes, options);
-  if (tensor.is_cpu()) {
-    request_huge_pages(tensor.mutable_data_ptr(), static_cast<int64_t>(tensor.nbytes()));
+  const at::ScalarType dtype = options.dtype().toScalarType();
+  check_fits_memory(op, c10::fromIntArrayRefKnownNonNegative(sizes), dtype);
+  if (options.device().is_cpu()) {
+    return allocate_on_cpu(sizes, dtype, strides);
   }
+  return strides ? at::empty_strided(sizes, *strides, options) : at::empty(sizes, options);
+}
+
+Tensor allocate_on_cpu(at::IntArrayRef sizes,
+                       at::ScalarType dtype,
+                       at::OptionalIntArrayRef strides) {
+  // Torch's own kernels skip the dispatcher in the same way.
+  Tensor tensor(strides ? at::detail::empty_strided_cpu(sizes, *strides, dtype)
+                        : at::detail::empty_cpu(sizes, dtype));
+  request_huge_pages(tensor.mutable_data_ptr(), static_cast<int64_t>(tensor.nbytes()));
   return tensor;
 }
 

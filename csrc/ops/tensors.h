@@ -30,6 +30,11 @@ Tensor allocate(Name op,
                 at::TensorOptions options,
                 at::OptionalIntArrayRef strides = std::nullopt);
 
+// The same, for sizes that are known to fit.
+Tensor allocate_on_cpu(at::IntArrayRef sizes,
+                       at::ScalarType dtype,
+                       at::OptionalIntArrayRef strides);
+
 // Page faults cost a large, fresh buffer more than filling it does.
 void request_huge_pages(void* data, int64_t bytes);
 

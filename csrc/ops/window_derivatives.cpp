@@ -175,7 +175,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   return result.to(tangent.scalar_type());
 }
 
-bool reads_tensors(const Call& call) {
+bool reads_tensor(const Call& call, size_t /*index*/) {
   return parse_computation(call.options[0].toStringView()) != Computation::kAdd;
 }
 
@@ -219,7 +219,7 @@ Tensor exp_sums_forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceWindowFormula{backward, forward, reads_tensors};
+const Formula kReduceWindowFormula{backward, forward, reads_tensor};
 const Formula kExpSumsFormula{exp_sums_backward, exp_sums_forward};
 
 }  // namespace evox_ops::ops

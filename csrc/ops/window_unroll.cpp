@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/elementwise.h"
 #include "ops/promotion.h"
 #include "ops/tensors.h"
 #include "ops/window.h"
@@ -33,22 +34,19 @@ at::Scalar identity_of(Computation computation, at::ScalarType dtype) {
 }
 
 Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
-  const auto keep_a_where = [&](const Tensor& is_best, const Tensor& decider) {
-    return at::where(is_best.bitwise_or(decider.isnan()), a, b);
-  };
   switch (computation) {
     case Computation::kAdd:
       return a.add(b);
     case Computation::kMul:
       return a.mul(b);
     case Computation::kMax:
-      return keep_a_where(a.ge(b), a);
+      return at::where(holds(Selection::kMaximum, a, b), a, b);
     case Computation::kMin:
-      return keep_a_where(a.le(b), a);
+      return at::where(holds(Selection::kMinimum, a, b), a, b);
     case Computation::kFMax:
-      return keep_a_where(a.ge(b), b);
+      return at::where(a.ge(b).bitwise_or(b.isnan()), a, b);
     case Computation::kFMin:
-      return keep_a_where(a.le(b), b);
+      return at::where(a.le(b).bitwise_or(b.isnan()), a, b);
     case Computation::kAnd:
       return a.bitwise_and(b);
     case Computation::kOr:

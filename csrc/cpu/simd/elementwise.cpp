@@ -13,12 +13,18 @@ EVOX_INLINE void map(void* out,
                      const void* c,
                      int64_t count,
                      const Function& function) {
-  for_lanes<Lane, /*kVectorsPerStep=*/4>(count, [=]<class V>(int64_t i) {
+  const auto apply = [=]<class V>(int64_t i) {
     const auto at = [i](const void* operand) {
       return load<V>(static_cast<const Lane*>(operand) + i);
     };
     store(static_cast<Lane*>(out) + i, function(at(a), at(b), at(c)));
-  });
+  };
+  const int64_t rest = count > kLanes<Lane> ? count % kLanes<Lane> : 0;
+  for_lanes<Lane, /*kVectorsPerStep=*/4>(count - rest, apply);
+  // The last vector overlaps its neighbour, and writes the same results again.
+  if (rest > 0) {
+    apply.template operator()<Vector<Lane>>(count - kLanes<Lane>);
+  }
 }
 
 template <Selection kSelection, class T>

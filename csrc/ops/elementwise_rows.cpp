@@ -1,0 +1,83 @@
+// Recognises the call that an optimiser makes at every step: a dense CPU tensor, with operands of
+// its dtype that are like it, like one of its rows, or single. Such a call is valid, and its result
+// is like the tensor. On a small population, broadcasting and promoting to find that out would take
+// longer than the kernel.
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "ops/backends.h"
+#include "ops/elementwise.h"
+#include "ops/promotion.h"
+#include "ops/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+bool keeps_dtype(const c10::IValue& number, DType dtype) {
+  return number.isInt() ? dtype != DType::kBool : number.isDouble() && is_floating(dtype);
+}
+
+// After how many elements of `a`, in memory order, the operand repeats. 0 if it does not so.
+int64_t period_of(const Tensor& operand, const Tensor& a) {
+  if (!operand.defined() || !operand.is_cpu() || operand.dtype() != a.dtype() ||
+      operand.dim() > a.dim()) {
+    return 0;
+  }
+  if (operand.sizes() == a.sizes() && operand.strides() == a.strides()) {
+    return a.numel();
+  }
+  at::IntArrayRef row = operand.sizes();
+  while (!row.empty() && row.front() == 1) {
+    row = row.slice(1);
+  }
+  const bool is_row = a.is_contiguous() && operand.is_contiguous() &&
+                      std::equal(row.rbegin(), row.rend(), a.sizes().rbegin());
+  return row.empty() || is_row ? operand.numel() : 0;
+}
+
+}  // namespace
+
+Tensor select_if_rows(Selection selection, Operands operands) {
+  const Tensor& a = operands[0].toTensor();
+  const std::optional<DType> dtype = a.defined() ? to_dtype(a.scalar_type()) : std::nullopt;
+  if (!dtype || a.numel() < 2 || !a.is_non_overlapping_and_dense()) {
+    return {};
+  }
+  const int64_t count = a.numel();
+  std::array<int64_t, 3> periods{};
+  int64_t columns = 1;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const int64_t period = operands[i].isTensor()
+                               ? period_of(operands[i].toTensor(), a)
+                               : static_cast<int64_t>(keeps_dtype(operands[i], *dtype));
+    const bool is_row = period > 1 && period < count;
+    if (period == 0 || (is_row && columns > 1 && period != columns)) {
+      return {};
+    }
+    periods.at(i) = period;
+    columns = is_row ? period : columns;
+  }
+
+  std::vector<Input> inputs;
+  inputs.reserve(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].isTensor()) {
+      const auto* data = static_cast<const std::byte*>(operands[i].toTensor().const_data_ptr());
+      inputs.push_back(
+          {data, *dtype, {periods.at(i) == count ? columns : 0, periods.at(i) > 1 ? 1 : 0}});
+    } else {
+      const at::Scalar number = saturate(operands[i].toScalar(), a.scalar_type());
+      inputs.push_back(as_constant(number, a.scalar_type(), /*rank=*/2));
+    }
+  }
+  Tensor out = allocate_on_cpu(a.sizes(), a.scalar_type(), a.strides());
+  find_backend(at::kCPU)->select(
+      selection, {count / columns, columns}, inputs,
+      {static_cast<std::byte*>(out.mutable_data_ptr()), *dtype, {columns, 1}});
+  return out;
+}
+
+}  // namespace evox_ops::ops
