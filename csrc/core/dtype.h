@@ -124,19 +124,26 @@ EVOX_INLINE constexpr DType arithmetic_dtype(DType dtype) {
 
 namespace detail {
 
-// These four have no branches, so that loops over them vectorise.
+// These have no branches, so that loops over them vectorise.
 
 EVOX_INLINE float widen(BFloat16 x) {
   return bit_cast<float>(uint32_t{x.bits} << 16U);
 }
 
+// For float32 lanes V, each from the low half of a lane of `bits`.
+template <class V>
+EVOX_INLINE V widen_float16(Unsigned<V> bits) {
+  using U = Unsigned<V>;
+  const U magnitude = bits & 0x7fffU;
+  const U rebias = magnitude >= 0x7c00U ? splat<U>(224U << 23U) : splat<U>(112U << 23U);
+  // Next to 0.5, float32 values are spaced like float16's subnormals.
+  const V subnormal = bit_cast<V>(magnitude + bit_cast<uint32_t>(0.5F)) - 0.5F;
+  const U wide = magnitude < 0x400U ? bit_cast<U>(subnormal) : (magnitude << 13U) + rebias;
+  return bit_cast<V>(wide | (bits & 0x8000U) << 16U);
+}
+
 EVOX_INLINE float widen(Float16 x) {
-  const uint32_t magnitude = x.bits & 0x7fffU;
-  const uint32_t rebias = magnitude >= 0x7c00U ? 224U << 23U : 112U << 23U;
-  const float subnormal = static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F;
-  const uint32_t wide =
-      magnitude < 0x400U ? bit_cast<uint32_t>(subnormal) : (magnitude << 13U) + rebias;
-  return bit_cast<float>(wide | (x.bits & 0x8000U) << 16U);
+  return widen_float16<float>(x.bits);
 }
 
 EVOX_INLINE BFloat16 narrow_to_bfloat16(float x) {

@@ -146,8 +146,10 @@ struct Extreme : Plain<Extreme<kToward, kNanRule>> {
   // Whether `holder` stays when it meets `challenger`. It does on a tie, and two NaNs tie.
   template <class V>
   static EVOX_INLINE auto holds(V holder, V challenger) {
-    const V decider = kNanRule == Nan::kSkip ? challenger : holder;
-    if constexpr (kToward == Toward::kMax) {
+    [[maybe_unused]] const V decider = kNanRule == Nan::kSkip ? challenger : holder;
+    if constexpr (kNanRule == Nan::kUnexpected) {
+      return kToward == Toward::kMax ? holder >= challenger : holder <= challenger;
+    } else if constexpr (kToward == Toward::kMax) {
       return (holder >= challenger) | (decider != decider);
     } else {
       return (holder <= challenger) | (decider != decider);
@@ -178,6 +180,7 @@ template <class Best>
 struct Arg {
   using Fold = Arg;
   using Values = Best;
+  using WithoutNan = Arg<typename Best::WithoutNan>;
   template <class V>
   using State = Pair<V, Signed<V>>;
   static constexpr bool kIndexed = true;
@@ -194,7 +197,11 @@ struct Arg {
   static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
     const auto keep =
         Best::holds(a.value, b.value) & ((a.extra < b.extra) | !Best::holds(b.value, a.value));
-    return {keep ? a.value : b.value, keep ? a.extra : b.extra};
+    if constexpr (std::is_same_v<Arg, WithoutNan>) {
+      return {Best::apply(a.value, b.value), keep ? a.extra : b.extra};
+    } else {
+      return {keep ? a.value : b.value, keep ? a.extra : b.extra};
+    }
   }
   // A cheaper `combine`, for a `b` whose index is not below a's.
   template <class V>

@@ -15,10 +15,6 @@ constexpr size_t kMaxInsertedWords = 8;
 // Once the words have this many key bits more than log2(n), ties are likely to be rare.
 constexpr int kEnoughSpareBits = 12;
 
-int bit_width(uint64_t value) {
-  return static_cast<int>(std::bit_width(value));
-}
-
 // Skips the thread pool, whose overhead would show on the many short runs.
 template <class Body>
 void for_ranges(int64_t count, const Body& body) {

@@ -1,7 +1,6 @@
 #include "cpu/radix_sort.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -12,10 +11,6 @@ constexpr int kMaxDigitBits = 12;
 // Sorting by this many bits more than log2(n) leaves few words out of order, even though the
 // exponent bits of floats say little.
 constexpr int kSlackBits = 8;
-
-int bit_width(uint64_t value) {
-  return static_cast<int>(std::bit_width(value));
-}
 
 struct Digit {
   int shift;

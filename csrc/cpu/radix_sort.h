@@ -1,6 +1,7 @@
 // Sorting of distinct 64-bit words whose bits below `low_bit` already ascend.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "cpu/simd/sort.h"
 
 namespace evox_ops::cpu {
+
+inline int bit_width(uint64_t value) {
+  return static_cast<int>(std::bit_width(value));
+}
 
 using Words = std::span<uint64_t>;
 

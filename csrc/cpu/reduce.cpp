@@ -49,14 +49,15 @@ class TileReducer {
   TileReducer(const ReduceCall& call, const ReducePlan& plan)
       : call_(&call),
         plan_(&plan),
-        loops_(EVOX_FOR_ACTIVE_ISA(reduce_loops)(call.reduction, plan.accumulator)),
+        loops_(plan.loops),
         width_(size_of(plan.accumulator)),
         all_leaves_{0, plan.leaves_per_run() * plan.other_reduced.count()},
         // One for each level of the tree, and for the leaf's own use.
         stack_(static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(all_leaves_.count))) + 3,
                plan.tile_size * plan.rows_per_group,
                plan.accumulator),
-        reader_(call.input.dtype, plan.accumulator),
+        reader_(call.input.dtype, loops_.reads),
+        widener_(call.input.dtype, plan.accumulator),
         value_writer_(plan.accumulator,
                       call.values.data != nullptr ? call.values.dtype : plan.accumulator),
         index_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {}
@@ -131,7 +132,7 @@ class TileReducer {
       steps = {steps.column, steps.row};
     }
     if (plan_->is_staged || scale_ != 1) {
-      std::byte* staged = reader_.read_copy(data, steps, extent);
+      std::byte* staged = (scale_ != 1 ? widener_ : reader_).read_copy(data, steps, extent);
       if (scale_ != 1) {
         width_ == 4 ? apply_scale<float>(staged, extent) : apply_scale<double>(staged, extent);
       }
@@ -154,7 +155,8 @@ class TileReducer {
       loops_.merge(out, out.plus_bytes(half * width_), half);
     }
     if (const int64_t done = rows - rows % group; done < rows) {
-      const auto* rest = static_cast<const std::byte*>(leaf.data) + done * columns * width_;
+      const auto* rest =
+          static_cast<const std::byte*>(leaf.data) + done * columns * size_of(loops_.reads);
       loops_.fold_columns(spare, {rest, columns, Extent{rows - done, columns},
                                   leaf.first_index + done * leaf.index_step, leaf.index_step});
       loops_.merge(out, spare, columns);
@@ -194,6 +196,18 @@ class TileReducer {
                   [scale = static_cast<T>(scale_)](T& value) { value *= scale; });
   }
 
+  // Scaled elements are staged, in the accumulator's dtype.
+  States reduce_scaled(const OutputTile& tile, double scale) {
+    const DType accumulator = plan_->accumulator;
+    loops_ = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call_->reduction, accumulator, accumulator);
+    scale_ = scale;
+    fold(tile, all_leaves_, stack_[1], 2);
+    loops_ = plan_->loops;
+    scale_ = 1;
+    loops_.finish(stack_[1], tile.size, plan_->reduced_count);
+    return stack_[1];
+  }
+
   template <class T>
   void rescale(const OutputTile& tile, States states) {
     T* results = reinterpret_cast<T*>(states.value);
@@ -201,11 +215,7 @@ class TileReducer {
       if (std::count_if(results, results + tile.size, is_needed) == 0) {
         return;
       }
-      scale_ = scale;
-      fold(tile, all_leaves_, stack_[1], 2);
-      scale_ = 1;
-      loops_.finish(stack_[1], tile.size, plan_->reduced_count);
-      const T* scaled = reinterpret_cast<const T*>(stack_[1].value);
+      const T* scaled = reinterpret_cast<const T*>(reduce_scaled(tile, scale).value);
       for (int64_t i = 0; i < tile.size; ++i) {
         results[i] = is_needed(results[i]) ? scaled[i] / scale : results[i];
       }
@@ -222,6 +232,7 @@ class TileReducer {
   LeafRange all_leaves_;
   StateBuffers stack_;
   BlockReader reader_;
+  BlockReader widener_;
   RunWriter value_writer_;
   RunWriter index_writer_;
   double scale_ = 1;

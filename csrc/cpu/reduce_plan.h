@@ -9,6 +9,7 @@
 
 #include "core/backend.h"
 #include "core/layout.h"
+#include "cpu/simd/reduce.h"
 
 namespace evox_ops::cpu {
 
@@ -19,6 +20,7 @@ struct ReducePlan {
   Layout::Loop along{};
 
   DType accumulator{};
+  ReduceLoops loops{};
   int64_t reduced_count{};
   // Whether vectors run along the reduced loop, and not across outputs.
   bool by_rows{};
@@ -39,7 +41,8 @@ struct ReducePlan {
     if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
       by_rows = false;
     }
-    is_staged = call.input.dtype != accumulator || (by_rows ? along : across).strides[0] != 1;
+    loops = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call.reduction, accumulator, call.input.dtype);
+    is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
     by_rows ? size_rows() : size_columns();
   }
 
@@ -73,11 +76,11 @@ struct ReducePlan {
 
   // The innermost loop of at least this size, or else the longest.
   static size_t first_long_loop(const Layout& layout, int64_t size) {
-    const auto& loops = layout.loops();
-    const auto best = std::max_element(loops.begin(), loops.end(), [&](auto& a, auto& b) {
+    const auto& nest = layout.loops();
+    const auto best = std::max_element(nest.begin(), nest.end(), [&](auto& a, auto& b) {
       return smaller(a.size, size) < smaller(b.size, size);
     });
-    return static_cast<size_t>(best - loops.begin());
+    return static_cast<size_t>(best - nest.begin());
   }
 };
 

@@ -46,7 +46,8 @@ struct WindowPlan {
       axes.push_back({1, 1});
     }
     accumulator = call.accumulator();
-    is_busy = std::any_of(axes.begin(), axes.end(),
+    is_busy = call.result == WindowResult::kPicks ||
+              std::any_of(axes.begin(), axes.end(),
                           [](const WindowAxis& axis) { return axis.window > 4; });
 
     const WindowAxis& first = axes[0];

@@ -21,16 +21,16 @@ Tensor call_maximum(const Tensor& a, const Tensor& b) {
   return kMaximum.call(a, b);
 }
 
-// The gradients of the call's tensors, of which `is_picked(i)` says where each was picked.
-// Autograd sums those of broadcast ones.
-template <class IsPicked>
+// The gradients of the call's tensors. `passed_over(i)` is 0 where tensor i was picked, and
+// positive elsewhere. Autograd sums those of broadcast tensors.
+template <class PassedOver>
 std::vector<Tensor> gradients(const Tensor& grad,
                               const std::vector<bool>& wanted,
-                              const IsPicked& is_picked) {
+                              const PassedOver& passed_over) {
   const Tensor zero = grad.new_zeros({});
   std::vector<Tensor> results(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
-    results[i] = wanted[i] ? call_switch(is_picked(i), {zero, grad}) : Tensor();
+    results[i] = wanted[i] ? call_switch(passed_over(i), {grad, zero}) : Tensor();
   }
   return results;
 }
@@ -57,8 +57,8 @@ std::vector<Tensor> selection_backward(const Call& call,
                                        const std::vector<bool>& wanted) {
   const std::vector<Tensor> held = outcomes(call);
   return gradients(grad, wanted, [&](size_t i) {
-    const Tensor enters = i == 0 ? held[0] : held[i - 1].bitwise_not();
-    return i < 2 && held.size() == 2 ? enters.bitwise_and(held[1]) : enters;
+    const Tensor loses = i == 0 ? held[0].bitwise_not() : held[i - 1];
+    return i < 2 && held.size() == 2 ? loses.bitwise_or(held[1].bitwise_not()) : loses;
   });
 }
 
@@ -78,7 +78,9 @@ std::vector<Tensor> switch_backward(const Call& call,
   const auto count = std::ssize(wanted);
   const at::TensorOptions options = label.options().dtype(count <= 256 ? at::kByte : at::kInt);
   const Tensor picks = call_switch(label, at::arange(1, count, options).unbind());
-  return gradients(grad, wanted, [&](size_t i) { return picks.eq(static_cast<int64_t>(i)); });
+  // Unlike torch's comparisons, its xor is vectorised.
+  return gradients(grad, wanted,
+                   [&](size_t i) { return picks.bitwise_xor(static_cast<int64_t>(i)); });
 }
 
 Tensor switch_forward(const Call& call, const std::vector<Tensor>& tangents) {

@@ -1,7 +1,11 @@
 // The derivatives of _reduce_window and _window_exp_sums. A gradient flows back through the
 // transposed windows, so it costs about what the result did.
 
+// Otherwise TensorSubclassLikeUtils.h includes every ATen operator.
+#define AT_PER_OPERATOR_HEADERS
+
 #include <ATen/OpMathType.h>
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/where.h>
@@ -10,7 +14,9 @@
 #include <numeric>
 #include <vector>
 
+#include "cpu/add_at_picks.h"
 #include "ops/reduce.h"
+#include "ops/tensors.h"
 #include "ops/window.h"
 #include "ops/window_product.h"
 
@@ -98,6 +104,30 @@ Tensor slots_of(const Tensor& picks) {
   return flat(picks).add(1);
 }
 
+// Whether only the tensor's values matter, and they are in its memory on the CPU.
+bool is_plain_cpu(const Tensor& tensor) {
+  return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) && !tensor.is_neg() &&
+         !tensor._is_zerotensor() && !tensor.requires_grad() &&
+         !tensor._fw_grad(/*level=*/0).defined();
+}
+
+// For each of `count` elements, the sum of the gradients of the windows that picked it.
+Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const c10::SymInt& count) {
+  if (!is_plain_cpu(grad) || !is_plain_cpu(picks)) {
+    const Tensor slots = grad.new_zeros({}).expand_symint({count + 1});
+    return slots.scatter_add(0, slots_of(picks), flat(grad)).slice(0, 1);
+  }
+  const Tensor dense = grad.contiguous();
+  Tensor sums = allocate(kReduceWindow, count.expect_int(), grad.options()).zero_();
+  const auto add = [&]<class T>(T* target) {
+    cpu::add_at_picks(target, picks.const_data_ptr<int64_t>(), dense.const_data_ptr<T>(),
+                      picks.numel());
+  };
+  grad.scalar_type() == at::kFloat ? add(sums.mutable_data_ptr<float>())
+                                   : add(sums.mutable_data_ptr<double>());
+  return sums;
+}
+
 std::vector<Tensor> backward(const Call& call,
                              const Tensor& grad,
                              const std::vector<bool>& wanted) {
@@ -135,10 +165,7 @@ std::vector<Tensor> backward(const Call& call,
   const Tensor picks = fold.picks();
   return gradients(
       [&] {
-        const Tensor slots = wide.new_zeros({}).expand_symint({fold.operand.sym_numel() + 1});
-        return slots.scatter_add(0, slots_of(picks), flat(wide))
-            .slice(0, 1)
-            .view_symint(fold.shape.sizes());
+        return sum_by_pick(wide, picks, fold.operand.sym_numel()).view_symint(fold.shape.sizes());
       },
       [&] { return wide.masked_fill(picks.ge(0), 0); });
 }

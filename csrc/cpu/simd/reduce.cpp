@@ -9,6 +9,10 @@ namespace {
 template <class R, class V>
 using State = typename R::template State<V>;
 
+// The accumulator's type, for elements that are stored as this one.
+template <class Stored>
+using Widened = std::conditional_t<kIs16BitFloat<Stored>, float, Stored>;
+
 // Joins the state of some elements with that of later ones.
 template <class R, class S>
 EVOX_INLINE S append(S state, S later) {
@@ -21,10 +25,10 @@ EVOX_INLINE S append(S state, S later) {
 
 // The state of kCount vectors that lie `step` elements apart and whose positions rise from
 // `position` by kRise. Batches do not depend on each other, so the processor overlaps them.
-template <class R, class V, int kCount, int kRise>
-EVOX_INLINE State<R, V> fold_batch(const Element<V>* data, int64_t step, int64_t position) {
+template <class R, class V, int kCount, int kRise, class Stored>
+EVOX_INLINE State<R, V> fold_batch(const Stored* data, int64_t step, int64_t position) {
   using Index = Element<Signed<V>>;
-  State<R, V> state = R::lift(load<V>(data), Signed<V>{});
+  State<R, V> state = R::lift(load_widened<V>(data), Signed<V>{});
   if constexpr (std::is_same_v<R, reducers::LogSumExp> && kCount > 1) {
     // Finding the largest first spares each element the rescaling of a sum.
 #pragma GCC unroll 8
@@ -45,7 +49,7 @@ EVOX_INLINE State<R, V> fold_batch(const Element<V>* data, int64_t step, int64_t
   } else {
 #pragma GCC unroll 8
     for (int i = 1; i < kCount; ++i) {
-      state = append<R>(state, R::lift(load<V>(data + i * step),
+      state = append<R>(state, R::lift(load_widened<V>(data + i * step),
                                        splat<Signed<V>>(static_cast<Index>(int64_t{i} * kRise))));
     }
   }
@@ -88,16 +92,17 @@ template <class T>
 constexpr int64_t kBatch = int64_t{kBatchVectors} * kLanes<T>;
 
 // Keeps memory busy while the end of a row is worked out.
-EVOX_INLINE void prefetch_batch(const void* batch) {
+template <class Stored>
+EVOX_INLINE void prefetch_batch(const Stored* batch) {
 #pragma GCC unroll 8
-  for (int byte = 0; byte < kBatchVectors * kVectorBytes; byte += 64) {
-    prefetch(batch, 2048 + byte);
+  for (size_t byte = 0; byte < kBatch<Widened<Stored>> * sizeof(Stored); byte += kCacheLineBytes) {
+    prefetch(batch, kPrefetchBytes + byte);
   }
 }
 
 // Folds elements [begin, end) of a row, at least one.
-template <class R, class T>
-EVOX_INLINE State<R, T> fold_run(const T* row, int64_t begin, int64_t end) {
+template <class R, class Stored, class T = Widened<Stored>>
+EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) {
   using V = Vector<T>;
   constexpr int kStep = kLanes<T>;
   State<R, T> result = fold_batch<R, T, 1, 0>(row + begin, 0, begin);
@@ -212,7 +217,7 @@ void pick_from_long_rows(States out, const Leaf& leaf) {
 template <class R, class T, int kRows>
 EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
   const T* top = static_cast<const T*>(leaf.data) + first * leaf.pitch;
-  for_lanes<T>(leaf.extent.columns, [=]<class V>(int64_t column) {
+  for_lanes<Widened<T>>(leaf.extent.columns, [=]<class V>(int64_t column) {
     if constexpr (kLaneCount<V> > 1) {
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) {
@@ -243,6 +248,11 @@ void fold_columns(States out, const Leaf& leaf) {
   }
 }
 
+// These cost so little that a pass to widen 16-bit floats would take longer than the fold.
+template <class R, class T>
+constexpr bool kWidensAsItReads =
+    std::is_same_v<T, float> && std::is_base_of_v<reducers::Additive<R>, R>;
+
 template <class R, class T>
 void finish(States states, int64_t count, int64_t elements_per_state) {
   for (int64_t i = 0; i < count; ++i) {
@@ -254,20 +264,31 @@ void finish(States states, int64_t count, int64_t elements_per_state) {
 }  // namespace
 
 template <Isa>
-ReduceLoops reduce_loops(Reduction reduction, DType accumulator) {
-  return visit_reduction(reduction, accumulator, []<class R, class T>() {
+ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
+  return visit_reduction(reduction, accumulator, [=]<class R, class T>() {
     using Fold = typename R::Fold;
-    ReduceLoops loops{fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>, finish<R, T>};
+    ReduceLoops loops{accumulator, fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>,
+                      finish<R, T>};
     if constexpr (R::kIndexed) {
       loops.fold_rows = pick_from_long_rows<R, T>;
     } else if constexpr (kHasFloatLanes<T> &&
                          (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
       loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
+    } else if constexpr (kWidensAsItReads<Fold, T>) {
+      if (stored == DType::kFloat16) {
+        loops.fold_rows = fold_rows<Fold, Float16>;
+        loops.fold_columns = fold_columns<Fold, Float16>;
+        loops.reads = stored;
+      } else if (stored == DType::kBFloat16) {
+        loops.fold_rows = fold_rows<Fold, BFloat16>;
+        loops.fold_columns = fold_columns<Fold, BFloat16>;
+        loops.reads = stored;
+      }
     }
     return loops;
   });
 }
 
-template ReduceLoops reduce_loops<kIsa>(Reduction, DType);
+template ReduceLoops reduce_loops<kIsa>(Reduction, DType, DType);
 
 }  // namespace evox_ops::cpu

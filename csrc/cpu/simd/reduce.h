@@ -1,4 +1,4 @@
-// The inner loops of reductions, over elements of the accumulator's dtype.
+// The inner loops of reductions.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,7 @@ struct Leaf {
 };
 
 struct ReduceLoops {
+  DType reads;  // the dtype of the leaves
   // One state per row, or per column.
   void (*fold_rows)(States out, const Leaf& leaf);
   void (*fold_columns)(States out, const Leaf& leaf);
@@ -29,7 +30,8 @@ struct ReduceLoops {
   void (*finish)(States states, int64_t count, int64_t elements_per_state);
 };
 
+// The loops read `stored` if they can widen it, and otherwise the accumulator's dtype.
 template <Isa>
-ReduceLoops reduce_loops(Reduction reduction, DType accumulator);
+ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored);
 
 }  // namespace evox_ops::cpu

@@ -68,6 +68,10 @@ static EVOX_INLINE void for_lanes(int64_t count, const Body& body) {
   }
 }
 
+constexpr int kCacheLineBytes = 64;
+// How far a loop that streams through memory looks ahead.
+constexpr int kPrefetchBytes = 2048;
+
 // Asks for the cache line this many bytes on. It need not be valid memory.
 static EVOX_INLINE void prefetch(const void* data, uintptr_t bytes_ahead) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(data) + bytes_ahead;
@@ -124,6 +128,37 @@ static EVOX_INLINE uint64_t top_bits(V bytes) {
     bits |= words[word] * 0x0002040810204081U >> 56U << (8 * word);
   }
   return bits;
+}
+
+// Loads lanes from elements of their own type, or float32 lanes from 16-bit floats.
+template <class V, class Stored>
+static EVOX_INLINE V load_widened(const Stored* source) {
+  if constexpr (!kIs16BitFloat<Stored>) {
+    return load<V>(source);
+  } else if constexpr (kLaneCount<V> == 1) {
+    return convert<V>(*source);
+  } else {
+    constexpr bool kIsBrain = std::is_same_v<Stored, BFloat16>;
+#ifdef __AVX512F__
+    if constexpr (sizeof(V) == 64) {
+      const auto bits = load<__m256i>(source);
+      // The unmasked forms draw false warnings from GCC 12.
+      return kIsBrain ? bit_cast<V>(bit_cast<Unsigned<V>>(_mm512_maskz_cvtepu16_epi32(0xffff, bits))
+                                    << 16U)
+                      : bit_cast<V>(_mm512_maskz_cvtph_ps(0xffff, bits));
+    }
+#endif
+#if defined(__AVX2__) && defined(__F16C__)
+    if constexpr (sizeof(V) == 32) {
+      const auto bits = load<__m128i>(source);
+      return kIsBrain ? bit_cast<V>(bit_cast<Unsigned<V>>(_mm256_cvtepu16_epi32(bits)) << 16U)
+                      : bit_cast<V>(_mm256_cvtph_ps(bits));
+    }
+#endif
+    const auto bits = load<Lanes<uint16_t, kLaneCount<V>>>(source);
+    const auto wide = __builtin_convertvector(bits, Unsigned<V>);
+    return kIsBrain ? bit_cast<V>(wide << 16U) : evox_ops::detail::widen_float16<V>(wide);
+  }
 }
 
 // Converts as many leading elements as the processor has instructions for, and returns how many.

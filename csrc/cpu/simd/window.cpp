@@ -198,14 +198,20 @@ void sweep(TargetRows target, SourceRows source, int64_t width, const WindowLine
   }
   // Only the commonest cases are worth the compile time of more loops.
   constexpr bool kIsCommon = kHasFloatLanes<T> && !reducers::kIsPair<R> && !kIsLongSum;
-  auto* loop = width >= Narrow::kWidth ? sweep_strips<Narrow, kIsLongSum, kIsCommon>
-                                       : sweep_strips<Strip<R, T, 1>, kIsLongSum>;
+  auto *loop = width >= Narrow::kWidth ? sweep_strips < Narrow, kIsLongSum,
+       kIsCommon || R::kIndexed >      : sweep_strips<Strip<R, T, 1>, kIsLongSum>;
   if constexpr (kIsCommon) {
     using Wide = Strip<R, Vector<T>, 8>;
     loop = width >= Wide::kWidth ? sweep_strips<Wide, false, true> : loop;
   }
   loop(target, source, width, line);
 }
+
+template <class R>
+constexpr bool kPropagatesNan =
+    std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>;
+template <class Best>
+constexpr bool kPropagatesNan<reducers::Arg<Best>> = kPropagatesNan<Best>;
 
 template <class T>
 bool has_nan(const void* elements, int64_t count) {
@@ -248,8 +254,7 @@ WindowLoops window_loops(Computation computation, WindowResult result, DType acc
   WindowLoops loops = visit_computation(computation, result, accumulator, []<class R, class T>() {
     WindowLoops own{kPassLoops<R, T>, nullptr,           {},
                     finish<R, T>,     is_identity<R, T>, reducers::kIsPair<R>};
-    if constexpr (kHasFloatLanes<T> &&
-                  (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
+    if constexpr (kHasFloatLanes<T> && kPropagatesNan<R>) {
       own.has_nan = has_nan<T>;
       own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;
     }
