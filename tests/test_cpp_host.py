@@ -58,11 +58,14 @@ def check_selection(costs, ideal, order, best_of_last_ten, parents):
 @pytest.mark.parametrize(
     "file", ["model.pt", pytest.param("model.pt2", marks=pytest.mark.inductor)]
 )
-def test_model_runs_without_python(file, run_model, tmp_path):
+def test_model_runs_with_and_without_python(file, run_model, tmp_path):
     model, input, outputs = (tmp_path / name for name in (file, "input.pt", "outputs.pt"))
     save_model.save(str(model))
+    load = torch._inductor.aoti_load_package if model.suffix == ".pt2" else torch.jit.load
+    in_python = load(str(model))
     for population, values in [(1, ordinary), (67, special), (301, ordinary)]:
         costs = Maker(values=values)(population, 3)
+        check_selection(costs, *in_python(costs))
         torch.save(costs, input)
         # The dynamic loader then names each library that it maps, at the start or later.
         result = run(run_model, evox_ops.library_path(), model, input, outputs, LD_DEBUG="files")

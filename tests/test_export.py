@@ -1,4 +1,4 @@
-"""`torch.export` and AOTInductor with a dynamic batch size."""
+"""`torch.export` with a dynamic batch size. `test_cpp_host.py` has the AOTInductor package."""
 
 import io
 
@@ -7,7 +7,7 @@ import torch
 from torch.export import Dim
 
 from tests.exporting import TRACED_ROWS, batched_cases, check_outputs, export, inputs_of
-from tests.table import OPERATORS, REPRESENTATIVES
+from tests.table import OPERATORS
 from tests.table.window import Geometry, window_sample
 from tests.tensors import Maker, special
 
@@ -57,21 +57,3 @@ def test_window_that_shrinks_the_batch_refuses_to_give_under_two_rows(window, st
     check_batch_sizes(model, cases_of, [*range(fewest, fewest + stride), 67])
     with pytest.raises(AssertionError, match="Guard failed"):
         model(*inputs_of(cases_of(2), 2))
-
-
-@pytest.mark.inductor
-def test_aot_inductor_package_serves_any_batch_size(tmp_path):
-    operators = [op for op in OPERATORS if str(op) in REPRESENTATIVES or op.family == "pareto"]
-    assert sorted({op.family for op in operators}) == FAMILIES
-
-    def cases_of(rows):
-        makers = [Maker(op.default_dtype, values=special) for op in operators]
-        return [
-            (op, op.samples.typical(make, rows, 5))
-            for op, make in zip(operators, makers, strict=True)
-        ]
-
-    package = torch._inductor.aoti_compile_and_package(
-        export(cases_of(TRACED_ROWS), Dim("rows")), package_path=str(tmp_path / "model.pt2")
-    )
-    check_batch_sizes(torch._inductor.aoti_load_package(package), cases_of)
