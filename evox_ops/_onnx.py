@@ -109,6 +109,24 @@ def _without_nan(x: Value, replacement: float) -> Value:
     return _op.Where(_op.IsNaN(x), replacement, x)
 
 
+def _finite_or(x: Value, replacement: float) -> Value:
+    return _op.Where(_op.Less(_op.Abs(x), math.inf), x, replacement)
+
+
+def _extreme_integer(x: Value, dims: Sequence[int], is_max: bool, over_nothing: float) -> Value:
+    """By halves that float64 holds, since ONNX Runtime 1.23 misorders int64 in a reduction."""
+    low = _op.Mod(x, 2**32)
+    high = _op.Cast(_op.Div(_op.Sub(x, low), 2**32), to=_DOUBLE)
+    best_high = _extreme_number(high, dims, is_max)
+    out_of_reach = -math.inf if is_max else math.inf
+    lows = _op.Where(_op.Equal(high, best_high), _op.Cast(low, to=_DOUBLE), out_of_reach)
+    best = _op.Add(
+        _op.Mul(_op.Cast(best_high, to=_INT64), 2**32),
+        _op.Cast(_extreme_number(lows, dims, is_max), to=_INT64),
+    )
+    return _op.Where(_op.Equal(best_high, out_of_reach), over_nothing, best)
+
+
 def _first_true(condition: Value, rank: int, dims: Sequence[int]) -> Value:
     """The row-major index into `dims`, or 0 if there is none."""
     index = _op.Constant(value_int=0)
@@ -116,28 +134,24 @@ def _first_true(condition: Value, rank: int, dims: Sequence[int]) -> Value:
         size = _size(condition, dim)
         along_dim = _op.Reshape(_op.Range(0, size, 1), [-1] + [1] * (rank - dim - 1))
         index = _op.Add(_op.Mul(index, size), along_dim)
-    first = _over("ReduceMin", _op.Where(condition, index, _INT64_MAX), dims)
-    return _op.Where(_any(condition, dims), first, 0)
+    first = _over("ReduceMin", _op.Where(condition, _op.Cast(index, to=_DOUBLE), math.inf), dims)
+    return _op.Cast(_finite_or(first, 0.0), to=_INT64)
 
 
 def _select(input: Value, function: str, dims: Sequence[int]) -> Value:
     is_max, is_float = function.endswith("max"), input.dtype.is_floating_point()
     x, worst = _widen(input), _worst(input.dtype, is_max)
-    best = _extreme_number(_without_nan(x, worst) if is_float else x, dims, is_max)
+    if is_float:
+        best = _extreme_number(_without_nan(x, worst), dims, is_max)
+    else:
+        best = _extreme_integer(x, dims, is_max, worst)
+    propagates_nan = is_float and not function.startswith("nan")
+    if propagates_nan:
+        best = _op.Where(_any(_op.IsNaN(x), dims), math.nan, best)
     if function in ("max", "min"):
-        if is_float:
-            best = _op.Where(_any(_op.IsNaN(x), dims), math.nan, best)
-        else:  # Over nothing, the reduction gave int64's limit.
-            best = _op.Where((_op.Less if is_max else _op.Greater)(best, worst), worst, best)
         return _op.Cast(best, to=input.dtype)
-    is_pick = _op.Equal(x, best)
-    if is_float and not function.startswith("nan"):
-        is_pick = _op.Or(_op.IsNaN(x), _op.And(is_pick, _op.Not(_any(_op.IsNaN(x), dims))))
+    is_pick = _op.Or(_op.Equal(x, best), _op.IsNaN(x)) if propagates_nan else _op.Equal(x, best)
     return _first_true(is_pick, len(input.shape), dims)
-
-
-def _finite_or(x: Value, replacement: float) -> Value:
-    return _op.Where(_op.Less(_op.Abs(x), math.inf), x, replacement)
 
 
 def _accumulate_floats(x: Value, function: str, dims: Sequence[int]) -> Value:
@@ -202,7 +216,11 @@ def _lexsort(keys: Sequence[Value], dim: int) -> Value:
             passes += [_without_nan(_widen(key), 0.0), _op.Cast(_op.IsNaN(_widen(key)), to=_INT64)]
         else:
             passes.append(_widen(key))
-    length = _op.Shape(keys[0], start=dim, end=dim + 1)
+    # An empty dim gets one element, since TopK crashes ONNX Runtime 1.23 on an empty tensor.
+    shape, zeros = _op.Shape(keys[0]), _op.Constant(value_ints=[0] * len(keys[0].shape))
+    pads = _op.Concat(zeros, _op.Cast(_op.Equal(shape, 0), to=_INT64), axis=0)
+    passes = [_op.Pad(key, pads) for key in passes]
+    length = _op.Shape(passes[0], start=dim, end=dim + 1)
 
     def argsort(x: Value) -> Value:
         return _op.TopK(x, length, axis=dim, largest=0, sorted=1)[1]
@@ -212,7 +230,7 @@ def _lexsort(keys: Sequence[Value], dim: int) -> Value:
         order = _op.GatherElements(
             order, argsort(_op.GatherElements(key, order, axis=dim)), axis=dim
         )
-    return order
+    return _op.Slice(order, zeros, shape)
 
 
 # Windows

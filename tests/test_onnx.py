@@ -83,6 +83,7 @@ def test_options_and_dtypes(family):
 def test_reductions_and_sorts_at_their_limits():
     huge = torch.full((2, 3), 1.5e308, dtype=torch.float64)
     wrapping = torch.tensor([[2**62 + 1, 2**62 + 3, 2**53 + 1], [2**53 + 1, 2**53, 2**31]])
+    around_2_to_31 = torch.arange(-16, 16).view(2, 16) * 2**28
     rows = torch.tensor([[nan, nan, nan], [nan, -inf, -inf], [inf, nan, inf], [-inf, -inf, -inf]])
     samples = [
         ("reduce.log_sum_exp", huge, "log_sum_exp", 1),
@@ -94,6 +95,8 @@ def test_reductions_and_sorts_at_their_limits():
         ("reduce.min", rows[:, :0].to(torch.int16), "min", 1),
         ("lexsort", [rows, rows > 0], 0),
         ("lexsort", [wrapping]),
+        *[("lexsort", [rows[:0]], dim) for dim in (0, 1)],
+        *[(f"reduce.{name}", around_2_to_31, name, 1) for name in ["max", "argmin"]],
     ]
     cases = [(ROWS[name], tuple(sample)) for name, *sample in samples]
     check(in_runtime(to_onnx(export(cases))), cases)
