@@ -227,3 +227,26 @@ def test_switch_is_untouched_by_what_it_does_not_pick(device):
     label, values = integers([0, 1]).to(device), floats([[1, nan], [inf, 2]]).to(device)
     assert switch(label, values).tolist() == [1, 2]
     assert gradient(lambda v: switch(label, v) ** 2, values).tolist() == [[2, 0], [0, 4]]
+
+
+@pytest.mark.parametrize("count", [255, 256, 300])
+def test_switch_sends_gradients_to_more_values_than_a_byte_counts(count, device):
+    values = torch.zeros(count, count, device=device, requires_grad=True)
+    switch(torch.arange(count, device=device), values).sum().backward()
+    assert torch.equal(values.grad, torch.eye(count, device=device))
+
+
+def test_switch_differentiates_complex_and_real_values(device):
+    make = Maker(torch.float64, device)
+    values = torch.complex(make(6), make(6)).requires_grad_(), make(1).requires_grad_()
+    label = torch.arange(6, device=device) % 2
+    assert torch.autograd.gradcheck(lambda *xs: switch(label, xs), values, check_forward_ad=True)
+
+
+def test_switch_saves_no_value_for_its_backward_pass(device):
+    x = torch.ones(2, device=device, requires_grad=True)
+    value = x + 1
+    result = switch(torch.arange(2, device=device), [value, 5])
+    value.zero_()
+    result.sum().backward()
+    assert x.grad.tolist() == [1, 0]

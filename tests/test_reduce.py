@@ -240,3 +240,12 @@ def test_second_derivative_of_a_product_with_zeros(x, device):
 def test_gradient_of_a_tie_follows_row_major_order_in_any_layout(function, device):
     x = floats([[0, nan], [nan, 0]]).to(device).T
     assert gradient(lambda x: reduce(x, function), x).tolist() == [[0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_sum_reads_every_16_bit_float_exactly(dtype, dim, device):
+    every = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype).to(device)
+    among_zeros = torch.nn.functional.pad(every[:, None], (3, 28)).movedim(1, dim).contiguous()
+    result = evox_ops.reduce(among_zeros, "sum", dim)
+    torch.testing.assert_close(result, every, rtol=0, atol=0, equal_nan=True)

@@ -14,8 +14,7 @@ from ..rows import Row
 from ..samples import Sampler
 from ..workloads import FLOATS, FLOATS_AND_INTEGERS, Workload
 
-_HEADLINE_SHAPE = (2048, 2048)
-_SWEEP_SHAPE = (1024, 1024)
+_MATRIX = (2048, 2048)
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def reduce_workload(function: str, dim: int) -> Workload:
     reduction = _REDUCTIONS[function]
     return Workload(
         f"reduce {function} dim {dim}",
-        _SWEEP_SHAPE,
+        _MATRIX,
         lambda sampler: [reduction.draw(sampler)],
         lambda x: evox_ops.reduce(x, function, dim),
         reduction.torch_name,
@@ -96,7 +95,7 @@ def nanmin_workload(dim: int) -> Workload:
 
     return Workload(
         f"nanmin dim {dim}",
-        _SWEEP_SHAPE,
+        _MATRIX,
         lambda sampler: [sampler.values(nan_share=0.1)],
         lambda x: evox_ops.nanmin(x, dim),
         "nan_to_num + min",
@@ -113,7 +112,7 @@ def _nanmin_row(shape: tuple[int, ...], dim: int, target: float) -> Row:
 
 
 def _reduce_row(function: str, dim: int) -> Row:
-    sampler = Sampler(_HEADLINE_SHAPE)
+    sampler = Sampler(_MATRIX)
     workload = reduce_workload(function, dim)
     if function == "log_sum_exp":
         peers = [workload.torch_peer(4)]
@@ -125,8 +124,8 @@ def _reduce_row(function: str, dim: int) -> Row:
 
 
 def headline_rows() -> Iterator[Row]:
-    yield _nanmin_row(_HEADLINE_SHAPE, dim=1, target=8)
-    yield _nanmin_row(_HEADLINE_SHAPE, dim=0, target=30)
+    yield _nanmin_row(_MATRIX, dim=1, target=8)
+    yield _nanmin_row(_MATRIX, dim=0, target=30)
     yield _nanmin_row((100_000, 3), dim=0, target=3)
     for function in _REDUCTIONS:
         for dim in (0, 1):

@@ -13,7 +13,8 @@ from ..rows import Binder, Call, Function, Inputs, Peer, Row, calling
 from ..samples import Sampler
 
 _TARGET = 1 / 1.15
-_MATRIX = (2048, 2048)  # Large enough to hide the overhead of calling a compiled function.
+# Large enough to hide the call of a compiled function, which takes 0.1 to 0.2 ms from a cold cache.
+_MATRIX = (8192, 4096)
 
 
 def _compiling(function: Function) -> Binder:

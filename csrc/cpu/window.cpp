@@ -128,14 +128,16 @@ class TileRunner {
       return {elements(call_->input), elements(call_->input)};
     }
     const States states = passes_.reserve(buffers_[0], count);
-    reader_.read_into(states.value, elements(call_->input), {0, 1}, {1, count});
+    if (reader_.converts()) {
+      reader_.read_into(states.value, elements(call_->input), {0, 1}, {1, count});
+    }
     if (call_->result == WindowResult::kExpSums) {
       reader_.read_into(states.extra, elements(call_->weights), {0, 1}, {1, count});
     } else if (loops_.is_pair) {
       width_ == 4 ? lift_extras<float>(states, offset, count)
                   : lift_extras<double>(states, offset, count);
     }
-    return states;
+    return {reader_.converts() ? states.value : elements(call_->input), states.extra};
   }
 
   template <class T>

@@ -278,9 +278,14 @@ void define_family(torch::Library& library, const std::string& name) {
 
 }  // namespace
 
+// Inductor vectorises `!=` on the CPU, but not isnan.
+Tensor or_is_nan(const Tensor& mask, const Tensor& x) {
+  return x.is_floating_point() ? mask.bitwise_or(x.ne(x)) : mask;
+}
+
 // `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
-  return (selection == Selection::kMaximum ? a.ge(b) : a.le(b)).bitwise_or(a.isnan());
+  return or_is_nan(selection == Selection::kMaximum ? a.ge(b) : a.le(b), a);
 }
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {

@@ -21,6 +21,8 @@ constexpr Selection step_of(Selection selection, size_t index) {
   return index == 1 ? Selection::kMaximum : Selection::kMinimum;
 }
 
+Tensor or_is_nan(const Tensor& mask, const Tensor& x);
+
 // Where a maximum or minimum of `a` and `b` picks `a`.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b);
 

@@ -11,6 +11,7 @@
 #include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -113,12 +114,13 @@ bool is_plain_cpu(const Tensor& tensor) {
 
 // For each of `count` elements, the sum of the gradients of the windows that picked it.
 Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const c10::SymInt& count) {
-  if (!is_plain_cpu(grad) || !is_plain_cpu(picks)) {
+  if (!is_plain_cpu(grad) || !is_plain_cpu(picks) || count == 0) {
     const Tensor slots = grad.new_zeros({}).expand_symint({count + 1});
     return slots.scatter_add(0, slots_of(picks), flat(grad)).slice(0, 1);
   }
   const Tensor dense = grad.contiguous();
-  Tensor sums = allocate(kReduceWindow, count.expect_int(), grad.options()).zero_();
+  Tensor sums = allocate(kReduceWindow, count.expect_int(), grad.options());
+  memset(sums.mutable_data_ptr(), 0, sums.nbytes());
   const auto add = [&]<class T>(T* target) {
     cpu::add_at_picks(target, picks.const_data_ptr<int64_t>(), dense.const_data_ptr<T>(),
                       picks.numel());

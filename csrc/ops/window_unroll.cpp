@@ -44,9 +44,9 @@ Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
     case Computation::kMin:
       return at::where(holds(Selection::kMinimum, a, b), a, b);
     case Computation::kFMax:
-      return at::where(a.ge(b).bitwise_or(b.isnan()), a, b);
+      return at::where(or_is_nan(a.ge(b), b), a, b);
     case Computation::kFMin:
-      return at::where(a.le(b).bitwise_or(b.isnan()), a, b);
+      return at::where(or_is_nan(a.le(b), b), a, b);
     case Computation::kAnd:
       return a.bitwise_and(b);
     case Computation::kOr:

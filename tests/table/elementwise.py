@@ -48,6 +48,12 @@ def small_bounded(make, bounds):
 def large_bounded(make, bounds):
     for shape, bound_shape in LARGE_SHAPES:
         yield make(*shape), *(make(*bound_shape) for _ in range(bounds))
+    # Bounds that never cross take a cheaper loop.
+    for shape, bound_shape in LARGE_SHAPES[:4] if bounds == 2 else []:
+        low = make(*bound_shape)
+        yield make(*shape), low, make.place(low.cpu().maximum(make(*bound_shape).cpu()))
+    yield make(3, 4501), *(make(4501), 1)[:bounds]
+    yield make(5, 4, 33, 7), *(make(1, 33, 7), make(7))[:bounds]
     yield make(70_001), *(0, 1)[:bounds]
     yield make(701, 7), *(make(7), make(701, 1))[:bounds]
     yield make(9_001), *(make(9_001, dtype=another_dtype(make.dtype)), make(1))[:bounds]

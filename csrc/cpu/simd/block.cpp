@@ -9,7 +9,8 @@ namespace {
 template <int kStep, class T>
 void gather_rows(T* __restrict target, Steps to, const T* source, Steps from, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row, target += to.row, source += from.row) {
-    for (int64_t column = 0; column < extent.columns; ++column) {
+    int64_t column = kStep == 2 ? copy_even_in_hardware(target, source, extent.columns) : 0;
+    for (; column < extent.columns; ++column) {
       target[column] = source[column * kStep];
     }
   }

@@ -91,11 +91,10 @@ constexpr int kBatchVectors = 8;
 template <class T>
 constexpr int64_t kBatch = int64_t{kBatchVectors} * kLanes<T>;
 
-// Keeps memory busy while the end of a row is worked out.
-template <class Stored>
-EVOX_INLINE void prefetch_batch(const Stored* batch) {
+// Keeps memory busy while a costly reducer computes. A cheap one is up to 15% faster without.
+EVOX_INLINE void prefetch_batch(const void* batch) {
 #pragma GCC unroll 8
-  for (size_t byte = 0; byte < kBatch<Widened<Stored>> * sizeof(Stored); byte += kCacheLineBytes) {
+  for (int byte = 0; byte < kBatchVectors * kVectorBytes; byte += kCacheLineBytes) {
     prefetch(batch, kPrefetchBytes + byte);
   }
 }
@@ -113,7 +112,9 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
     State<R, V> state =
         R::kIndexed ? fold_batch<R, V, 1, 0>(row + begin, 0, begin) : R::template identity<V>();
     for (i = begin; i + kBatch<T> <= end; i += kBatch<T>) {
-      prefetch_batch(row + i);
+      if constexpr (R::kIndexed || std::is_same_v<R, reducers::LogSumExp>) {
+        prefetch_batch(row + i);
+      }
       state = append<R>(state, fold_batch<R, V, kBatchVectors, kStep>(row + i, kStep, i));
     }
     for (; i + kStep <= end; i += kStep) {
@@ -170,10 +171,11 @@ void fold_rows_expecting_no_nan(States out, const Leaf& leaf) {
   }
 }
 
-// Where the first batch that holds the pick of a row's whole batches begins. It tracks no index
-// within a batch, which makes it several times cheaper than the fold. -1 means that it cannot tell.
+// The best value of a row's whole batches, and where the first batch that holds it begins. It
+// tracks no index within a batch, which makes it several times cheaper than the fold. -1 means that
+// it cannot tell.
 template <class R, class T>
-EVOX_INLINE int64_t find_best_batch(const T* row, int64_t length) {
+EVOX_INLINE State<R, T> find_best_batch(const T* row, int64_t length) {
   using V = Vector<T>;
   using Values = typename R::Values;
   using Cheapest = std::conditional_t<Values::kSkipsNan, typename Values::WithoutNan, Values>;
@@ -190,7 +192,23 @@ EVOX_INLINE int64_t find_best_batch(const T* row, int64_t length) {
   }
   const auto [value, begin] = combine_lanes<R, V>(state);
   // A batch of skipped NaNs looks like one of the worst number.
-  return Values::kSkipsNan && value == kWorst ? -1 : begin;
+  return {value, Values::kSkipsNan && value == kWorst ? -1 : begin};
+}
+
+// The first element of the batch that ties with `best`.
+template <class R, class T>
+EVOX_INLINE State<R, T> find_in_batch(const T* row, int64_t begin, T best) {
+  using V = Vector<T>;
+  using Places = Signed<V>;
+  auto found = splat<Places>(kBatch<T>);
+#pragma GCC unroll 8
+  for (int place = kBatch<T> - kLanes<T>; place >= 0; place -= kLanes<T>) {
+    const auto ties = R::Values::holds(load<V>(row + begin + place), splat<V>(best));
+    found = ties ? splat<Places>(place) : found;
+  }
+  const int64_t index =
+      begin + combine_lanes<reducers::Min, Places>({found + iota<Places>()}).value;
+  return {row[index], static_cast<Signed<T>>(index)};
 }
 
 template <class R, class T>
@@ -203,9 +221,8 @@ void pick_from_long_rows(States out, const Leaf& leaf) {
   const T* row = static_cast<const T*>(leaf.data);
   const int64_t tail = length - length % kBatch<T>;
   for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
-    const int64_t begin = find_best_batch<R>(row, length);
-    State<R, T> state =
-        fold_run<R>(row, larger<int64_t>(begin, 0), begin < 0 ? tail : begin + kBatch<T>);
+    const auto [best, begin] = find_best_batch<R>(row, length);
+    State<R, T> state = begin < 0 ? fold_run<R>(row, 0, tail) : find_in_batch<R>(row, begin, best);
     if (tail < length) {
       state = R::append(state, fold_run<R>(row, tail, length));
     }

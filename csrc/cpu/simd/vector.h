@@ -161,6 +161,24 @@ static EVOX_INLINE V load_widened(const Stored* source) {
   }
 }
 
+// Copies every second element, as far as that beats the compiler's code, and returns how many.
+// GCC permutes each vector across its halves, which is slow on AMD's processors.
+template <class T>
+static EVOX_INLINE int64_t copy_even_in_hardware([[maybe_unused]] T* target,
+                                                 [[maybe_unused]] const T* source,
+                                                 [[maybe_unused]] int64_t count) {
+  int64_t done = 0;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // The element after the last one that is wanted may not exist.
+  for (; sizeof(T) == 4 && done + 8 < count; done += 8) {
+    const __m256 mixed = _mm256_shuffle_ps(load<__m256>(source + 2 * done),
+                                           load<__m256>(source + 2 * done + 8), 0x88);
+    store(target + done, _mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xd8));
+  }
+#endif
+  return done;
+}
+
 // Converts as many leading elements as the processor has instructions for, and returns how many.
 template <class To, class From>
 static EVOX_INLINE int64_t convert_in_hardware([[maybe_unused]] To* target,
