@@ -1,0 +1,82 @@
+"""The model that is saved next. Those already saved carry their own inputs and answers."""
+
+from math import inf, nan
+
+import torch
+
+from tests.reference import elementwise, pareto, reduce, sort, window
+
+INPUTS = (
+    torch.tensor(
+        [
+            [0.5, 2.0, -1.0],
+            [nan, 1.5, 3.0],
+            [0.5, -0.25, 4.0],
+            [1.0, 2.5, inf],
+            [0.75, 2.0, 0.0],
+            [-2.0, 3.0, 0.25],
+        ]
+    ),
+    torch.tensor([2, 0, 1]),
+)
+
+
+def calls(x, labels):
+    """Private operators are called as the composites call them, so this pins what they mean."""
+    # Per dim: window, stride, low and high padding, base dilation and window dilation.
+    geometry = [3, 2, 4, 0, 1, 2, 2, 1, 0, 3, 2, 1]
+    least, where_least = torch.ops.evox_ops.nanmin(x, 0)
+    most, where_most = torch.ops.evox_ops.nanmax(x, 1, True)
+    return [
+        torch.ops.evox_ops.clamp(x, 0.0, x[0]),
+        torch.ops.evox_ops.clamp_float(x, 0.25, 2.0),
+        torch.ops.evox_ops.clip(x),
+        torch.ops.evox_ops.maximum(x, labels),
+        torch.ops.evox_ops.minimum_int(labels, 1),
+        torch.ops.evox_ops.switch(labels, [x, -x, x[0]]),
+        least,
+        where_least,
+        most,
+        where_most,
+        torch.ops.evox_ops.reduce(x, "log_sum_exp", [1]),
+        torch.ops.evox_ops.lexsort([x, x.isfinite()]),
+        torch.ops.evox_ops.randint(labels, labels + 1, [2, 3]),
+        torch.ops.evox_ops.reduce_window(x, 1.0, "add", [3, 2], [2, 1], [4, 0, 0, 3], [1, 2]),
+        torch.ops.evox_ops.non_dominate_rank(x),
+        torch.ops.evox_ops.crowding_distance(x),
+        torch.ops.evox_ops._reduce(x, "l2", [1]),
+        torch.ops.evox_ops._reduce(x, "nanargmax", [0]),
+        torch.ops.evox_ops._lexsort([-x, x > 1], 0),
+        torch.ops.evox_ops._randint(labels[0], labels, labels + 1, [2, 3], torch.int16),
+        torch.ops.evox_ops._reduce_window(x, x[0, 0], "fmax", geometry),
+        torch.ops.evox_ops._non_dominate_rank(x[:, :2]),
+        torch.ops.evox_ops._crowding_distance(x, x[:, 0] < 1),
+    ]
+
+
+def answers(x, labels):
+    """What `calls` must return, from the references."""
+    padding = [(4, 0), (0, 3)]
+    return [
+        elementwise.clamp(x, 0.0, x[0]),
+        elementwise.clamp(x, 0.25, 2.0),
+        elementwise.clip(x),
+        elementwise.maximum(x, labels),
+        elementwise.minimum(labels, 1),
+        elementwise.switch(labels, [x, -x, x[0]]),
+        *reduce.nanmin(x, 0),
+        *reduce.nanmax(x, 1, True),
+        reduce.reduce(x, "log_sum_exp", [1]),
+        sort.lexsort([x, x.isfinite()]),
+        labels.expand(2, 3),
+        window.reduce_window(x, 1.0, "add", [3, 2], [2, 1], padding, [1, 2]),
+        pareto.non_dominate_rank(x),
+        pareto.crowding_distance(x),
+        reduce.reduce(x, "l2", [1], keepdim=True),
+        reduce.nanmax(x, 0, keepdim=True)[1],
+        sort.lexsort([-x, x > 1], 0),
+        labels.expand(2, 3).to(torch.int16),
+        window.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], padding, [1, 2], [2, 1]),
+        pareto.non_dominate_rank(x[:, :2]),
+        pareto.crowding_distance(x, x[:, 0] < 1),
+    ]
