@@ -1,5 +1,6 @@
 """Many samples of the table as one module, since each export is slow. A case is (op, sample)."""
 
+import pytest
 import torch
 from torch.utils._pytree import tree_map
 
@@ -9,6 +10,10 @@ from tests.tensors import Maker, ordinary, special
 
 # The batch size to trace with. No sample has another size or argument of this value.
 TRACED_ROWS = 23
+
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "load"), reason="this torch no longer offers TorchScript"
+)
 
 
 class Calls(torch.nn.Module):

@@ -11,10 +11,13 @@ from tests.compatibility import (
     registered_schemas,
     snapshot_schemas,
 )
+from tests.exporting import needs_torchscript
 
 pytestmark = pytest.mark.quick
 
-LOADERS = {"script.pt": torch.jit.load, "program.pt2": lambda f: torch.export.load(f).module()}
+
+def load(path):
+    return torch.export.load(path).module() if path.suffix == ".pt2" else torch.jit.load(path)
 
 
 def serves(current, old):
@@ -59,13 +62,15 @@ def test_every_registered_schema_is_in_the_snapshot():
     assert not missing_from_snapshot(), "run `python -m tests.compatibility`"
 
 
-@pytest.mark.parametrize("file", LOADERS)
+@pytest.mark.parametrize(
+    "file", [pytest.param("script.pt", marks=needs_torchscript), "program.pt2"]
+)
 def test_saved_models_give_their_answers(file):
     folders = sorted(SAVED.iterdir())
     assert folders
     for folder in folders:
         saved = torch.load(folder / "answers.pt")
-        results = LOADERS[file](folder / file)(*saved["inputs"])
+        results = load(folder / file)(*saved["inputs"])
         assert_matches(results, saved["answers"], Match.UP_TO_ROUNDING, folder.name)
 
 

@@ -13,6 +13,7 @@ from torch.utils import cpp_extension
 import evox_ops
 from examples.cpp import save_model
 from tests.checks import ROOT, Match, assert_matches
+from tests.exporting import needs_torchscript
 from tests.reference import elementwise, pareto, reduce, sort, window
 from tests.tensors import Maker, ordinary, special
 
@@ -56,7 +57,11 @@ def check_selection(costs, ideal, order, best_of_last_ten, parents):
 
 
 @pytest.mark.parametrize(
-    "file", ["model.pt", pytest.param("model.pt2", marks=pytest.mark.inductor)]
+    "file",
+    [
+        pytest.param("model.pt", marks=needs_torchscript),
+        pytest.param("model.pt2", marks=pytest.mark.inductor),
+    ],
 )
 def test_model_runs_with_and_without_python(file, run_model, tmp_path):
     model, input, outputs = (tmp_path / name for name in (file, "input.pt", "outputs.pt"))
@@ -76,6 +81,7 @@ def test_model_runs_with_and_without_python(file, run_model, tmp_path):
         assert not [name for name in libraries if "python" in name]
 
 
+@needs_torchscript
 def test_an_operators_error_reaches_the_program(run_model, tmp_path):
     model, input, outputs = (tmp_path / name for name in ("model.pt", "input.pt", "outputs.pt"))
     save_model.save(str(model))
