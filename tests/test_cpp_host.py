@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils import cpp_extension
 
 import evox_ops
 from examples.cpp import save_model
@@ -27,16 +26,14 @@ def run(*command, **environment):
 @pytest.fixture(scope="module")
 def run_model(tmp_path_factory):
     """The path of the built program."""
-    if torch.version.cuda and cpp_extension.CUDA_HOME is None:
-        pytest.skip("the CMake package of a CUDA build of torch needs the CUDA toolkit")
-    torch_package = f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}"
     build = tmp_path_factory.mktemp("build")
-    for arguments in (
-        ["-S", ROOT / "examples/cpp", "-B", build, torch_package],
-        ["--build", build],
-    ):
-        result = run("cmake", *arguments)
-        assert result.returncode == 0, result.stdout + result.stderr
+    torch_package = f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}"
+    result = run("cmake", "-S", ROOT / "examples/cpp", "-B", build, torch_package)
+    if result.returncode == 0:
+        result = run("cmake", "--build", build)
+    elif torch.version.cuda and "CUDA" in result.stderr:
+        pytest.skip(f"this torch's CMake package needs a whole CUDA {torch.version.cuda} toolkit")
+    assert result.returncode == 0, result.stdout + result.stderr
     return build / "run_model"
 
 
