@@ -3,7 +3,10 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <c10/core/CPUAllocator.h>
+#include <torch/csrc/stable/c/shim.h>
 
+#include <atomic>
+#include <exception>
 #include <string>
 
 #include "cpu/runtime.h"
@@ -12,8 +15,28 @@
 
 namespace evox_ops::cpu {
 
+// at::parallel_for is inline, and would use our compiler's OpenMP runtime, which need not be
+// torch's. This copy of it is inside torch, behind a C interface that exceptions cannot cross.
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
-  at::parallel_for(0, count, grain, body);
+  std::atomic_flag has_failed;
+  std::exception_ptr first_error;
+  auto guarded = [&](int64_t begin, int64_t end) {
+    try {
+      body(begin, end);
+    } catch (...) {
+      if (!has_failed.test_and_set()) {
+        first_error = std::current_exception();
+      }
+    }
+  };
+  const ParallelFunc call = [](int64_t begin, int64_t end, void* context) {
+    (*static_cast<decltype(guarded)*>(context))(begin, end);
+  };
+  const AOTITorchError status = torch_parallel_for(0, count, grain, call, &guarded);
+  if (first_error) {
+    std::rethrow_exception(first_error);
+  }
+  TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "evox_ops: torch could not run a parallel loop");
 }
 
 int64_t thread_count() {

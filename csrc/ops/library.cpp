@@ -1,5 +1,6 @@
 // The namespace of all operators. Each family adds its own.
 
+#include <ATen/Config.h>
 #include <torch/library.h>
 
 #include <string>
@@ -10,11 +11,8 @@
 namespace evox_ops::ops {
 namespace {
 
-#ifdef _OPENMP
-constexpr bool kHasOpenMp = true;
-#else
-constexpr bool kHasOpenMp = false;
-#endif
+// The kernels run on torch's threads.
+constexpr bool kHasOpenMp = AT_PARALLEL_OPENMP != 0;
 
 std::tuple<std::string, bool> cpu_info() {
   const cpu::Isa isa = cpu::active_isa();
