@@ -10,16 +10,21 @@ import platform
 import re
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from torch.utils import cpp_extension
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
 ROOT = Path(__file__).resolve().parent
+
+OLDEST_TORCH = "2.11"
+TORCH_MINOR = ".".join(torch.__version__.split(".")[:2])
 
 COMPILE_FLAGS = [
     "-std=c++20",
@@ -32,6 +37,9 @@ COMPILE_FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
+if "clang" in os.environ.get("CXX", ""):
+    # Code that serves both scalars and vectors joins its masks with & and |.
+    COMPILE_FLAGS.append("-Wno-bitwise-instead-of-logical")
 
 NVCC_FLAGS = [
     "-std=c++20",
@@ -55,9 +63,13 @@ def files(pattern: str) -> list[str]:
     return sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob(pattern))
 
 
-def openmp_flags() -> list[str]:
-    """Without these at::parallel_for is silently serial. Apple's Clang does not take them."""
-    return ["-fopenmp"] if torch.backends.openmp.is_available() and sys.platform == "linux" else []
+def torch_requirement() -> str:
+    """Torch keeps its C++ interface only within a minor version, so a build needs that one."""
+    if "sdist" in sys.argv:
+        return f"torch>={OLDEST_TORCH}"
+    if torch.torch_version.TorchVersion(TORCH_MINOR) < OLDEST_TORCH:
+        sys.exit(f"evox_ops: torch is {torch.__version__}, expected {OLDEST_TORCH} or later")
+    return f"torch=={TORCH_MINOR}.*"
 
 
 def ask_nvcc(*arguments: str) -> str:
@@ -75,13 +87,14 @@ def choose_cuda_version() -> str | None:
         sys.exit(f"evox_ops: EVOX_OPS_CUDA is {switch!r}, expected 0 or 1")
     if switch == "0":
         return None
-    if release := re.search(r"release ([\d.]+)", ask_nvcc("--version")):
+    if not torch.version.cuda:
+        problem = f"torch {torch.__version__} has no CUDA"
+    elif not (release := re.search(r"release ([\d.]+)", ask_nvcc("--version"))):
+        problem = "nvcc was not found (put it on PATH, or set CUDA_HOME)"
+    elif release[1].split(".")[0] != torch.version.cuda.split(".")[0]:
+        problem = f"nvcc is for CUDA {release[1]} and torch for CUDA {torch.version.cuda}"
+    else:
         return release[1]
-    problem = (
-        "nvcc was not found (put it on PATH, or set CUDA_HOME)"
-        if torch.version.cuda
-        else f"torch {torch.__version__} has no CUDA"
-    )
     if switch == "1":
         sys.exit(f"evox_ops: EVOX_OPS_CUDA is 1, but {problem}")
     if torch.version.cuda:
@@ -120,8 +133,7 @@ def library() -> Extension:
         depends=[*files("csrc/**/*.h"), "setup.py"],
         include_dirs=[str(ROOT / "csrc")],
         define_macros=[("EVOX_WITH_CUDA", None)] if CUDA_VERSION else [],
-        extra_compile_args={"cxx": COMPILE_FLAGS + openmp_flags(), "nvcc": NVCC_FLAGS},
-        extra_link_args=openmp_flags(),
+        extra_compile_args={"cxx": COMPILE_FLAGS, "nvcc": NVCC_FLAGS},
         # Leaves out libtorch_python.
         py_limited_api=True,
     )
@@ -137,7 +149,14 @@ class Build(BuildExtension):
         # The wider sets are linked last, so that of an inline function's copies the linker keeps
         # the baseline's.
         ext.extra_objects = self.compile_instruction_sets()
+        self.drop_interpreters_rpath()
         super().build_extension(ext)
+
+    def drop_interpreters_rpath(self) -> None:
+        """Some Pythons link in the path of their own folder, which a wheel must not carry."""
+        own = re.findall(r"-Wl,-rpath\S+", sysconfig.get_config_var("LDSHARED") or "")
+        for linker in (self.compiler.linker_so, self.compiler.linker_so_cxx):
+            linker[:] = [argument for argument in linker if argument not in own]
 
     def compile_instruction_sets(self) -> list[str]:
         sets: dict[str, list[str]] = {"kBaseline": []}
@@ -175,4 +194,14 @@ class Build(BuildExtension):
         )
 
 
-setup(ext_modules=[library()], cmdclass={"build_ext": Build})
+class Wheel(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        """With no Python symbols, the library suits any Python on its platform."""
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    install_requires=[torch_requirement()],
+    ext_modules=[library()],
+    cmdclass={"build_ext": Build, "bdist_wheel": Wheel},
+)
