@@ -6,14 +6,17 @@ from typing import TypedDict, TypeVar
 
 import torch
 
-_REBUILD = "pip install --no-build-isolation --force-reinstall --no-deps <path or URL of evox_ops>"
+
+def _needs_build(problem: str) -> ImportError:
+    from ._rebuild import rebuild_command
+
+    return ImportError(f"evox_ops {problem}. To build it for this torch, run:\n{rebuild_command()}")
+
 
 try:
     from . import _build_record
 except ImportError:
-    raise ImportError(
-        f"evox_ops has not been built. Run `make build` in its checkout, or `{_REBUILD}`."
-    ) from None
+    raise _needs_build("has not been built") from None
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -57,14 +60,24 @@ def scripts_as_operator(function: _Function) -> _Function:
     return function
 
 
+def _leading(version: str | None, count: int) -> list[str]:
+    return (version or "").split(".")[:count]
+
+
 def _load() -> None:
+    built = f"was built for torch {_build_record.TORCH}"
+    installed = f"torch {torch.__version__}"
     # Torch keeps its C++ interface only within a minor version.
-    if _build_record.TORCH.split(".")[:2] != torch.__version__.split(".")[:2]:
-        raise ImportError(
-            f"evox_ops was built for torch {_build_record.TORCH}, but torch {torch.__version__} "
-            f"is installed. Rebuild it with `{_REBUILD}`."
-        )
-    torch.ops.load_library(library_path())
+    if _leading(_build_record.TORCH, 2) != _leading(torch.__version__, 2):
+        raise _needs_build(f"{built}, but {installed} is installed")
+    if _build_record.CUDA and _leading(_build_record.CUDA, 1) != _leading(torch.version.cuda, 1):
+        has = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
+        raise _needs_build(f"{built} with CUDA {_build_record.CUDA}, but {installed} has {has}")
+    try:
+        torch.ops.load_library(library_path())
+    except OSError as error:
+        # Nightly builds of one minor version differ too.
+        raise _needs_build(f"{built}, and its library does not load in {installed}") from error
     # The compile cache on disk would otherwise keep what another build's composites traced to.
     torch.compiler.config.cache_key_tag += f"evox_ops-{_build_record.SOURCE_HASH}"
 
