@@ -194,7 +194,7 @@ class Build(BuildExtension):
         )
 
 
-class Wheel(bdist_wheel):
+class Wheel(bdist_wheel):  # type: ignore[misc]
     def get_tag(self) -> tuple[str, str, str]:
         """With no Python symbols, the library suits any Python on its platform."""
         return "py3", "none", super().get_tag()[2]
