@@ -12,7 +12,7 @@ PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 export MAX_JOBS ?= $(JOBS)
 
-CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+CXX_FILES := $(shell find csrc tests examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 # The two left out need the CUDA toolkit.
 TIDY_FILES := $(filter-out %/cuda_runtime.cpp %/radix_sort.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -isystem \

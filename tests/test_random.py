@@ -3,6 +3,7 @@ import torch
 
 from evox_ops import randint
 from tests.checks import refuses
+from tests.exporting import needs_torchscript
 from tests.known_answers import integers
 from tests.tensors import INTEGERS, limits
 
@@ -157,7 +158,12 @@ def twin_calls(high):
 
 
 @pytest.mark.parametrize(
-    "backend", ["script", "aot_eager", pytest.param("inductor", marks=pytest.mark.inductor)]
+    "backend",
+    [
+        pytest.param("script", marks=needs_torchscript),
+        "aot_eager",
+        pytest.param("inductor", marks=pytest.mark.inductor),
+    ],
 )
 def test_calls_are_never_merged_or_folded(backend, compiled, device):
     is_script = backend == "script"

@@ -8,8 +8,11 @@ import torch
 
 import evox_ops
 from tests.checks import tensors_in
+from tests.exporting import needs_torchscript
 from tests.table import for_each_operator
 from tests.tensors import Maker, special
+
+pytestmark = needs_torchscript
 
 
 def literal(value, names):
