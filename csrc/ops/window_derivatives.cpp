@@ -181,7 +181,9 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   }
   if (is_selection(fold.computation)) {
     const Tensor picks = fold.picks();
-    const Tensor slots = at::cat({tangent.new_zeros({1}), flat(tangent)});
+    // Under autocast, `cat` refuses the 16-bit float that autocast does not use.
+    const Tensor wide = widened(tangent);
+    const Tensor slots = at::cat({wide.new_zeros({1}), flat(wide)}).to(tangent.scalar_type());
     return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
                      fold.spread(init_tangent));
   }
