@@ -27,10 +27,12 @@ std::vector<Tensor> promote(at::TensorList operands, at::IntArrayRef ranks) {
     }
     at::ScalarType& joint =
         ranks[i] > 0 ? state.dimResult : (ranks[i] == 0 ? state.zeroResult : state.wrappedResult);
-    // A dtype that no operator takes is passed on, for the operator to refuse by name.
-    if (!to_dtype(dtype) && !at::isComplexType(dtype)) {
+    // A dtype or layout that no operator takes is passed on, for the operator to refuse by name.
+    if ((!to_dtype(dtype) && !at::isComplexType(dtype)) || operands[i].is_nested() ||
+        operands[i].layout() != at::kStrided) {
       return operands.vec();
     }
+    check_fits_memory("_promote", operands[i].sym_sizes(), dtype);
     joint = joint == at::ScalarType::Undefined ? dtype : at::promoteTypes(joint, dtype);
   }
   std::vector<Tensor> promoted;
