@@ -8,6 +8,27 @@
 #include "ops/tensors.h"
 
 namespace evox_ops::ops {
+namespace {
+
+// Any element may be widened to a float64, or get an int64 index.
+int64_t working_size(at::ScalarType dtype) {
+  return std::max<int64_t>(static_cast<int64_t>(c10::elementSize(dtype)), sizeof(int64_t));
+}
+
+// Sizes of 0 count as 1, since strides must fit too. An expanded or empty tensor can fail this.
+bool fits_memory(c10::SymIntArrayRef shape, at::ScalarType dtype) {
+  int64_t bytes = working_size(dtype);
+  return std::none_of(shape.begin(), shape.end(), [&](const c10::SymInt& size) {
+    return c10::mul_overflows(bytes, std::max<int64_t>(size.maybe_as_int().value_or(1), 1), &bytes);
+  });
+}
+
+std::string size_limit(at::ScalarType dtype) {
+  return c10::str("under 2^", working_size(dtype) == sizeof(int64_t) ? 60 : 59,
+                  " elements, counting a size of 0 as 1");
+}
+
+}  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Argument& argument) {
   stream << argument.name;
@@ -30,6 +51,8 @@ void check_tensor(Name op, Argument argument, const Tensor& tensor, Complex comp
              argument, " has dtype ", dtype_name(dtype),
              ", expected bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32",
              allows_complex ? ", float64 or a complex dtype" : " or float64");
+  EVOX_CHECK(ValueError, fits_memory(tensor.sym_sizes(), dtype), op, argument, " has shape ",
+             tensor.sym_sizes(), ", whose size overflows, expected ", size_limit(dtype));
 }
 
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank) {
@@ -95,17 +118,15 @@ void broadcast_with(Name op,
     }
     ++joint;
   }
+  EVOX_CHECK(ValueError, fits_memory(result, at::kLong), op, argument, " broadcasts to shape ",
+             c10::SymIntArrayRef(result), ", whose size overflows, expected ",
+             size_limit(at::kLong));
   shape = std::move(result);
 }
 
 void check_fits_memory(Name op, c10::SymIntArrayRef shape, at::ScalarType dtype) {
-  // Sizes of 0 count as 1, since strides must fit too.
-  auto bytes = static_cast<int64_t>(c10::elementSize(dtype));
-  for (const c10::SymInt& size : shape) {
-    const int64_t factor = std::max<int64_t>(size.maybe_as_int().value_or(1), 1);
-    EVOX_CHECK(ValueError, !c10::mul_overflows(bytes, factor, &bytes), op,
-               "the size of a result of shape ", shape, " overflows, expected under 2^63 bytes");
-  }
+  EVOX_CHECK(ValueError, fits_memory(shape, dtype), op, "the size of a result of shape ", shape,
+             " overflows, expected ", size_limit(dtype));
 }
 
 }  // namespace evox_ops::ops

@@ -52,9 +52,11 @@ Tensor for_each_point(Name op, const Tensor& costs, at::TensorOptions options, c
   if (out.numel() > 0) {
     const int64_t points = costs.size(-2);
     const int64_t sets = out.numel() / points;
-    // The kernels may widen every cost, however little memory an expanded tensor takes.
-    check_fits_memory(op, costs.sym_sizes(), at::kLong);
-    const Tensor stacked = costs.reshape({sets, points, costs.size(-1)});
+    // The kernels visit every cost. Storing those that are repeated fails at once if there are more
+    // than could ever be visited.
+    const bool has_repeats = costs.nbytes() > costs.storage().nbytes();
+    const Tensor stacked =
+        (has_repeats ? costs.contiguous() : costs).reshape({sets, points, costs.size(-1)});
     run(DeviceBackend(op, out.device()),
         ParetoCall{sets, points, costs.size(-1), as_input(stacked), as_output(out)});
   }

@@ -148,9 +148,9 @@ Tensor randint(const IValue& low,
       return at::scalar_tensor(bound.toScalar(), options);
     }
     const Tensor& given = bound.toTensor();
-    Tensor tensor = is_cpu_scalar(given) ? given : given.to(out_device);
-    check_bound(name, tensor, size, out_device);
-    return tensor;
+    // A bound may be on any device, but a meta one has no values to copy.
+    check_bound(name, given, size, given.is_meta() ? out_device : given.device());
+    return is_cpu_scalar(given) ? given : given.to(out_device);
   };
   const Tensor low_tensor = as_tensor("low", low);
   const Tensor high_tensor = as_tensor("high", high);

@@ -6,6 +6,7 @@
 #include <ATen/ops/empty.h>
 
 #include <array>
+#include <cmath>
 #include <tuple>
 #include <vector>
 
@@ -110,6 +111,70 @@ at::Scalar result_over_nothing(Reduction reduction, DType input) {
 
 enum class Wanted : uint8_t { kValues, kIndices, kBoth };
 
+std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted);
+
+// An expanded tensor can have more elements than could ever be visited. Beyond this many, each
+// stored element is visited once.
+constexpr int64_t kMaxRepeatedVisits = int64_t{1} << 33U;
+
+Tensor without_repeats(Tensor tensor) {
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    tensor = tensor.stride(dim) == 0 ? tensor.narrow(dim, 0, 1) : tensor;
+  }
+  return tensor;
+}
+
+// The result for a slice that holds each element `copies` times, from that for one copy.
+Tensor for_copies(Reduction reduction, const Tensor& once, int64_t copies) {
+  switch (reduction) {
+    case Reduction::kSum:
+    case Reduction::kSumSquare:
+    case Reduction::kL1:
+      return once.mul(copies);
+    case Reduction::kMultiply:
+      // As a float64, a large odd exponent would turn even.
+      return once.pow(copies - copies % 2).mul(once.pow(copies % 2));
+    case Reduction::kL2:
+      return once.mul(std::sqrt(copies));
+    case Reduction::kLogSum:
+    case Reduction::kLogSumExp:
+      return once.add(std::log(copies));
+    default:
+      return once;
+  }
+}
+
+// Fills those of `values` and `indices` that are defined. `stored` is `input` without repeats.
+void reduce_expanded(Request request,
+                     const Tensor& input,
+                     const Tensor& stored,
+                     Wanted wanted,
+                     const Tensor& values,
+                     const Tensor& indices) {
+  request.keepdim = true;
+  const auto shape = request.result_shape(input.sizes(), /*keeps_dims=*/true);
+  const bool rounds =
+      values.defined() && values.is_floating_point() && !is_selection(request.reduction);
+  auto [once, picks] = run_kernel(request, rounds ? stored.to(at::kDouble) : stored, wanted);
+  if (values.defined()) {
+    int64_t copies = 1;
+    for (const int64_t dim : request.dims) {
+      copies *= input.size(dim) / stored.size(dim);
+    }
+    values.view(shape).copy_(for_copies(request.reduction, once, copies));
+  }
+  if (indices.defined()) {
+    // Each pick is the first of its copies.
+    const Tensor index = indices.view(shape).zero_();
+    int64_t step = 1;
+    for (auto dim = request.dims.rbegin(); dim != request.dims.rend(); ++dim) {
+      index.add_(picks.remainder(stored.size(*dim)), step);
+      picks = picks.div(stored.size(*dim), "floor");
+      step *= input.size(*dim);
+    }
+  }
+}
+
 std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted) {
   const auto shape = request.result_shape(input.sizes(), request.keepdim);
   const auto allocate_unless = [&](Wanted other, at::ScalarType dtype) {
@@ -118,6 +183,12 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
   const Tensor values =
       allocate_unless(Wanted::kIndices, value_dtype(request.reduction, input.scalar_type()));
   const Tensor indices = allocate_unless(Wanted::kValues, at::kLong);
+  if (input.numel() > kMaxRepeatedVisits) {
+    if (const Tensor stored = without_repeats(input); stored.numel() < input.numel()) {
+      reduce_expanded(request, input, stored, wanted, values, indices);
+      return {values, indices};
+    }
+  }
 
   ReduceCall call{request.reduction, input.sizes().vec(), std::vector<bool>(input.dim()),
                   as_input(input),   as_output(values),   as_output(indices)};

@@ -100,6 +100,10 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
              ", expected a selection of floats");
   WindowShape shape(operand.sym_sizes(), geometry);
   check_init(operand, init, shape.out_sizes(), /*may_be_batched=*/true);
+  // The derivatives count on this.
+  if (operand.is_floating_point()) {
+    check_dtype(kOp, {"init_value"}, init, operand.scalar_type());
+  }
   return {computation, std::move(shape)};
 }
 

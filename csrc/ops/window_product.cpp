@@ -24,6 +24,9 @@ using Geometry = c10::SymIntArrayRef;
 
 constexpr Name kOp = "_window_product";
 
+// Each order of derivative doubles a jet, and triples the cost of multiplying two.
+constexpr int64_t kMaxJetLength = int64_t{1} << 16U;
+
 // Returns the shape of the products.
 at::SymDimVector check_product(const Tensor& x, Geometry geometry) {
   check_tensor(kOp, {"x"}, x);
@@ -33,8 +36,11 @@ at::SymDimVector check_product(const Tensor& x, Geometry geometry) {
       ValueError,
       x.dim() == 4 && std::has_single_bit<uint64_t>(x.sym_size(0).guard_int(__FILE__, __LINE__)),
       kOp, "x has shape ", x.sym_sizes(), ", expected [2^k, outer, size, inner]");
+  EVOX_CHECK(ValueError, x.sym_size(0) <= kMaxJetLength, kOp, "x has shape ", x.sym_sizes(),
+             ", expected at most 2^16 coefficients, which hold derivatives of order 16");
   at::SymDimVector sizes(x.sym_sizes());
   sizes[2] = WindowShape(x.sym_sizes().slice(2, 1), geometry).out_sizes()[0];
+  check_fits_memory(kOp, sizes, x.scalar_type());
   return sizes;
 }
 
@@ -62,7 +68,8 @@ Tensor product_shape(const Tensor& x, Geometry geometry) {
 }
 
 Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {
-  check_like(kOp, {"grad"}, grad, {"the products"}, check_product(x, geometry), x.device());
+  const at::SymDimVector product_sizes = check_product(x, geometry);
+  check_like(kOp, {"grad"}, grad, {"the products"}, product_sizes, x.device());
   check_dtype(kOp, {"grad"}, grad, x.scalar_type());
   return at::empty_symint(x.sym_sizes(), x.options());
 }
