@@ -19,6 +19,9 @@ INT64_MAX = 2**63 - 1
 # Halfway from the largest float64 to 2^1024.
 _ROUNDS_TO_INFINITY = 2**1024 - 2**970
 
+# A range, or a tensor that is expanded or empty, can stand for more items than a list could hold.
+_MAX_ITEMS = 2**24
+
 
 def refuse_type(op: str, name: str, value: object, expected: str) -> NoReturn:
     kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
@@ -33,6 +36,9 @@ def from_numpy(value: Any) -> Any:
 def check_tensor(op: str, name: str, value: object) -> None:
     if not isinstance(value, Tensor):
         refuse_type(op, name, value, "a tensor")
+    # It has no shape to ask for, and a jagged one never reaches the operator's own check.
+    if value.is_nested:
+        raise TypeError(f"evox_ops.{op}: {name} is a nested tensor, expected a strided one")
 
 
 def check_bool(op: str, name: str, value: object) -> None:
@@ -65,18 +71,39 @@ def as_ints(op: str, name: str, values: Any) -> list[int]:
         values = from_numpy(values)
         if not isinstance(values, list):
             refuse_type(op, name, values, "a sequence of ints")
+    if isinstance(values, range) and len(values[_MAX_ITEMS : _MAX_ITEMS + 1]) > 0:
+        raise ValueError(f"evox_ops.{op}: {name} is {values}, expected at most 2^24 ints")
     return [as_int(op, f"{name}[{i}]", value) for i, value in enumerate(values)]
 
 
 def as_list(op: str, name: str, items: object) -> list[Any]:
     """A list or tuple, or the slices of a tensor that is stacked along dim 0."""
     if isinstance(items, Tensor):
+        check_tensor(op, name, items)
         if items.dim() == 0:
             raise ValueError(f"evox_ops.{op}: {name} is 0-d, expected a tensor stacked along dim 0")
+        if items.shape[0] > _MAX_ITEMS:
+            raise ValueError(
+                f"evox_ops.{op}: {name} has shape {list(items.shape)}, "
+                "expected at most 2^24 tensors stacked along dim 0"
+            )
         return list(items.unbind())
     if not isinstance(items, (list, tuple)):
         refuse_type(op, name, items, "a list, a tuple or a stacked tensor")
     return list(items)
+
+
+def as_device(op: str, value: Any) -> torch.device:
+    if isinstance(value, torch.device):
+        return value
+    if not isinstance(value, str):
+        value = as_int(op, "device", value, "a torch.device, a string or an int")
+    try:
+        return torch.device(value)
+    except RuntimeError as error:
+        raise ValueError(
+            f"evox_ops.{op}: device is {value!r}, expected one such as 'cpu' or 'cuda:0'. {error}"
+        ) from None
 
 
 def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:

@@ -6,7 +6,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from ._arguments import as_int, as_ints, refuse_type
+from ._arguments import as_device, as_int, as_ints, refuse_type
 from ._library import ops, scripts_as_operator
 
 
@@ -52,5 +52,5 @@ def randint(
             # Unlike torch.get_default_device, this is fast and can be traced.
             device = torch.empty(0).device
     if device is not None:
-        device = torch.device(device)
+        device = as_device("randint", device)
     return cast(Tensor, op(start, stop, as_ints("randint", "size", size), dtype, device, generator))

@@ -9,6 +9,17 @@ from . import _arguments, _reduce
 __all__ = ["ReduceLogSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "reduce_prod"]
 
 
+def _reduce_as(
+    op: str, input_name: str, x: Tensor, function: str, dim: int | Sequence[int] | None, keep: bool
+) -> Tensor:
+    """`reduce`, whose refusals then name `op` and its arguments."""
+    try:
+        return _reduce.reduce(x, function, dim, keep)
+    except (TypeError, ValueError, IndexError) as error:
+        message = str(error).replace("evox_ops.reduce: input ", f"evox_ops.reduce: {input_name} ")
+        raise type(error)(message.replace("evox_ops.reduce:", f"evox_ops.{op}:")) from None
+
+
 def reduce_prod(
     input: Tensor,
     dim: int | Sequence[int] | None = None,
@@ -20,20 +31,22 @@ def reduce_prod(
     It keeps the input's dtype. Reducing every dim without `keep_dim` gives shape (1,). `name` is
     ignored.
     """
-    product = _reduce.reduce(input, "multiply", dim, keep_dim).to(input.dtype)
+    op = "compat.reduce_prod"
+    _arguments.check_bool(op, "keep_dim", keep_dim)
+    product = _reduce_as(op, "input", input, "multiply", dim, keep_dim).to(input.dtype)
     return product.unsqueeze(0) if product.dim() == 0 and not keep_dim else product
 
 
 def _reduce_axis(op: str, function: str, x: Tensor, axis: int | None) -> Tensor:
     _arguments.check_tensor(op, "x", x)
     if axis is None:
-        return _reduce.reduce(x, function)
+        return _reduce_as(op, "x", x, function, None, keep=False)
     axis = _arguments.as_int(op, "axis", axis, "an int or None")
     if not 1 <= axis <= x.dim():
         raise IndexError(
             f"evox_ops.{op}: axis is {axis}, expected None or 1 to {x.dim()} (CNTK counts from 1)"
         )
-    return _reduce.reduce(x, function, axis - 1, keepdim=True)
+    return _reduce_as(op, "x", x, function, axis - 1, keep=True)
 
 
 def ReduceSum(x: Tensor, axis: int | None = None) -> Tensor:
