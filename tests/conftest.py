@@ -8,6 +8,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: a short selection that touches every subsystem")
     config.addinivalue_line("markers", "inductor: runs Inductor, which needs a compiler")
     config.addinivalue_line("markers", "cuda: needs a GPU, and is skipped without one")
+    config.addinivalue_line("markers", "slow: takes minutes or 10 GB, and runs only with -m slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if "slow" not in config.getoption("markexpr"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def pytest_runtest_setup(item):

@@ -23,11 +23,12 @@ SANITIZED_OBJECTS := $(SANITIZED_SOURCES:%=$(SANITIZED)/objects/%.o) \
   $(foreach set,$(SANITIZED_SETS), \
     $(patsubst csrc/cpu/simd/%,$(SANITIZED)/objects/$(set)/%.o,$(wildcard csrc/cpu/simd/*.cpp)))
 
-SANITIZED_TESTS := $(patsubst %,tests/test_%.py,bad_input elementwise pareto properties random \
-  reduce sort values window window_derivatives)
-SANITIZED_PYTEST = cd $(SANITIZED) && \
-  ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:allocator_may_return_null=1:max_allocation_size_mb=1024 \
-  UBSAN_OPTIONS=print_stacktrace=1 \
+SANITIZED_TESTS := $(patsubst %,tests/test_%.py,bad_input elementwise expanded pareto properties \
+  random reduce sort values window window_derivatives)
+# The cap on each allocation stands in for that of tests/bad_input/caps.py.
+ASAN_CAP := allocator_may_return_null=1:max_allocation_size_mb=256
+SANITIZED_PYTEST = cd $(SANITIZED) && UBSAN_OPTIONS=print_stacktrace=1 \
+  ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:$(ASAN_CAP) \
   LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
   python -m pytest -n $(JOBS) --capture=sys -m 'not (cuda or inductor or slow)'
 
