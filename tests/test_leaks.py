@@ -41,11 +41,16 @@ def bytes_in_use():
 def growth_per_round(one_round):
     """In bytes. Caches fill once, but a leak shows in each quarter of the rounds."""
     levels = [bytes_in_use()]
-    for _ in range(4):
-        for _ in range(ROUNDS // 4 + 1):
-            one_round()
-        gc.collect(1)
-        levels.append(bytes_in_use())
+    # Only a full collection empties Python's free lists, and freezing makes one cheap.
+    gc.freeze()
+    try:
+        for _ in range(4):
+            for _ in range(ROUNDS // 4 + 1):
+                one_round()
+            gc.collect()
+            levels.append(bytes_in_use())
+    finally:
+        gc.unfreeze()
     return min(b - a for a, b in itertools.pairwise(levels)) / (ROUNDS // 4 + 1)
 
 

@@ -60,14 +60,14 @@ def test_inference_mode(op, device):
 
 
 @for_each_operator(lambda op: op.name in ("clamp", "maximum", "switch"))
-def test_inference_tensors_mix_with_ones_that_need_a_gradient(op, device):
+def test_inference_tensors_are_not_saved_for_backward(op, device):
+    """They have no version counter to show a later change, so torch.clamp refuses them too."""
     sample = op.samples.typical(Maker(device=device), 5, 19)
     function, (*others, last) = as_function_of(op.function, sample)
     with torch.inference_mode():
         frozen = [x.clone() for x in others]
-    last.requires_grad_()
-    gradients = [torch.autograd.grad(function(*xs, last).sum(), last) for xs in (frozen, others)]
-    assert_same_bits(*gradients)
+    with pytest.raises(RuntimeError, match="Inference tensors cannot be saved for backward"):
+        function(*frozen, last.requires_grad_())
 
 
 def in_threads(work):
