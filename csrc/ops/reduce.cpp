@@ -167,10 +167,11 @@ void reduce_expanded(Request request,
     // Each pick is the first of its copies.
     const Tensor index = indices.view(shape).zero_();
     int64_t step = 1;
-    for (auto dim = request.dims.rbegin(); dim != request.dims.rend(); ++dim) {
-      index.add_(picks.remainder(stored.size(*dim)), step);
-      picks = picks.div(stored.size(*dim), "floor");
-      step *= input.size(*dim);
+    for (size_t i = request.dims.size(); i-- > 0;) {
+      const int64_t dim = request.dims[i];
+      index.add_(picks.remainder(stored.size(dim)), step);
+      picks = picks.div(stored.size(dim), "floor");
+      step *= input.size(dim);
     }
   }
 }
