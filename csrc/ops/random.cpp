@@ -110,7 +110,8 @@ Tensor draw_shape(const Tensor& seeds,
                   const Tensor& high,
                   c10::SymIntArrayRef size,
                   at::ScalarType dtype) {
-  return at::empty_symint(check_draw(seeds, low, high, size, dtype), seeds.options().dtype(dtype));
+  const at::SymDimVector shape = check_draw(seeds, low, high, size, dtype);
+  return at::empty_symint(shape, seeds.options().dtype(dtype));
 }
 
 Tensor randint(const IValue& low,

@@ -170,8 +170,8 @@ Tensor exp_sums_shape(const Tensor& exponents,
                       const Tensor& weights,
                       const Tensor& shifts,
                       c10::SymIntArrayRef geometry) {
-  return at::empty_symint(check_exp_sums(exponents, weights, shifts, geometry).out_sizes(),
-                          exponents.options());
+  const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
+  return at::empty_symint(shape.out_sizes(), exponents.options());
 }
 
 // The order of dims in which the tensor is contiguous, if there is one other than its own.

@@ -64,7 +64,8 @@ Tensor product_by_kernel(const Tensor& x, Geometry geometry) {
 }
 
 Tensor product_shape(const Tensor& x, Geometry geometry) {
-  return at::empty_symint(check_product(x, geometry), x.options());
+  const at::SymDimVector sizes = check_product(x, geometry);
+  return at::empty_symint(sizes, x.options());
 }
 
 Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {

@@ -24,7 +24,12 @@ def promote_sample(make, rng):
 
 
 def promote(operands, ranks):
-    if any(not is_strided(x) or (x.dtype not in DTYPES and not x.is_complex()) for x in operands):
+    def is_taken(x, rank):
+        """A Python float counts as the default dtype, whatever holds it."""
+        is_number = rank < 0 and x.is_floating_point()
+        return is_strided(x) and (x.dtype in DTYPES or x.is_complex() or is_number)
+
+    if not all(map(is_taken, operands, ranks)):
         return operands  # for the operator that follows to refuse
 
     def stand_in(x, rank):
