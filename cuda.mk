@@ -36,7 +36,7 @@ PYTHON_TAG = $(shell $(BIN)/python -c 'import sys; print(sys.implementation.cach
 test-cuda-host: build $(VENV)/pytest.done
 	$(MAKE) --silent -j $(JOBS) $(HOST_OBJECTS)
 	$(call copy_to,$(HOST),$(TESTED))
-	$(CXX) -shared $(HOST_SANITIZERS) -fopenmp -Wl,--no-undefined -o $(HOST)/evox_ops/_C.so \
+	$(CXX) -shared $(HOST_SANITIZERS) -Wl,--no-undefined -o $(HOST)/evox_ops/_C.so \
 	  $(HOST_OBJECTS) $(addprefix build/temp.*-$(PYTHON_TAG)/,$(HOST_OPS:.cpp=.o)) \
 	  -L$(TORCH_DIR)/lib -lc10 -ltorch_cpu
 	cd $(HOST) && ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:allocator_may_return_null=1 \
