@@ -50,8 +50,7 @@ format: $(VENV)/lint.done
 clean:
 	rm -rf build evox_ops/_C.so evox_ops/_build_record.py
 
-include cuda.mk
--include tools/sanitize.mk
+include tools/cuda.mk tools/sanitize.mk
 
 # The .pth file lets the environment import the package from any folder.
 $(VENV)/python.done:

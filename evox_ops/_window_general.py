@@ -15,6 +15,9 @@ from ._sharding_rules import window_free_dims
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
+# Padding lets a window be vast at no cost in memory. This many take about a minute.
+_MAX_POSITIONS = 2**20
+
 
 class Geometry(NamedTuple):
     """The registered operator's arguments, with every default filled in."""
@@ -117,6 +120,11 @@ def fold_by_callable(
     shape_only = torch.empty(operands[0].shape, dtype=torch.bool, device="meta")
     out_shape = list(fold_by_name(shape_only, False, "or", geometry).shape)
     is_empty = shape_only.numel() == 0 or math.prod(out_shape) == 0
+    if not is_empty and math.prod(geometry.window_dimensions) > _MAX_POSITIONS:
+        raise ValueError(
+            f"evox_ops.reduce_window: window_dimensions is {geometry.window_dimensions}, expected "
+            "at most 2^20 positions for a computation that is called once for each"
+        )
     fold = _fold_shards if any(is_dtensor(value) for value in operands + inits) else _fold
     return fold(operands, inits, step, geometry, out_shape, is_empty)
 

@@ -73,7 +73,7 @@ def test_links_resolve(page):
 
 @for_each(manual.PAGES)
 def test_make_targets_exist(page):
-    makefiles = "".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("*.mk")])
+    makefiles = "".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("tools/*.mk")])
     rules = re.findall(r"^([a-z][\w -]*):(?!=)", makefiles, re.MULTILINE)
     commands = [block.code for block in manual.blocks(page) if block.language in ("sh", "bash")]
     commands += manual.code_spans(manual.prose(page))

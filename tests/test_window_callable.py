@@ -158,3 +158,9 @@ def test_callable_written_for_scalars_is_refused():
 
     with pytest.raises(ValueError, match=r"result of computation has shape \[\], expected \[3\]"):
         reduce_window(torch.tensor([1.0, 5, 2, 4]), 0, larger, (2,))
+
+
+@pytest.mark.parametrize("operand", [torch.ones(3), torch.ones(3, dtype=torch.complex64)])
+def test_vast_window_is_refused_before_any_call(operand):
+    with refuses("reduce_window", ValueError, "window_dimensions"):
+        reduce_window(operand, 0, "add" if operand.is_complex() else horner, (2**60,), None, "SAME")

@@ -39,14 +39,14 @@ sanitize: build $(VENV)/pytest.done
 	$(SANITIZED_PYTEST) -o testpaths='$(SANITIZED_TESTS)' $(ARGS)
 
 $(SANITIZED)/objects/_C.so: $(SANITIZED_OBJECTS)
-	$(CXX) -shared $(SANITIZERS) -fopenmp -Wl,--no-undefined -o $@ $^ \
+	$(CXX) -shared $(SANITIZERS) -Wl,--no-undefined -o $@ $^ \
 	  -L$(TORCH_DIR)/lib -lc10 -ltorch_cpu
 
 compile_sanitized = mkdir -p $(@D) && \
   $(CXX) -std=c++20 -fPIC -fvisibility=hidden -MMD -MP -Icsrc $(1) -c $< -o $@
 
 $(SANITIZED)/objects/csrc/%.o: csrc/% tools/sanitize.mk $(VENV)/torch-$(TORCH).done
-	$(call compile_sanitized,$(SANITIZED_FLAGS) -fopenmp -isystem $(TORCH_DIR)/include)
+	$(call compile_sanitized,$(SANITIZED_FLAGS) -isystem $(TORCH_DIR)/include)
 
 define sanitized_set_rule
 $(SANITIZED)/objects/$(1)/%.o: csrc/cpu/simd/% tools/sanitize.mk

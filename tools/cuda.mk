@@ -12,7 +12,7 @@ TESTED := evox_ops tests benchmarks examples pyproject.toml
 
 # With nvcc, for a CUDA build of torch. Any warning, such as that of a register spill, is an error.
 test-cuda:
-	$(call copy_to,build/cuda,$(TESTED) csrc setup.py Makefile cuda.mk README.md LICENSE)
+	$(call copy_to,build/cuda,$(TESTED) csrc setup.py Makefile tools README.md LICENSE)
 	rm -f build/cuda/evox_ops/_C.so
 	EVOX_OPS_CUDA=1 TORCH_CUDA_ARCH_LIST='$(TORCH_CUDA_ARCH_LIST)' \
 	NVCC_APPEND_FLAGS='-Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error' \
@@ -44,7 +44,7 @@ test-cuda-host: build $(VENV)/pytest.done
 	python -m pytest -n $(JOBS) --capture=sys -m 'not (cuda or inductor)' \
 	  $(HOST_DESELECTED:%=--deselect %) -o testpaths='$(HOST_TESTS)' $(ARGS)
 
-$(HOST)/objects/%.o: % cuda.mk $(VENV)/torch-$(TORCH).done
+$(HOST)/objects/%.o: % tools/cuda.mk $(VENV)/torch-$(TORCH).done
 	mkdir -p $(@D)
 	$(CXX) -x c++ -std=c++20 -O1 -g1 -fPIC -fvisibility=hidden -Wall -Werror $(HOST_SANITIZERS) \
 	  -MMD -MP -Icsrc -isystem $(TORCH_DIR)/include -c $< -o $@
