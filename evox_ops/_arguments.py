@@ -56,6 +56,8 @@ def exceeds_int64(value: int) -> bool:
 
 def as_int(op: str, name: str, value: Any, expected: str = "an int") -> int:
     """Accept ints, symbolic ones and NumPy's, but no bool."""
+    if type(value) is int and not exceeds_int64(value):
+        return value
     if isinstance(value, torch.SymInt):
         return value  # type: ignore[return-value]
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):

@@ -38,11 +38,15 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
+_NAN_EXTREMES = {"nanmin": ops.nanmin.default, "nanmax": ops.nanmax.default}
+
+
 @torch.jit.unused
-def _check_nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> int:
+def _nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
     check_tensor(op, "input_tensor", input_tensor)
     check_bool(op, "keepdim", keepdim)
-    return as_int(op, "dim", dim)
+    values, indices = _NAN_EXTREMES[op](input_tensor, as_int(op, "dim", dim), keepdim)
+    return ValuesAndIndices(values, indices)
 
 
 # TorchScript compiles these two as they stand, so that a script returns the named tuple too.
@@ -53,7 +57,7 @@ def nanmin(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Values
     +inf, index 0 and no gradient. `dim` must not have size 0.
     """
     if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-        dim = _check_nan_extreme("nanmin", input_tensor, dim, keepdim)
+        return _nan_extreme("nanmin", input_tensor, dim, keepdim)
     values, indices = torch.ops.evox_ops.nanmin(input_tensor, dim, keepdim)
     return ValuesAndIndices(values, indices)
 
@@ -65,7 +69,7 @@ def nanmax(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Values
     -inf, index 0 and no gradient. `dim` must not have size 0.
     """
     if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-        dim = _check_nan_extreme("nanmax", input_tensor, dim, keepdim)
+        return _nan_extreme("nanmax", input_tensor, dim, keepdim)
     values, indices = torch.ops.evox_ops.nanmax(input_tensor, dim, keepdim)
     return ValuesAndIndices(values, indices)
 
