@@ -113,9 +113,9 @@ def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
     if isinstance(value, (float, bool, complex, torch.SymInt, torch.SymFloat, torch.SymBool)):
         return value
     if not isinstance(value, int):
-        value = from_numpy(value)
+        given, value = value, from_numpy(value)
         if not isinstance(value, (int, float, complex)):
-            refuse_type(op, name, value, "a tensor or a number")
+            refuse_type(op, name, given, "a tensor or a number")
     if not isinstance(value, int) or not exceeds_int64(value):
         return value
     if not any(_is_inexact(peer) for peer in peers):

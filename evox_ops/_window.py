@@ -133,6 +133,12 @@ def _name_of(computation: object) -> str | None:
         return computation
     if not callable(computation):
         refuse_type(_OP, "computation", computation, "a name or a callable")
+    if computation is max or computation is min:
+        name = "max" if computation is max else "min"
+        raise TypeError(
+            f"evox_ops.{_OP}: computation is Python's {name}, which compares whole tensors, "
+            f"expected '{name}' or an elementwise function"
+        )
     for name, functions in _NAMED_CALLABLES:
         for function in functions:
             if computation is function:

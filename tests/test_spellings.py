@@ -27,3 +27,5 @@ def test_numpy_sequences():
 def test_refusal_tells_numpys_types_from_pythons():
     with pytest.raises(TypeError, match=r"keepdim has type numpy\.bool_?, expected a bool"):
         evox_ops.nanmin(torch.ones(2), 0, np.True_)
+    with pytest.raises(TypeError, match=r"lb has type numpy\.ndarray, expected a tensor"):
+        evox_ops.clamp(torch.ones(2), np.zeros(2), 1)

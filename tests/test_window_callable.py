@@ -164,3 +164,9 @@ def test_callable_written_for_scalars_is_refused():
 def test_vast_window_is_refused_before_any_call(operand):
     with refuses("reduce_window", ValueError, "window_dimensions"):
         reduce_window(operand, 0, "add" if operand.is_complex() else horner, (2**60,), None, "SAME")
+
+
+@pytest.mark.parametrize("builtin", [max, min])
+def test_pythons_max_and_min_are_refused(builtin):
+    with refuses("reduce_window", TypeError, "computation"):
+        reduce_window(torch.ones(3), 0, builtin, (2,))
