@@ -65,6 +65,8 @@ def test_dynamic_shapes_and_gradients(op, compiled, device):
 @pytest.mark.inductor
 @pytest.mark.parametrize("family", FAMILIES)
 def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
+    if (family, device) == ("reduce", "cpu") and torch.__version__ < "2.12":
+        pytest.skip("Inductor emits bad C++ for a gather from a permuted tensor")
     cases = []
     for op in OPERATORS:
         if op.family == family and not op.is_alias:

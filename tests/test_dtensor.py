@@ -75,7 +75,10 @@ def test_rows_need_no_communication(two_ranks, name):
         "numbers_and_plain_scalars",
         "stacked_operands",
         "layouts",
-        "strided_shards",
+        pytest.param(
+            "strided_shards",
+            marks=pytest.mark.skipif(torch.__version__ < "2.13", reason="torch cannot gather them"),
+        ),
         "plain_tensors_need_implicit_replication",
         "bad_arguments",
         "callable",

@@ -44,6 +44,8 @@ def evox_names():
 
 def jax_names():
     jax = pytest.importorskip("tests.reference.jax_window").jax
+    if jax.__version_info__ < (0, 10):
+        pytest.skip("the page describes JAX 0.10")
 
     def grad(function, x):
         return jax.grad(lambda x: function(x).sum())(x)

@@ -65,7 +65,7 @@ struct Request {
 
   // Drops the reduced dims from a result that has them, if asked to.
   Tensor shaped(const Tensor& result) const {
-    return keepdim ? result : result.squeeze(dims);
+    return keepdim ? result : drop_dims(result, dims);
   }
 };
 
@@ -293,6 +293,14 @@ void define_nan_extreme(torch::Library& library, const std::string& name) {
 
 Reduction parse_reduction(Name function) {
   return parse_name<Reduction>(kOp, "function", function, kNames);
+}
+
+// One at a time, since torch 2.11 cannot squeeze several dims of a DTensor.
+Tensor drop_dims(Tensor result, at::IntArrayRef dims) {
+  for (size_t i = dims.size(); i-- > 0;) {
+    result = result.squeeze(dims[i]);
+  }
+  return result;
 }
 
 Tensor call_reduce(const Tensor& input, Reduction reduction, at::IntArrayRef dims) {

@@ -15,6 +15,9 @@ Reduction parse_reduction(Name function);
 // Calls _reduce. `dims` ascend, and stay in the result with size 1.
 Tensor call_reduce(const Tensor& input, Reduction reduction, at::IntArrayRef dims);
 
+// Removes the reduced dims, in ascending order, from a result of call_reduce.
+Tensor drop_dims(Tensor result, at::IntArrayRef dims);
+
 extern const Formula kReduceFormula;
 
 }  // namespace evox_ops::ops

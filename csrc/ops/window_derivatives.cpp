@@ -55,7 +55,7 @@ struct Fold {
   Tensor collect(const Tensor& like_result) const {
     at::DimVector dims(like_result.dim() - init_rank);
     std::iota(dims.begin(), dims.end(), init_rank);
-    return call_reduce(like_result, Reduction::kSum, dims).squeeze(dims);
+    return drop_dims(call_reduce(like_result, Reduction::kSum, dims), dims);
   }
 
   Tensor products() const {
