@@ -8,7 +8,7 @@ import torch
 from .agreement import agree
 from .peers import missing_packages
 from .rows import Peer, Row
-from .timing import Contender, best_seconds
+from .timing import Contender, seconds_per_call
 
 Verdict = Literal["met", "missed", "not needed", "no target", "results differ"]
 
@@ -58,7 +58,7 @@ def _race(
     ours = Contender(row.bind(inputs), row.threads or threads, row.setting)
     others = [Contender(peer.bind(inputs), peer.threads or threads) for peer in peers]
     agreements = _warm_up_and_check(row, peers, ours, others)
-    our_seconds, *peer_seconds = best_seconds([ours, *others], row.device, budget)
+    our_seconds, *peer_seconds = seconds_per_call([ours, *others], row.device, budget)
 
     ratios = [seconds / our_seconds for seconds in peer_seconds]
     excused = row.any_target_suffices and any(

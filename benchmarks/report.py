@@ -57,7 +57,7 @@ def caption(machine: dict[str, Any]) -> str:
     return (
         f"{gpu}{machine['cpu']} ({machine['instruction_set']}), threads: {machine['threads']}, "
         f"huge pages: {machine['huge_pages'] or 'unknown'}.\n{versions}.\n"
-        "A ratio is the peer's best time over ours."
+        "A ratio is the peer's time over ours."
     )
 
 

@@ -1,8 +1,9 @@
-"""The best time of repeated calls, with the contenders taking turns."""
+"""The time of a call, with the contenders taking turns."""
 
 import gc
 import math
 import random
+import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,6 +15,9 @@ from .rows import Call, Setting
 
 _TURN_SECONDS = 0.01  # Long enough to warm the cache again after another contender's turn.
 _BATCH_SECONDS = 1e-4  # Long enough to hide the cost of reading the clock.
+# A turn's first call pays for the page faults that the last contender left. Only one this long
+# is not repeated.
+_LONG_CALL_SECONDS = 0.1
 _MIN_ROUNDS = 3
 
 # Returns the seconds per call over a number of back-to-back calls.
@@ -56,33 +60,34 @@ class Contender:
             yield
 
 
-def best_seconds(contenders: Sequence[Contender], device: str, budget: float) -> list[float]:
-    """Each contender's best time per call, after about `budget` seconds in all.
+def seconds_per_call(contenders: Sequence[Contender], device: str, budget: float) -> list[float]:
+    """Each contender's time per call, after about `budget` seconds in all.
 
-    Turns alternate, so that a slow spell of the machine falls on every contender alike.
+    That is the best of each turn, and the median of the turns. They alternate, so a long spell of
+    the machine falls on every contender alike, and the median ignores a short one, slow or fast.
     """
     stopwatch = STOPWATCHES[device]
     gc.disable()
     try:
-        best = [_take_turn(contender, stopwatch) for contender in contenders]
+        turns = [[_take_turn(contender, stopwatch)] for contender in contenders]
         # A call that alone outlasts the budget is too long for noise to matter.
-        repeated = [index for index, seconds in enumerate(best) if seconds < budget]
+        repeated = [index for index, (seconds,) in enumerate(turns) if seconds < budget]
         deadline = time.perf_counter() + budget
         rounds = 1
         while repeated and (rounds < _MIN_ROUNDS or time.perf_counter() < deadline):
             random.shuffle(repeated)  # Each leaves the cache in a state that the next one feels.
             for index in repeated:
-                best[index] = min(best[index], _take_turn(contenders[index], stopwatch))
+                turns[index].append(_take_turn(contenders[index], stopwatch))
             rounds += 1
-        return best
+        return [statistics.median(seconds) for seconds in turns]
     finally:
         gc.enable()
 
 
 def _take_turn(contender: Contender, stopwatch: Stopwatch) -> float:
     with contender.turn():
-        end = time.perf_counter() + _TURN_SECONDS
         best = stopwatch(contender.call, 1)
-        while time.perf_counter() < end:
+        end = time.perf_counter() + _TURN_SECONDS
+        while best < _LONG_CALL_SECONDS and time.perf_counter() < end:
             best = min(best, stopwatch(contender.call, math.ceil(_BATCH_SECONDS / best)))
     return best

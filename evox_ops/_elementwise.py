@@ -1,6 +1,7 @@
 """clamp, clip, maximum, minimum and switch.
 
 Each function names its overload: leaving that to `torch.ops` costs more than a small call does.
+For the same reason, a plain tensor is left to the operator's own checks.
 """
 
 from collections.abc import Sequence
@@ -29,7 +30,8 @@ _OVERLOADS = {
 
 
 def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
-    check_tensor(op, "a", a)
+    if type(a) is not Tensor:
+        check_tensor(op, "a", a)
     overload = 0
     if not isinstance(lb, Tensor):
         lb = as_number(op, "lb", lb, (a, ub))
@@ -42,7 +44,8 @@ def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tens
 
 
 def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
-    check_tensor(op, "a", a)
+    if type(a) is not Tensor:
+        check_tensor(op, "a", a)
     with_tensor, with_number = _OVERLOADS[op]
     result: Tensor = (
         with_tensor(a, b) if isinstance(b, Tensor) else with_number(a, as_number(op, "b", b, (a,)))

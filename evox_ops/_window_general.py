@@ -77,7 +77,13 @@ def _taps(like: Tensor, out_shape: list[int], geometry: Geometry, dim: int, k: i
     start = k * geometry.window_dilation[dim] - low
     if low <= 0 and high <= 0 and spacing == 1:
         return _Taps(slice(start, start + (out_size - 1) * stride + 1, stride), None)
-    places = torch.arange(out_size, device=like.device) * stride + start
+    # Torch 2.16 rounds the length of a meta `arange` to a float64.
+    outputs = (
+        like.new_empty(out_size, dtype=torch.int64)
+        if like.is_meta
+        else torch.arange(out_size, device=like.device)
+    )
+    places = outputs * stride + start
     index = (places // spacing).clamp(0, size - 1)
     is_real = index * spacing == places
     return _Taps(index, is_real.view([out_size] + [1] * (like.dim() - dim - 1)))
