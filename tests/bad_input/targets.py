@@ -120,10 +120,10 @@ def _combine(name, accumulator, element):
 
 
 def _calls_back_too_often(operand, init, computation, window, *_):
-    """A callable, or a complex operand, takes a call for each position, up to 2^20 of them."""
+    """A callable, or a complex operand, takes a call for each position of the window."""
     is_general = callable(computation) or (torch.is_tensor(operand) and operand.is_complex())
     widths = [n for n in window if type(n) is int] if isinstance(window, list) else []
-    return is_general and 100 < math.prod(widths) <= 2**20
+    return is_general and math.prod(widths) > 100
 
 
 def _private_target(name, overload):
