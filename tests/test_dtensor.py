@@ -67,7 +67,10 @@ def test_rows_need_no_communication(two_ranks, name):
     "subject",
     [
         "higher_derivatives",
-        "transforms",
+        pytest.param(
+            "transforms",
+            marks=pytest.mark.skipif(torch.__version__ < "2.13", reason="DTensor lacks aten.ne"),
+        ),
         "changes_in_place_spoil_no_gradient",
         "forward_derivative_is_refused",
         "private_operators",
