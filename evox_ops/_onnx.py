@@ -19,7 +19,7 @@ Value = Any
 Combine = Callable[[Value, Value], Value]
 
 # ONNX's numbers for dtypes.
-_INT64, _BOOL, _DOUBLE = 7, 9, 11
+_UINT8, _INT64, _BOOL, _DOUBLE, _UINT64 = 2, 7, 9, 11, 13
 _FLOATS = {torch.float32: 1, torch.float16: 10, torch.float64: _DOUBLE, torch.bfloat16: 16}
 _INT64_MAX = 2**63 - 1
 
@@ -56,6 +56,7 @@ def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
         # The composites trace to these too, and the exporter gets them wrong or lacks them.
         torch.ops.aten.isnan.default: _isnan,
         torch.ops.aten.scalar_tensor.default: _scalar_tensor,
+        torch.ops.aten.view.dtype: _view_as_bytes,
         torch.ops.prims.view_of.default: _view_of,
     }
 
@@ -70,8 +71,19 @@ def _scalar_tensor(number: Value, dtype: int = -1, **_placement: object) -> Valu
     return _op.Cast(number, to=_FLOATS[torch.get_default_dtype()] if dtype == -1 else dtype)
 
 
+def _view_as_bytes(x: Value, dtype: int) -> Value:
+    if (x.dtype, dtype) != (_BOOL, _UINT8):
+        raise TypeError(f"ONNX cannot view {x.dtype} as another dtype")
+    return _op.Cast(x, to=dtype)
+
+
 def _view_of(x: Value) -> Value:
     return _op.Identity(x)
+
+
+def _refuse_uint64(op: str, name: str, x: Value) -> None:
+    if x.dtype == _UINT64:
+        raise TypeError(f"evox_ops.{op}: {name} has dtype uint64, expected another for ONNX")
 
 
 def _widen(x: Value) -> Value:
@@ -194,6 +206,7 @@ def _accumulate_integers(x: Value, function: str, dims: Sequence[int]) -> Value:
 
 
 def _reduce(input: Value, function: str, dims: Sequence[int]) -> Value:
+    _refuse_uint64("reduce", "input", input)
     if function.endswith(("max", "min")):
         return _select(input, function, dims)
     if input.dtype.is_floating_point():
@@ -212,6 +225,7 @@ def _lexsort(keys: Sequence[Value], dim: int) -> Value:
     """One stable sort per key, the primary one last. TopK puts the lower index first in a tie."""
     passes = []
     for key in keys:
+        _refuse_uint64("lexsort", "a key", key)
         if key.dtype.is_floating_point():
             passes += [_without_nan(_widen(key), 0.0), _op.Cast(_op.IsNaN(_widen(key)), to=_INT64)]
         else:
@@ -296,6 +310,7 @@ def _fold_windows(x: Value, dim: int, window: int, spacing: int, combine: Combin
 
 
 def _reduce_window(operand: Value, init: Value, computation: str, geometry: Sequence[Any]) -> Value:
+    _refuse_uint64("reduce_window", "operand", operand)
     # ONNX could not refuse a NaN for an integer operand.
     if init.dtype != operand.dtype:
         raise TypeError(

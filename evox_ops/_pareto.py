@@ -4,25 +4,32 @@ from typing import cast
 
 from torch import Tensor
 
-from ._arguments import check_tensor
+from ._arguments import check_bool, check_tensor
 from ._library import ops, scripts_as_operator
 
 
 @scripts_as_operator
-def non_dominate_rank(x: Tensor) -> Tensor:
+def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = False) -> Tensor:
     """Each point's Pareto front: 0 if nothing dominates it, 1 if only front 0 does, and so on.
 
-    Objectives are minimised. Equal points share a rank. A point with a NaN has rank 0 and dominates
-    nothing.
+    Objectives are minimised. Equal points share a rank.
 
     Args:
         x: Costs of shape [..., points, objectives]. The leading dims are batch dims.
+        cv: Each point's total constraint violation, of shape [..., points]. At or below 0 is
+            feasible, and NaN counts as +inf. A smaller violation dominates a larger one, and among
+            equal ones the objectives decide.
+        nan_last: Whether the rows with a NaN, in `x` or `cv`, share a rank after all others. If
+            not, such a row's objectives neither dominate nor are dominated.
 
     Returns:
         int32 ranks of shape [..., points].
     """
     check_tensor("non_dominate_rank", "x", x)
-    return cast(Tensor, ops.non_dominate_rank.default(x))
+    if cv is not None:
+        check_tensor("non_dominate_rank", "cv", cv)
+    check_bool("non_dominate_rank", "nan_last", nan_last)
+    return cast(Tensor, ops.non_dominate_rank.default(x, cv, nan_last))
 
 
 @scripts_as_operator
@@ -30,7 +37,8 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
     """NSGA-II's measure of how far each point is from its neighbours. It has no gradient.
 
     Per objective, in `lexsort`'s order, the first and last points get +inf and each other adds
-    (next - previous) / (last - first), or 0 where that is NaN.
+    (next - previous) / the range of the finite values. A finite value beside an infinite one gets
+    +inf, and any other term that would be NaN is 0.
 
     Args:
         costs: A tensor of shape [..., points, objectives]. The leading dims are batch dims.

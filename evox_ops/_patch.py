@@ -1,10 +1,14 @@
 """patch_evox."""
 
 import importlib
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from importlib import metadata
+from typing import Any, NamedTuple
 
 from . import _elementwise, _pareto, _random, _reduce, _sort
+from ._evox import failures, nsga3, ranking
 
 _Function = Callable[..., object]
 
@@ -27,20 +31,46 @@ _FUNCTIONS: dict[str, Sequence[_Function]] = {
         _reduce.nanmin,
         _sort.lexsort,
     ),
-    "evox.operators.selection": (_pareto.crowding_distance, _pareto.non_dominate_rank),
+    "evox.operators.selection": (_pareto.crowding_distance, ranking.non_dominate_rank),
+}
+
+# These count on EvoX's internals. Each makes our replacement from theirs.
+_TESTED_RELEASES = ("1.3", "1.4")
+_INTERNALS: dict[str, Callable[[Any], _Function]] = {
+    "evox.algorithms.mo.hype.HypE.init_step": lambda _: failures.hype_init_step,
+    "evox.algorithms.mo.hype.cal_hv": failures.guard_hypervolume,
+    "evox.algorithms.mo.nsga3.NSGA3.step": lambda _: nsga3.step,
+    "evox.algorithms.mo.rveaa.non_dominate_rank": lambda _: failures.rank_failures_last,
 }
 
 
-class EvoxPatch:
-    """What one call of `patch_evox` changed. As a context manager it undoes that on exit."""
+class _Change(NamedTuple):
+    path: str
+    theirs: _Function
+    ours: _Function
 
-    def __init__(self, replaced: Sequence[tuple[_Function, _Function]]) -> None:
-        self._replaced = replaced
+
+class EvoxPatch:
+    """What one call of `patch_evox` changed. As a context manager it undoes that on exit.
+
+    Its `repr` lists what was replaced, and what was left and why.
+    """
+
+    def __init__(
+        self, functions: Sequence[_Change], internals: Sequence[_Change] = (), left: str = ""
+    ) -> None:
+        self._functions, self._internals, self._left = functions, internals, left
 
     def undo(self) -> None:
         """Give EvoX its own functions back. A second call changes nothing."""
-        _rebind([(ours, theirs) for theirs, ours in self._replaced])
-        self._replaced = []
+        for change in self._internals:
+            _assign(change.path, change.theirs)
+        _rebind([(change.ours, change.theirs) for change in self._functions])
+        self._functions, self._internals, self._left = (), (), ""
+
+    def __repr__(self) -> str:
+        replaced = ", ".join(change.path for change in (*self._functions, *self._internals))
+        return f"<EvoxPatch: replaced {replaced or 'nothing'}{self._left}>"
 
     def __enter__(self) -> "EvoxPatch":
         return self
@@ -52,20 +82,38 @@ class EvoxPatch:
 def patch_evox() -> EvoxPatch:
     """Make EvoX use this package's functions in place of its own of the same names.
 
-    It imports EvoX if need be, and changes only `evox.*` modules. So call it before your own
+    The algorithms then rank with `nan_last`, and those that rank withstand failed evaluations. It
+    imports EvoX if need be, and changes only `evox.*` modules. So call it before your own
     `from evox.utils import ...`, and before building an algorithm. A second call changes nothing.
 
     Raises:
         ImportError: If EvoX is not installed, or lacks one of the functions.
     """
-    pairs = [
-        (_find_in_evox(module, ours.__name__), ours)
+    found = [
+        _Change(f"{module}.{ours.__name__}", _find_in_evox(module, ours.__name__), ours)
         for module, functions in _FUNCTIONS.items()
         for ours in functions
     ]
-    replaced = [(theirs, ours) for theirs, ours in pairs if theirs is not ours]
-    _rebind(replaced)
-    return EvoxPatch(replaced)
+    functions = [change for change in found if change.theirs is not change.ours]
+    if not functions:
+        return EvoxPatch(())
+    version = metadata.version("evox")
+    is_tested = ".".join(version.split(".")[:2]) in _TESTED_RELEASES
+    _rebind([(change.theirs, change.ours) for change in functions])
+    if not is_tested:
+        left = f"; left {', '.join(_INTERNALS)}, since they are not tested with EvoX {version}"
+        return EvoxPatch(functions, left=left)
+    internals = []
+    for path, replace in _INTERNALS.items():
+        theirs = pkgutil.resolve_name(path)
+        internals.append(_Change(path, theirs, replace(theirs)))
+        _assign(path, internals[-1].ours)
+    return EvoxPatch(functions, internals)
+
+
+def _assign(path: str, function: _Function) -> None:
+    owner, _, name = path.rpartition(".")
+    setattr(pkgutil.resolve_name(owner), name, function)
 
 
 def _find_in_evox(module: str, name: str) -> _Function:

@@ -8,7 +8,7 @@ them and then calls a private operator.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import torch
 from torch import Tensor
@@ -79,25 +79,50 @@ def _switch(_: Batch, batch_dims: Any, label: Tensor, values: list[Tensor]) -> B
     return ops.switch.default(label, values), 0
 
 
+def _refuse(op: Any, batch_dims: Sequence[Any], *arguments: Any) -> NoReturn:
+    """Raise the error that one sample gets, where the batch dim would hide what is wrong."""
+
+    def one_sample(argument: Any, batch_dim: Any) -> Any:
+        if isinstance(argument, list) and isinstance(batch_dim, list):
+            return list(map(one_sample, argument, batch_dim))
+        if batch_dim is None:
+            return argument
+        return argument.new_empty(argument.movedim(batch_dim, 0).shape[1:])
+
+    op(*map(one_sample, arguments, [*batch_dims, *[None] * len(arguments)]))
+    raise AssertionError(f"{op} accepted what its vmap rule does not")
+
+
 def _lexsort(batch: Batch, batch_dims: Any, keys: list[Tensor], dim: int) -> Batched:
-    return ops._lexsort.default(_all_batch_first(batch, batch_dims[0], keys), dim + 1), 0
+    rank = _sample_rank(keys[0], batch_dims[0][0])
+    if not -max(rank, 1) <= dim < max(rank, 1):
+        _refuse(ops._lexsort.default, batch_dims, keys, dim)
+    keys = _all_batch_first(batch, batch_dims[0], keys)
+    if rank == 0:
+        return ops._lexsort.default([key.unsqueeze(1) for key in keys], 1).squeeze(1), 0
+    return ops._lexsort.default(keys, dim % rank + 1), 0
 
 
-def _non_dominate_rank(batch: Batch, batch_dims: Any, x: Tensor) -> Batched:
-    return ops._non_dominate_rank.default(_batch_first(x, batch_dims[0], batch)), 0
-
-
-def _crowding_distance(
-    batch: Batch, batch_dims: Any, costs: Tensor, mask: Tensor | None
+def _pareto(
+    op: Any,
+    batch: Batch,
+    batch_dims: Any,
+    costs: Tensor,
+    per_point: Tensor | None = None,
+    *options: bool,
 ) -> Batched:
-    if mask is not None:
-        mask = _batch_first(mask, batch_dims[1], batch)
-    return ops._crowding_distance.default(_batch_first(costs, batch_dims[0], batch), mask), 0
+    if _sample_rank(costs, batch_dims[0]) < 2:
+        _refuse(op, batch_dims, costs, per_point, *options)
+    if per_point is not None:
+        per_point = _batch_first(per_point, batch_dims[1], batch)
+    return op(_batch_first(costs, batch_dims[0], batch), per_point, *options), 0
 
 
 def _reduce(
     batch: Batch, batch_dims: Any, input: Tensor, function: str, dims: list[int]
 ) -> Batched:
+    if any(dim < 0 for dim in dims):
+        _refuse(ops._reduce.default, batch_dims, input, function, dims)
     input = _batch_first(input, batch_dims[0], batch)
     return ops._reduce.default(input, function, [dim + 1 for dim in dims]), 0
 
@@ -164,8 +189,8 @@ def register_rules() -> None:
         "clip": _clip,
         "switch": _switch,
         "_lexsort": _lexsort,
-        "_non_dominate_rank": _non_dominate_rank,
-        "_crowding_distance": _crowding_distance,
+        "_non_dominate_rank": partial(_pareto, ops._non_dominate_rank.default),
+        "_crowding_distance": partial(_pareto, ops._crowding_distance.default),
         "_reduce": _reduce,
         "_randint": _randint,
         "_reduce_window": partial(_window_fold, ops._reduce_window.default),

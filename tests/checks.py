@@ -46,6 +46,8 @@ def assert_matches(actual, expected, match=Match.EXACT, sample=()):
 
     for got, want in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
         got, want = got.detach().cpu(), want.detach().cpu()
+        if got.dtype == want.dtype == torch.bool:
+            got, want = got.view(torch.uint8), want.to(torch.uint8)  # True must be 1.
         tolerance = TOLERANCES.get(want.dtype, 0) if match is Match.UP_TO_ROUNDING else 0
         torch.testing.assert_close(
             got, want, rtol=tolerance, atol=tolerance, equal_nan=True, msg=explain

@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 import torch
 
@@ -8,6 +10,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: a short selection that touches every subsystem")
     config.addinivalue_line("markers", "inductor: runs Inductor, which needs a compiler")
     config.addinivalue_line("markers", "cuda: needs a GPU, and is skipped without one")
+    config.addinivalue_line("markers", "cpu_kernels: does not hold for the CUDA kernels' host run")
     config.addinivalue_line("markers", "slow: takes minutes or 10 GB, and runs only with -m slow")
 
 
@@ -25,6 +28,13 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def lazy_device():
+    """A device for which no build has kernels."""
+    importlib.import_module("torch._lazy.ts_backend").init()
+    return "lazy"
 
 
 @pytest.fixture(autouse=True)

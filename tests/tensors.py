@@ -8,6 +8,8 @@ import torch
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 DTYPES = (torch.bool, *INTEGERS, *FLOATS)
+# For where only order or bits matter.
+WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
 
 def limits(dtype):
@@ -40,8 +42,10 @@ def ordinary(shape, dtype, generator):
 
 def drawn_from(palette, shape, dtype, generator):
     choices = torch.randint(len(palette), shape, generator=generator)
-    wide = torch.float64 if isinstance(palette[0], float) else torch.int64
-    return torch.tensor(palette, dtype=wide).to(dtype).take(choices)
+    if isinstance(palette[0], float):
+        return torch.tensor(palette, dtype=torch.float64).to(dtype).take(choices)
+    wrapped = [(number + 2**63) % 2**64 - 2**63 for number in palette]
+    return torch.tensor(wrapped).take(choices).to(dtype)
 
 
 def special(shape, dtype, generator):
@@ -59,6 +63,17 @@ def sparse(shape, dtype, generator):
     ground = drawn_from([0, -1], (), dtype, generator)
     is_needle = torch.rand(shape, generator=generator) * needles.numel() ** 0.5 < 1
     return torch.where(is_needle, needles, ground)
+
+
+def any_true_bytes(x):
+    """The same bools in the same layout, with true as any byte but 0."""
+    if x.dtype != torch.bool:
+        return x
+    span = 1 + sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
+    stored = x.as_strided([span if x.numel() else 0], [1]).view(torch.uint8)
+    palette = torch.tensor([255, 1, 2, 128, 4], dtype=torch.uint8, device=x.device)
+    noisy = stored * palette[torch.randint(len(palette), stored.shape)]
+    return noisy.view(torch.bool).as_strided(x.shape, x.stride())
 
 
 VALUES = (ordinary, special, sparse)

@@ -12,8 +12,17 @@ from tests.compatibility import (
     snapshot_schemas,
 )
 from tests.exporting import needs_torchscript
+from tests.reference.pareto import crowding_distance
 
 pytestmark = pytest.mark.quick
+
+# Saved answers that were wrong, by position. 0.1.0 let a NaN or an inf erase an objective.
+CORRECTIONS = {
+    "0.1.0": {
+        15: lambda x, _: crowding_distance(x),
+        22: lambda x, _: crowding_distance(x, x[:, 0] < 1),
+    }
+}
 
 
 def load(path):
@@ -71,7 +80,10 @@ def test_saved_models_give_their_answers(file):
     for folder in folders:
         saved = torch.load(folder / "answers.pt")
         results = load(folder / file)(*saved["inputs"])
-        assert_matches(results, saved["answers"], Match.UP_TO_ROUNDING, folder.name)
+        answers = [*saved["answers"]]
+        for position, correct in CORRECTIONS.get(folder.name, {}).items():
+            answers[position] = correct(*saved["inputs"])
+        assert_matches(results, answers, Match.UP_TO_ROUNDING, folder.name)
 
 
 def test_the_model_to_save_next_gives_its_answers():

@@ -3,10 +3,11 @@
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._pytree import tree_map_only
 
 from tests.checks import Match, as_function_of, assert_matches, tensors_in
 from tests.table import OPERATORS, REPRESENTATIVES, for_each_operator
-from tests.tensors import LAYOUTS, Maker, ordinary, special
+from tests.tensors import LAYOUTS, Maker, any_true_bytes, contiguous, ordinary, sliced, special
 
 FAMILIES = sorted({op.family for op in OPERATORS})
 
@@ -36,6 +37,25 @@ def test_every_small_sample_traces(op, compiled, device):
 def test_every_dtype_traces(op, compiled, device):
     samples = [op.samples.typical(Maker(dtype, device, special), 3, 4) for dtype in op.dtypes]
     check_in_one_graph(compiled(call_each), [(op, sample) for sample in samples])
+
+
+@pytest.mark.parametrize(
+    "backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.inductor)]
+)
+def test_any_byte_but_0_is_true(backend, compiled, device):
+    operators = [op for op in OPERATORS if torch.bool in op.dtypes and not op.is_alias]
+    # Rows of 67 reach a generated loop's vectors and its tail.
+    make = Maker(torch.bool, device, layout=(contiguous, sliced))
+    samples = [op.samples.typical(make, 3, 67) for op in operators]
+    mask, x = make(67), Maker(device=device)(67)
+    rows = {str(op): op for op in OPERATORS}
+    operators += [rows["switch"], rows["maximum"]]
+    samples += [(mask, [x, -x, x + 1]), (x, mask)]
+    noisy = tree_map_only(torch.Tensor, any_true_bytes, samples)
+    calls = [(op.function, sample) for op, sample in zip(operators, noisy, strict=True)]
+    results = compiled(call_each, backend=backend)(calls)
+    for op, result, sample in zip(operators, results, samples, strict=True):
+        op.check(result, sample)
 
 
 def check_dynamic_graph(operators, backend, compiled, device):

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 import evox_ops
-from tests.checks import assert_same_bits, run_python
+from tests.checks import ROOT, assert_same_bits, run_python
 from tests.table import for_each_operator
 from tests.tensors import Maker, ordinary, sparse
 
@@ -83,3 +84,34 @@ def test_wider_code_shares_no_symbol_with_the_baseline(instruction_set):
     functions = re.findall(r" [TW] (.*)", subprocess.check_output(command, text=True))
     assert functions
     assert [name for name in functions if "<(evox_ops::cpu::Isa)" not in name] == []
+
+
+PROBE = """
+#include "cpu/processor.h"
+int main() { return 10 + static_cast<int>(evox_ops::cpu::best_supported_isa()); }
+"""
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
+)
+def test_processor_that_lacks_any_extension_of_the_avx2_build_gets_the_baseline(tmp_path):
+    probe = tmp_path / "probe"
+    compiler = ["c++", "-std=c++20", "-x", "c++", "-", "-I", ROOT / "csrc", "-o", probe]
+    subprocess.run(compiler, input=PROBE, text=True, check=True)
+
+    def instruction_set(processor):
+        status = subprocess.run(["qemu-x86_64", "-cpu", processor, probe], check=False).returncode
+        return list(CAPABILITIES)[status - 10]
+
+    assert instruction_set("Haswell") == "avx2"
+    for extension in ["avx2", "fma", "f16c", "bmi2"]:
+        # glibc takes BMI2 for granted where there is BMI1.
+        also = ",-bmi1" if extension == "bmi2" else ""
+        assert instruction_set(f"Haswell,-{extension}{also}") == "baseline", extension
+
+
+def test_processor_is_asked_for_every_extension_that_the_build_uses():
+    extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "setup.py").read_text()))
+    asked = re.findall(r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/processor.h").read_text())
+    assert {name.lower() for name in asked} == extensions

@@ -1,4 +1,4 @@
-"""What a build with the CUDA kernels registers, and what one without them says."""
+"""What a build with the CUDA kernels registers."""
 
 import os
 
@@ -6,14 +6,12 @@ import pytest
 import torch
 
 import evox_ops
-from tests.checks import run_python
 from tests.test_registration import registered_overloads
 
 pytestmark = pytest.mark.quick
 
 HAS_KERNELS = evox_ops.build_info()["cuda"] is not None
 with_kernels = pytest.mark.skipif(not HAS_KERNELS, reason="needs a build with CUDA")
-without_kernels = pytest.mark.skipif(HAS_KERNELS, reason="needs a build without CUDA")
 
 
 def call_cuda_kernel(overload, *args):
@@ -46,25 +44,3 @@ def test_cuda_key_leads_to_the_kernels():
     x = torch.tensor([2.0, -1.0])
     assert call_cuda_kernel(torch.ops.evox_ops.clip.default, x).tolist() == [1, 0]
     assert call_cuda_kernel(torch.ops.evox_ops._lexsort.default, [x], 0).tolist() == [1, 0]
-
-
-@without_kernels
-def test_composite_stands_in_with_one_warning():
-    script = """
-import os, torch
-from tests.test_cuda_build import call_cuda_kernel
-os.dup2(1, 2)
-ops, x = torch.ops.evox_ops, torch.tensor([2, -1])
-clipped = call_cuda_kernel(ops.clip.default, x)
-raised = call_cuda_kernel(ops.maximum.default, x, -x)
-print(clipped.tolist(), raised.tolist())
-"""
-    printed = run_python("-c", script)
-    assert printed.endswith("[1, 0] [2, 1]\n")
-    assert printed.count("EVOX_OPS_CUDA=1") == 1
-
-
-@without_kernels
-def test_operator_with_no_composite_says_how_to_get_the_kernels():
-    with pytest.raises(NotImplementedError, match=r"^evox_ops\._lexsort: .*EVOX_OPS_CUDA=1"):
-        call_cuda_kernel(torch.ops.evox_ops._lexsort.default, [torch.ones(2)], 0)

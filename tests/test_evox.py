@@ -1,6 +1,8 @@
 """`patch_evox`, with the real EvoX."""
 
+import collections
 import functools
+import importlib.metadata
 import inspect
 import re
 import sys
@@ -8,8 +10,10 @@ import sys
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.nn.functional import normalize
 
 import evox_ops
+from evox_ops._evox import nsga3
 from tests.checks import Match, assert_matches, operators_called, run_python
 
 evox = pytest.importorskip("evox")
@@ -56,15 +60,29 @@ class Recorder(evox.core.Monitor):
         self.points.append(points.clone())
 
 
-def make_workflow(name, monitor=None):
+class Flaky(evox.core.Problem):
+    """A share of the evaluations give `failure`, in some or all of their objectives."""
+
+    def __init__(self, failure, share):
+        super().__init__()
+        self.problem = numerical.DTLZ2(DIMENSIONS, OBJECTIVES)
+        self.failure, self.share = failure, share
+
+    def evaluate(self, points):
+        costs = self.problem.evaluate(points)
+        is_hit = torch.rand_like(costs) < 0.7
+        return costs.masked_fill(is_hit & (torch.rand(len(costs), 1) < self.share), self.failure)
+
+
+def make_workflow(name, monitor=None, problem=None, population=POPULATION):
     bounds = torch.full((DIMENSIONS,), LOWER), torch.full((DIMENSIONS,), UPPER)
     build = getattr(evox.algorithms, name)
     if name in SINGLE_OBJECTIVE:
-        algorithm, problem = build(POPULATION, *bounds), Bowl()
+        algorithm, problem = build(population, *bounds), Bowl()
     else:
         options = {"n_sample": 200} if name == "HypE" else {}
-        algorithm = build(POPULATION, OBJECTIVES, *bounds, **options)
-        problem = numerical.DTLZ2(DIMENSIONS, OBJECTIVES)
+        algorithm = build(population, OBJECTIVES, *bounds, **options)
+        problem = problem or numerical.DTLZ2(DIMENSIONS, OBJECTIVES)
     return evox.workflows.StdWorkflow(algorithm, problem, monitor)
 
 
@@ -101,9 +119,9 @@ def our_operators_in(function):
 def bindings():
     modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "evox"]
     return {
-        (module.__name__, name): value
-        for module in modules
-        for name, value in vars(module).items()
+        (owner.__name__, name): value
+        for owner in (*modules, evox.algorithms.HypE, evox.algorithms.NSGA3)
+        for name, value in vars(owner).items()
         if inspect.isfunction(value)
     }
 
@@ -116,6 +134,79 @@ def test_algorithm_improves_within_bounds_on_our_operators(name):
     assert last < 0.7 * first
     assert share_outside_bounds(workflow.monitor) == 0
     assert our_operators_in(workflow.step) >= ALGORITHMS[name]
+
+
+@pytest.mark.quick
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("name", ["NSGA2", "NSGA3", "HypE"])
+def test_no_nan_survives(name):
+    workflow = make_workflow(name, problem=Flaky(torch.nan, 0.02), population=100)
+    run(workflow, 20)
+    assert workflow.algorithm.fit.shape == (100, OBJECTIVES)
+    assert not workflow.algorithm.fit.isnan().any()
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("share", [0.05, 0.6])
+@pytest.mark.parametrize("failure", [torch.nan, torch.inf])
+@pytest.mark.parametrize("name", ["NSGA2", "NSGA3", "RVEAa", "HypE"])
+def test_algorithm_that_ranks_improves_although_evaluations_fail(name, failure, share):
+    def successes():
+        costs = workflow.algorithm.fit
+        return costs[costs.isfinite().all(-1)]
+
+    workflow = make_workflow(name, problem=Flaky(failure, share))
+    workflow.init_step()
+    first = distance_to_front(successes())
+    for _ in range(40):
+        workflow.step()
+    assert distance_to_front(successes()) < 0.7 * first
+    assert len(successes()) > POPULATION / 3
+    # A scale that is not finite would turn the selection blind.
+    for scale in ("ref", "reference_vector"):
+        assert getattr(workflow.algorithm, scale, torch.ones(1)).isfinite().all()
+
+
+def niching_by_loop(niches, counts, waiting, places):
+    """The niches' sorted sizes after the paper's loop, whatever its random choices."""
+    waiting = collections.Counter(niches[waiting].tolist())
+    for _ in range(places):
+        emptiest = min(+waiting, key=counts.__getitem__)
+        counts[emptiest] += 1
+        waiting[emptiest] -= 1
+    return sorted(counts)
+
+
+@pytest.mark.parametrize("count", [7, 30, 90, 150])
+def test_nsga3_fills_the_emptiest_niches_and_an_empty_one_with_its_nearest_point(count):
+    # With these extremes, normalising only undoes the scale and the shift.
+    unit_costs = torch.cat([torch.eye(3), normalize(torch.rand(197, 3), p=1)]).double()
+    rank = torch.cat([torch.zeros(3), torch.randint(3, (197,))]).int()
+    directions = normalize(torch.rand(25, 3)).double()
+    chosen = nsga3.survivors(unit_costs * torch.tensor([1, 50, 0.1]) - 4, rank, directions, count)
+
+    along = unit_costs @ directions.T
+    distances, niches = (unit_costs.square().sum(-1, keepdim=True) - along.square()).min(-1)
+    last = rank.sort().values[count - 1]
+    is_chosen = torch.zeros(200, dtype=torch.bool).index_fill(0, chosen, True)
+    assert is_chosen.sum() == count
+    assert torch.equal(is_chosen[rank != last], rank[rank != last] < last)
+    counts = niches[rank < last].bincount(minlength=25)
+    sizes = niches[chosen].bincount(minlength=25)
+    places = count - int(counts.sum())
+    assert sorted(sizes.tolist()) == niching_by_loop(niches, counts.tolist(), rank == last, places)
+    for niche in ((counts == 0) & (sizes > 0)).nonzero():
+        assert is_chosen[distances.where((niches == niche) & (rank == last), torch.inf).argmin()]
+
+
+@pytest.mark.filterwarnings("ignore:evox_ops has no kernels")
+@pytest.mark.usefixtures("patched")
+def test_selection_runs_on_a_device_without_kernels(lazy_device):
+    select = evox.operators.selection.nd_environmental_selection
+    points, costs = torch.rand(30, 4), torch.rand(30, 3)
+    assert_matches(
+        select(points.to(lazy_device), costs.to(lazy_device), 9), select(points, costs, 9)
+    )
 
 
 @pytest.mark.quick
@@ -133,16 +224,34 @@ def test_every_binding_of_a_shared_name_is_replaced_and_restored():
     before = bindings()
     shared = {key for key, function in before.items() if function.__name__ in evox_ops.__all__}
     assert len({before[key] for key in shared}) == 17
-    with evox_ops.patch_evox():
-        assert bindings() == before | {key: getattr(evox_ops, key[1]) for key in shared}
+    with evox_ops.patch_evox() as patch:
+        after = bindings()
+        changed = {key for key in before if after[key] is not before[key]}
+        assert {name for _, name in changed - shared} == {"cal_hv", "init_step", "step"}
+        assert all(after[key].__module__.startswith("evox_ops") for key in shared | changed)
+        assert all(name in repr(patch) for _, name in changed)
     assert bindings() == before
+    assert "replaced nothing" in repr(patch)
+
+
+@pytest.mark.quick
+def test_internals_of_an_untested_release_are_left_alone(monkeypatch):
+    step = evox.algorithms.NSGA3.step
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: "1.99.0")
+    with evox_ops.patch_evox() as patch:
+        assert evox.utils.clamp is evox_ops.clamp
+        assert evox.algorithms.NSGA3.step is step
+        assert re.search(r"left .*NSGA3\.step.* not tested with EvoX 1\.99\.0", repr(patch))
 
 
 @pytest.mark.quick
 def test_replacements_take_evoxs_arguments():
-    for (_, name), theirs in bindings().items():
-        if name in evox_ops.__all__:
-            ours = inspect.signature(getattr(evox_ops, name)).parameters
+    before = bindings()
+    with evox_ops.patch_evox():
+        after = bindings()
+    for key, theirs in before.items():
+        if after[key] is not theirs:
+            ours = inspect.signature(after[key]).parameters
             assert list(ours) == list(inspect.signature(theirs).parameters)
             for parameter in inspect.signature(theirs).parameters.values():
                 assert parameter.default in (parameter.empty, ours[parameter.name].default)
@@ -182,8 +291,8 @@ def test_patch_before_importing_evox():
     script = """
 import evox_ops
 evox_ops.patch_evox()
-from evox.algorithms.mo import nsga3
-print(nsga3.non_dominate_rank is evox_ops.non_dominate_rank)
+from evox.algorithms.mo import nsga2
+print(nsga2.clamp is evox_ops.clamp)
 """
     assert run_python("-c", script).split() == ["True"]
 

@@ -59,7 +59,7 @@ def test_memory_stays_flat(op):
     sample = op.samples.typical(Maker(op.default_dtype), 4, 5)
     function, (*others, last) = as_function_of(op.function, sample)
     tracked = last.detach().requires_grad_(last.is_floating_point())
-    unsupported = last.to(torch.uint16)
+    unsupported = last.to(torch.float8_e5m2)
 
     def one_round():
         function(*others, last)
@@ -68,7 +68,7 @@ def test_memory_stays_flat(op):
             output.backward(output)
         with contextlib.suppress(TypeError):
             function(*others, unsupported)
-            pytest.fail("uint16 was accepted")
+            pytest.fail("float8 was accepted")
 
     assert growth_per_round(one_round) < 8
 

@@ -1,5 +1,6 @@
 """Peak memory, and tensors of more than 2^31 elements."""
 
+import functools
 import itertools
 import os
 
@@ -7,7 +8,7 @@ import pytest
 import torch
 
 import evox_ops
-from tests.checks import profile, tensors_in
+from tests.checks import Match, assert_matches, profile, tensors_in
 from tests.table import for_each_operator
 from tests.table.window import Geometry, window_sample
 from tests.tensors import Maker, contiguous, sliced, transposed
@@ -69,6 +70,55 @@ def test_window_memory_follows_input_plus_output(computation, geometry, device):
         evox_ops.reduce_window(operand.requires_grad_(), *rest).backward(output)
 
     assert peak_bytes(forward_and_backward, device) <= 16 * data_bytes
+
+
+N = 250_000
+LONG_WINDOWS = [
+    *(Geometry([N], [int(N * share)]) for share in (1 / 40, 1 / 9, 1 / 8.6, 1 / 8, 1 / 3, 0.7, 1)),
+    Geometry([N], [N // 9], padding="SAME"),
+    Geometry([N], [N // 9], [3]),
+    Geometry([N // 5, 5], [N // 45, 1]),
+    Geometry([8, N // 8], [2, N // 70]),
+    Geometry([500, 500], [499, 499]),
+    DEMANDING_GEOMETRIES["running"],
+    DEMANDING_GEOMETRIES["wide_in_every_dim"],
+]
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize(
+    ("computation", "dtype"),
+    [
+        *itertools.product(["add", "max", "logaddexp"], [torch.float16, torch.float32]),
+        *[("xor", torch.bool), ("add", torch.uint8), ("max", torch.uint16)],
+    ],
+    ids=str,
+)
+def test_long_windows_take_three_times_input_plus_output(computation, dtype):
+    for geometry in LONG_WINDOWS:
+        sample = window_sample(Maker(dtype), computation, geometry)
+        output = evox_ops.reduce_window(*sample)
+        extra = (
+            peak_bytes(functools.partial(evox_ops.reduce_window, *sample), "cpu") - output.nbytes
+        )
+        assert extra <= max(3 * (sample[0].nbytes + output.nbytes), 2**20), geometry
+
+
+@pytest.mark.parametrize("geometry", LONG_WINDOWS, ids=str)
+@pytest.mark.parametrize("computation", ["add", "max", "logaddexp"])
+def test_windows_that_are_cut_up_to_save_memory_keep_their_values(computation, geometry, device):
+    """float64 needs no such cuts."""
+    x, *rest = window_sample(Maker(torch.bfloat16, device), computation, geometry)
+    if computation == "max":
+        x.view(-1)[N // 3] = torch.nan
+
+    def result_and_gradient(x):
+        result = evox_ops.reduce_window(x.requires_grad_(), *rest)
+        return result, *torch.autograd.grad(result.sum(), x)
+
+    expected = [wide.bfloat16() for wide in result_and_gradient(x.double())]
+    assert_matches(result_and_gradient(x), expected, Match.UP_TO_ROUNDING)
 
 
 @pytest.fixture

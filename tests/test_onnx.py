@@ -72,7 +72,7 @@ def test_any_batch_size_with_nan_infinity_and_ties(family):
 def test_options_and_dtypes(family):
     """A few of each operator's small samples, in each of some dtypes."""
     cases = []
-    for dtype in [torch.int64, torch.float64, torch.uint8, torch.float16]:
+    for dtype in [torch.int64, torch.float64, torch.uint8, torch.float16, torch.uint32]:
         for op in exportable(family, dtype):
             make = Maker(dtype, values=(ordinary, special), seed=len(cases))
             small = list(op.samples.small(make))
@@ -95,6 +95,8 @@ def test_reductions_and_sorts_at_their_limits():
         ("reduce.min", rows[:, :0].to(torch.int16), "min", 1),
         ("lexsort", [rows, rows > 0], 0),
         ("lexsort", [wrapping]),
+        ("maximum", rows, rows > 0),
+        ("reduce_window.xor", rows > 0, False, "xor", [2, 2]),
         *[("lexsort", [rows[:0]], dim) for dim in (0, 1)],
         *[(f"reduce.{name}", around_2_to_31, name, 1) for name in ["max", "argmin"]],
     ]
@@ -174,6 +176,7 @@ def test_operator_with_no_translation_is_refused(name, translations):
     ("name", "sample", "problem"),
     [
         ("reduce.multiply", (torch.arange(4), "multiply"), "input has an integer"),
+        ("lexsort", ([torch.ones(4, dtype=torch.uint64)],), "dtype uint64"),
         ("reduce_window.max", (torch.arange(4), torch.tensor(nan), "max", [2]), "init_value has"),
         ("reduce_window.max", (torch.ones(99), 0, "max", [TRACED_ROWS]), "window is dynamic"),
     ],

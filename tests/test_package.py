@@ -21,7 +21,7 @@ SIGNATURES = {
     "clip": "a",
     "switch": "label, values",
     "lexsort": "keys, dim=-1",
-    "non_dominate_rank": "x",
+    "non_dominate_rank": "x, cv=None, nan_last=False",
     "crowding_distance": "costs, mask=None",
     "randint": "low, high, size, dtype=None, device=None, generator=None",
     "reduce": "input, function, dim=None, keepdim=False",

@@ -1,3 +1,4 @@
+import itertools
 from math import inf, nan
 
 import pytest
@@ -31,6 +32,40 @@ KNOWN_ANSWERS = {
     "integers keep their digits": KnownAnswer(
         non_dominate_rank, integers([[2**62 + 1], [2**62]]), gives=ranks([1, 0])
     ),
+    "a smaller violation dominates": KnownAnswer(
+        non_dominate_rank,
+        floats([[0, 0], [5, 5], [1, 1], [2, 2]]),
+        floats([3, 0, 1, 1]),
+        gives=ranks([3, 0, 1, 2]),
+    ),
+    "all violations up to 0 are equal, and so are NaN and inf": KnownAnswer(
+        non_dominate_rank,
+        floats([[3], [2], [1], [1], [0], [2]]),
+        floats([-inf, -1, -0.0, inf, nan, -nan]),
+        gives=ranks([2, 1, 0, 4, 3, 5]),
+    ),
+    "integer violations keep their digits": KnownAnswer(
+        non_dominate_rank, floats([[0], [1]]), integers([2**62 + 1, 2**62]), gives=ranks([1, 0])
+    ),
+    "a row with a NaN joins the first front of its violation": KnownAnswer(
+        non_dominate_rank,
+        floats([[0], [nan], [1], [2], [0]]),
+        floats([0, 1, 1, 1, 2]),
+        gives=ranks([0, 1, 1, 2, 3]),
+    ),
+    "nan_last": KnownAnswer(
+        non_dominate_rank, floats([[0, nan], [1, 1], [2, 2]]), None, True, gives=ranks([2, 0, 1])
+    ),
+    "nan_last leaves no rank unused": KnownAnswer(
+        non_dominate_rank,
+        floats([[nan], [0], [5], [6]]),
+        floats([0, nan, inf, inf]),
+        True,
+        gives=ranks([2, 2, 0, 1]),
+    ),
+    "nan_last with nothing else": KnownAnswer(
+        non_dominate_rank, floats([[nan], [1]]), floats([1, nan]), True, gives=ranks([0, 0])
+    ),
     "a constant objective adds 0": KnownAnswer(
         crowding_distance, floats(LINE), gives=floats([inf, 4 / 3, 4 / 3, inf])
     ),
@@ -43,8 +78,27 @@ KNOWN_ANSWERS = {
         torch.tensor([True, False, True, True, True, False]),
         gives=floats([inf, -inf, 0.5, 0.75, inf, -inf]),
     ),
-    "an infinite range adds 0": KnownAnswer(
-        crowding_distance, floats([[0], [1], [2], [inf]]), gives=floats([inf, 0, 0, inf])
+    "the range is that of the finite values": KnownAnswer(
+        crowding_distance, floats([[0], [1], [2], [inf]]), gives=floats([inf, 1, inf, inf])
+    ),
+    "a NaN neighbour adds 0": KnownAnswer(
+        crowding_distance, floats([[0], [1], [2], [nan]]), gives=floats([inf, 1, 0, inf])
+    ),
+    "unless the other is infinite": KnownAnswer(
+        crowding_distance, floats([[-inf], [1], [nan]]), gives=floats([inf, inf, inf])
+    ),
+    "infinities have no range": KnownAnswer(
+        crowding_distance, floats([[-inf], [inf], [inf], [inf]]), gives=floats([inf, 0, 0, inf])
+    ),
+    "a range beyond float64 does not overflow": KnownAnswer(
+        crowding_distance,
+        floats([[-1e308], [0], [5e307], [1e308]], torch.float64),
+        gives=floats([inf, 0.75, 0.5, inf], torch.float64),
+    ),
+    "a subnormal range keeps its digits": KnownAnswer(
+        crowding_distance,
+        floats([[0], [5e-324], [1.5e-323], [2e-323]], torch.float64),
+        gives=floats([inf, 0.75, 0.75, inf], torch.float64),
     ),
     "a range beyond float32 is not infinite": KnownAnswer(
         crowding_distance, floats([[-3e38], [0], [3e38]]), gives=floats([inf, 1, inf])
@@ -64,6 +118,12 @@ REFUSALS = [
     (non_dominate_rank, (X.cfloat(),), TypeError, "x"),
     (non_dominate_rank, (ONE.expand(2**31, 2),), ValueError, "x"),
     (non_dominate_rank, (ONE.expand(4, 2**60),), ValueError, "overflows"),
+    (non_dominate_rank, (X, [0.0] * 3), TypeError, "cv"),
+    (non_dominate_rank, (X, X), ValueError, "cv"),
+    (non_dominate_rank, (X, ONE), ValueError, "cv"),
+    (non_dominate_rank, (X, X[:, 0].cfloat()), TypeError, "cv"),
+    (non_dominate_rank, (X, X[:, 0].to("meta")), RuntimeError, "cv"),
+    (non_dominate_rank, (X, None, 1), TypeError, "nan_last"),
     (crowding_distance, (ONE,), ValueError, "costs"),
     (crowding_distance, (X, [True] * 3), TypeError, "mask"),
     (crowding_distance, (X, torch.ones(3)), TypeError, "mask"),
@@ -151,6 +211,41 @@ def test_one_to_ten_objectives(kind, device):
         x = kind(400, objectives)
         assert_matches(non_dominate_rank(x.to(device)), reference.non_dominate_rank(x), sample=x)
         assert_matches(crowding_distance(x.to(device)), reference.crowding_distance(x), sample=x)
+
+
+def violations(points, levels):
+    """About a third are feasible. The rest take so many values."""
+    return (torch.randint(-levels // 2, levels + 1, (points,)) / 7).float()
+
+
+@pytest.mark.parametrize("nan_last", [False, True])
+@pytest.mark.parametrize("kind", [independent, tied, with_inf_and_nan, one_front])
+def test_constraints_with_one_to_ten_objectives(kind, nan_last, device):
+    # The groups of equal violation run from one point to a third of them.
+    for objectives, levels in itertools.product(range(1, 11), [1, 6, 20, 10_000]):
+        x, cv = kind(300, objectives), violations(300, levels)
+        cv = cv.where(torch.rand(300) < 0.9, with_inf_and_nan(300, 1)[:, 0])
+        expected = reference.non_dominate_rank(x, cv, nan_last)
+        assert_matches(non_dominate_rank(x.to(device), cv.to(device), nan_last), expected)
+
+
+@pytest.mark.parametrize("objectives", [1, 2, 3, 10])
+def test_constrained_ranks_are_evomos(objectives):
+    evomo = pytest.importorskip("evomo.operators.selection.non_dominate")
+    for kind, levels in itertools.product([tied, with_inf_and_nan], [3, 10_000]):
+        x, cv = kind(200, objectives), violations(200, levels)
+        cv[:3] = inf
+        assert_matches(non_dominate_rank(x, cv), evomo.non_dominate_rank(x, cv))
+
+
+def test_large_constrained_set_on_one_thread_and_several(set_num_threads, device):
+    grid = torch.cartesian_prod(*[torch.arange(17)] * 4)
+    grid = grid[torch.randperm(len(grid))].to(device)
+    # Each value of the first coordinate has a grid of the others, with 49 fronts.
+    expected = (49 * (16 - grid[:, 0]) + grid[:, 1:].sum(-1)).int()
+    for threads in (1, 3):
+        set_num_threads(threads)
+        assert_matches(non_dominate_rank(grid, 16 - grid[:, 0]), expected)
 
 
 @pytest.mark.parametrize("objectives", [3, 5])

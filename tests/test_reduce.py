@@ -24,6 +24,9 @@ CUBE = torch.arange(1.0, 9.0).view(2, 2, 2)
 
 KNOWN_ANSWERS = {
     "nanmin skips NaN": KnownAnswer(nanmin, WITH_NAN, 0, gives=(floats([1, 2]), integers([0, 0]))),
+    "any byte but 0 counts as 1": KnownAnswer(
+        reduce, integers([255, 0, 255], torch.uint8).view(torch.bool), "sum", gives=integers(2)
+    ),
     "nanmax skips NaN": KnownAnswer(nanmax, WITH_NAN, 0, gives=(floats([1, 4]), integers([0, 1]))),
     "infinity beats NaN": KnownAnswer(
         nanmin, floats([nan, inf]), gives=(floats(inf), integers(1)), gradient=floats([0, 1])

@@ -89,16 +89,15 @@ def test_eager_call_runs_the_kernel_and_not_the_composite(op, mode, device):
     }
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        pytest.param(lambda x: x.to(torch.uint16), id="uint16"),
-        pytest.param(lambda x: x.to(torch.float8_e5m2), id="float8"),
-        pytest.param(lambda x: x.to_sparse(), id="sparse"),
-    ],
-)
+@pytest.mark.parametrize("kind", [torch.uint16, torch.float8_e5m2, torch.sparse_coo], ids=str)
 @for_each_operator()
-def test_unsupported_tensors_are_refused_by_name(op, spoil, device):
+def test_unsupported_tensors_are_refused_by_name(op, kind, device):
+    if kind in op.dtypes:
+        pytest.skip("it is supported")
+
+    def spoil(x):
+        return x.to_sparse() if kind == torch.sparse_coo else x.to(kind)
+
     args = op.registered_args(*op.samples.typical(Maker(op.default_dtype, device), 4, 5))
     overload = op.overload(args)
     for position, parameter in enumerate(overload._schema.arguments[: len(args)]):

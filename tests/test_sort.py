@@ -14,6 +14,9 @@ KNOWN_ANSWERS = {
     "the last key is primary": KnownAnswer(
         lexsort, [floats([1, 3, 2]), floats([9, 7, 8])], gives=integers([1, 2, 0])
     ),
+    "the upper half of uint64 sorts last": KnownAnswer(
+        lexsort, [integers([2**63, 1], torch.uint64)], gives=integers([1, 0])
+    ),
     "keys may be a tuple": KnownAnswer(
         lexsort, (floats([2, 1, 0]), floats([1, 0, 1])), gives=integers([1, 2, 0])
     ),

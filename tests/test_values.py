@@ -6,7 +6,16 @@ from torch.utils._pytree import tree_map_only
 
 from tests.checks import assert_same_bits, describe, tensors_in
 from tests.table import for_each_operator, for_each_operator_and_dtype
-from tests.tensors import LAYOUTS, VALUES, Maker, arbitrary_bits, contiguous, sparse, special
+from tests.tensors import (
+    LAYOUTS,
+    VALUES,
+    Maker,
+    any_true_bytes,
+    arbitrary_bits,
+    contiguous,
+    sparse,
+    special,
+)
 
 
 @for_each_operator_and_dtype()
@@ -36,6 +45,15 @@ def test_large_samples_with_special_values_in_mixed_layouts(op, dtype, device):
     make = Maker(dtype, device, (special, sparse), layouts, seed=op.dtypes.index(dtype))
     for sample in op.samples.large(make):
         op.check(op.function(*sample), sample)
+
+
+@for_each_operator(lambda op: torch.bool in op.dtypes and not op.is_alias)
+def test_any_byte_but_0_is_true(op, device):
+    make = Maker(torch.bool, device, layout=(contiguous, contiguous, *LAYOUTS))
+    # In the float samples, bools are labels and masks.
+    others = op.samples.small(Maker(op.default_dtype, device))
+    for sample in (*op.samples.small(make), *op.samples.large(make), *others):
+        op.check(op.function(*tree_map_only(torch.Tensor, any_true_bytes, sample)), sample)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])

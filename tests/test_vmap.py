@@ -3,9 +3,10 @@
 import functools
 import operator
 
+import pytest
 import torch
 
-from tests.checks import as_function_of, operators_called, tensors_in
+from tests.checks import as_function_of, assert_matches, operators_called, tensors_in
 from tests.table import for_each_operator
 from tests.tensors import VALUES, Maker
 
@@ -77,3 +78,32 @@ def test_batch_is_one_call_and_not_a_loop(op, device):
         return operators_called(lambda: vmap(function)(*stacks))
 
     assert calls_for_batch_of(2) == calls_for_batch_of(9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((5,), -1), ((5, 4), -2), ((5, 4), 1), ((), -1), ((), 0)]
+)
+def test_private_lexsort_sorts_each_sample(shape, dim, device):
+    def sort(key):
+        return torch.ops.evox_ops._lexsort([key], dim)
+
+    keys = Maker(device=device)(3, *shape)
+    assert_matches(vmap(sort)(keys), torch.stack([sort(key) for key in keys]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch.ops.evox_ops._lexsort([x], -2),
+        lambda x: torch.ops.evox_ops._reduce(x, "sum", [-1]),
+        lambda x: torch.ops.evox_ops._non_dominate_rank(x),
+        lambda x: torch.ops.evox_ops._crowding_distance(x, None),
+    ],
+)
+def test_batch_dim_never_stands_in_for_one_that_a_sample_lacks(call):
+    x = torch.rand(3, 5)
+    with pytest.raises((ValueError, IndexError)) as of_sample:
+        call(x[0])
+    with pytest.raises(of_sample.type) as of_batch:
+        vmap(call)(x)
+    assert str(of_batch.value) == str(of_sample.value)

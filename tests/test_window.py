@@ -15,7 +15,7 @@ from tests.checks import Match, assert_matches, gradient, operators_called, refu
 from tests.known_answers import KnownAnswer, check_known_answers, floats
 from tests.table import for_each_operator
 from tests.table.window import random_geometry, window_sample
-from tests.tensors import DTYPES, LAYOUTS, VALUES, Maker, limits
+from tests.tensors import DTYPES, LAYOUTS, VALUES, WIDE_UNSIGNED, Maker, limits
 
 
 def window(operand, *args, gives, gradient=None, dtype=torch.float32, **options):
@@ -36,6 +36,9 @@ KNOWN_ANSWERS = {
         [1, 2, 4], 100, "add", [2], padding=[(2, 2)], gives=[100, 101, 103, 106, 104, 100]
     ),
     "init takes part in a maximum": window([-1, -2, -4], 0, "max", [2], gives=[0, 0]),
+    "a uint16 image": window(
+        [[1, 65535, 2, 3]], -inf, "max", [1, 2], dtype=torch.uint16, gives=[[65535, 65535, 3]]
+    ),
     "init wins a tie": window([0, 1], 0, "max", [1], gives=[0, 1], gradient=[0, 1]),
     "an outlier leaves no trace": window([1e16, 1, 0, 0, 0], 0, "add", [2], gives=[1e16, 1, 0, 0]),
     "infinity leaves no trace": window([1, inf, 1, 2, 3], 0, "add", [2], gives=[inf, inf, 3, 5]),
@@ -242,3 +245,16 @@ def test_logaddexp_keeps_small_windows_beside_huge_values(device):
     x = floats([3e38, -1000, -1000, 1000, 1000]).to(device)
     expected = floats([3e38, -999.30685, 1000, 1000.69315])
     assert_matches(reduce_window(x, -inf, "logaddexp", [2]), expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.parametrize("dtype", WIDE_UNSIGNED)
+def test_init_value_saturates_to_a_wide_unsigned_dtype(dtype, device):
+    nothing, highest = torch.empty(0, dtype=dtype, device=device), limits(dtype)[1]
+    numbers = [-inf, -1, 2.9, 70_000, 2**32, 2**63 - 1, 2**63 + 1, 1.5 * 2**63, 2**64, 2.0**64, inf]
+    for number in numbers:
+        exact = (
+            torch.float64 if type(number) is float else torch.int64 if number < 0 else torch.uint64
+        )
+        for init in [number] if number == 2**64 else [number, torch.tensor(number, dtype=exact)]:
+            result = reduce_window(nothing, init, "max", [1], padding=[(1, 0)])
+            assert result.tolist() == [int(min(max(number, 0), highest))], init

@@ -41,7 +41,7 @@ test-cuda-host: build $(VENV)/pytest.done
 	  -L$(TORCH_DIR)/lib -lc10 -ltorch_cpu
 	cd $(HOST) && ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:allocator_may_return_null=1 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	python -m pytest -n $(JOBS) --capture=sys -m 'not (cuda or inductor)' \
+	python -m pytest -n $(JOBS) --capture=sys -m 'not (cuda or inductor or cpu_kernels)' \
 	  $(HOST_DESELECTED:%=--deselect %) -o testpaths='$(HOST_TESTS)' $(ARGS)
 
 $(HOST)/objects/%.o: % tools/cuda.mk $(VENV)/torch-$(TORCH).done

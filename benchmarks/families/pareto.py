@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -41,6 +42,12 @@ def _draw_one_front(shape: tuple[int, ...]) -> Inputs:
     return (torch.nn.functional.normalize(torch.randn(shape).abs()),)
 
 
+def _draw_constrained(shape: tuple[int, ...], levels: int) -> Inputs:
+    """Half of the points are feasible, and the others have one of so many violations."""
+    violations = torch.rand(levels)[torch.randint(levels, shape[:1])]
+    return torch.randn(shape), violations * torch.randint(2, shape[:1])
+
+
 def _draw_with_mask() -> Inputs:
     return torch.randn(4000, 3), torch.rand(4000) < 0.5
 
@@ -53,6 +60,12 @@ def evox_peer(name: str, target: float) -> Peer:
 
 
 _MOOCORE = numpy_peer("moocore.pareto_rank", lambda rank, x: rank(x), 1)
+_UNCONSTRAINED = Peer(
+    "without cv",
+    lambda inputs: partial(evox_ops.non_dominate_rank, inputs[0]),
+    1 / 1.3,
+    same_result=False,
+)
 
 RANK = Workload(
     "non_dominate_rank",
@@ -83,6 +96,13 @@ def headline_rows() -> Iterator[Row]:
         yield RANK.row(name, sampler, [*evox, _MOOCORE])
         yield Row(
             f"{name} one front", partial(_draw_one_front, shape), calling(RANK.ours), [_MOOCORE]
+        )
+    for shape, levels in product([(4000, 2), (4000, 3), (100_000, 3), (4000, 10)], [3, 300, 10**6]):
+        yield Row(
+            f"non_dominate_rank {Sampler(shape).shape_name} cv of {levels} values",
+            partial(_draw_constrained, shape, levels),
+            calling(RANK.ours),
+            [_UNCONSTRAINED],
         )
     yield Row(
         "crowding_distance 4000x3, half masked",

@@ -130,6 +130,11 @@ struct ParetoCall {
   Output out;   // [sets, points], contiguous
 };
 
+struct RankOptions {
+  std::optional<Input> violations;  // [sets, points]
+  bool nan_last{};
+};
+
 class Backend {
  public:
   Backend() = default;
@@ -166,7 +171,7 @@ class Backend {
 
   virtual void window_product(const ProductCall& call) const = 0;
 
-  virtual void non_dominate_rank(const ParetoCall& call) const = 0;
+  virtual void non_dominate_rank(const ParetoCall& call, const RankOptions& options) const = 0;
 
   // `mask` is bool, of the output's shape.
   virtual void crowding_distance(const ParetoCall& call, const Input& mask) const = 0;

@@ -20,7 +20,25 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kUInt16,
+  kUInt32,
+  kUInt64,
   kBits128,  // complex128, which is only ever copied
+};
+
+// Any byte but 0 is true.
+struct Bool {
+  uint8_t byte;
+};
+
+// A wide unsigned integer, for where only order matters. It converts to and from the signed number
+// that is lower by half the range, and so shares the kernels of T.
+template <class T>
+struct Excess {
+  using Signed = T;
+  using Bits = std::make_unsigned_t<T>;
+  static constexpr Bits kTopBit = Bits{1} << (8 * sizeof(T) - 1);
+  Bits bits;
 };
 
 struct Float16 {
@@ -41,6 +59,13 @@ struct Bits128 {
 template <class T>
 inline constexpr bool kIs16BitFloat = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+template <class T>
+inline constexpr bool kIsFloat = std::is_floating_point_v<T> || kIs16BitFloat<T>;
+template <class T>
+inline constexpr bool kIsExcess = false;
+template <class T>
+inline constexpr bool kIsExcess<Excess<T>> = true;
+
 // The extremes of a built-in type: the infinities for floating point.
 template <class T>
 inline constexpr T kHighest = std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity()
@@ -51,18 +76,21 @@ inline constexpr T kLowest =
 template <class T>
 inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
 
-// Calls `visitor.template operator()<T>()` with the C++ type of any dtype but kBits128. Bool is
-// visited as uint8_t holding 0 or 1.
+// Calls `visitor.template operator()<T>()` with the type in which kernels compare a dtype, any but
+// kBits128. Bool is visited as uint8_t holding 0 or 1, and a wide unsigned integer as a signed one.
 template <class Visitor>
 constexpr decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
   switch (dtype) {
     case DType::kInt8:
       return visitor.template operator()<int8_t>();
     case DType::kInt16:
+    case DType::kUInt16:
       return visitor.template operator()<int16_t>();
     case DType::kInt32:
+    case DType::kUInt32:
       return visitor.template operator()<int32_t>();
     case DType::kInt64:
+    case DType::kUInt64:
       return visitor.template operator()<int64_t>();
     case DType::kFloat16:
       return visitor.template operator()<Float16>();
@@ -74,6 +102,23 @@ constexpr decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
       return visitor.template operator()<double>();
     default:
       return visitor.template operator()<uint8_t>();
+  }
+}
+
+// The same with the type in a tensor's memory, for code that reads or writes that.
+template <class Visitor>
+constexpr decltype(auto) visit_stored(DType dtype, const Visitor& visitor) {
+  switch (dtype) {
+    case DType::kBool:
+      return visitor.template operator()<Bool>();
+    case DType::kUInt16:
+      return visitor.template operator()<Excess<int16_t>>();
+    case DType::kUInt32:
+      return visitor.template operator()<Excess<int32_t>>();
+    case DType::kUInt64:
+      return visitor.template operator()<Excess<int64_t>>();
+    default:
+      return visit_dtype(dtype, visitor);
   }
 }
 
@@ -97,13 +142,16 @@ constexpr decltype(auto) visit_size(int64_t bytes, const Visitor& visitor) {
 EVOX_INLINE constexpr int64_t size_of(DType dtype) {
   switch (dtype) {
     case DType::kInt16:
+    case DType::kUInt16:
     case DType::kFloat16:
     case DType::kBFloat16:
       return 2;
     case DType::kInt32:
+    case DType::kUInt32:
     case DType::kFloat32:
       return 4;
     case DType::kInt64:
+    case DType::kUInt64:
     case DType::kFloat64:
       return 8;
     case DType::kBits128:
@@ -117,9 +165,28 @@ EVOX_INLINE constexpr bool is_floating(DType dtype) {
   return dtype >= DType::kFloat16 && dtype <= DType::kFloat64;
 }
 
-// The dtype in which arithmetic on `dtype` is done: float32 for the 16-bit floats.
+// The built-in dtype that kernels convert `dtype` to, in order to work on it.
 EVOX_INLINE constexpr DType arithmetic_dtype(DType dtype) {
-  return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
+  switch (dtype) {
+    case DType::kBool:
+      return DType::kUInt8;
+    case DType::kUInt16:
+      return DType::kInt16;
+    case DType::kUInt32:
+      return DType::kInt32;
+    case DType::kUInt64:
+      return DType::kInt64;
+    case DType::kFloat16:
+    case DType::kBFloat16:
+      return DType::kFloat32;
+    default:
+      return dtype;
+  }
+}
+
+// Whether elements must go through `convert`, or may be used as they lie.
+EVOX_INLINE constexpr bool needs_conversion(DType from, DType to) {
+  return from != to || from == DType::kBool;
 }
 
 namespace detail {
@@ -166,13 +233,21 @@ EVOX_INLINE Float16 narrow_to_float16(float x) {
 }  // namespace detail
 
 // Converts as torch does; the 16-bit floats go through float32. A floating-point value must fit an
-// integer `To`.
+// integer `To`. A Bool comes out as 0 or 1, even as a Bool.
 template <class To, class From>
 EVOX_INLINE To convert(From value) {
-  if constexpr (std::is_same_v<To, From>) {
+  if constexpr (std::is_same_v<From, Bool>) {
+    return convert<To>(static_cast<uint8_t>(value.byte != 0));
+  } else if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (kIsExcess<From>) {
+    return convert<To>(static_cast<typename From::Signed>(value.bits ^ From::kTopBit));
   } else if constexpr (kIs16BitFloat<From>) {
     return convert<To>(detail::widen(value));
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return {static_cast<uint8_t>(value != 0)};
+  } else if constexpr (kIsExcess<To>) {
+    return {static_cast<typename To::Bits>(static_cast<typename To::Bits>(value) ^ To::kTopBit)};
   } else if constexpr (std::is_same_v<To, Float16>) {
     return detail::narrow_to_float16(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, BFloat16>) {

@@ -47,6 +47,15 @@ struct Order<T> {
   }
 };
 
+template <class T>
+EVOX_INLINE bool is_nan([[maybe_unused]] T value) {
+  if constexpr (kIsFloat<T>) {
+    return Order<T>::is_nan(bit_cast<typename Order<T>::Lane>(value));
+  } else {
+    return false;
+  }
+}
+
 // Both return `a` on a tie, and the first NaN if there is one.
 template <class T, class V>
 EVOX_INLINE V maximum(V a, V b) {
@@ -75,8 +84,8 @@ EVOX_INLINE V apply_selection(V a, V b, V c) {
 // The value that a `switch` label picks: clamp(ceil(label), 0, last), and `last` for NaN.
 template <class T>
 EVOX_INLINE int32_t label_to_choice(T label, int32_t last) {
-  if constexpr (kIs16BitFloat<T>) {
-    return label_to_choice(convert<float>(label), last);
+  if constexpr (!std::is_arithmetic_v<T>) {
+    return label_to_choice(convert<std::conditional_t<kIsFloat<T>, float, int32_t>>(label), last);
   } else if constexpr (std::is_floating_point_v<T>) {
     constexpr T kCeiling = 0x7fffff80;  // the highest float32 that fits int32
     const T bounded = larger(label < kCeiling ? label : kCeiling, T{0});
@@ -99,15 +108,16 @@ EVOX_INLINE SortKey<T> sort_key(T value) {
   using Bits = std::make_unsigned_t<SignedOfSize<sizeof(T)>>;
   constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
   const Key bits = bit_cast<Bits>(value);
-  if constexpr (std::is_unsigned_v<T>) {
+  if constexpr (std::is_same_v<T, Bool>) {
+    return convert<Key>(value);
+  } else if constexpr (std::is_unsigned_v<T> || kIsExcess<T>) {
     return bits;
   } else if constexpr (std::is_integral_v<T>) {
     return bits ^ kSign;
   } else {
     const Key magnitude = bits & (kSign - 1);
     const Key number = bits >= kSign ? kSign - magnitude : kSign + magnitude;
-    return Order<T>::is_nan(bit_cast<typename Order<T>::Lane>(value)) ? kSign + (kSign - 1)
-                                                                      : number;
+    return is_nan(value) ? kSign + (kSign - 1) : number;
   }
 }
 

@@ -116,6 +116,14 @@ struct WindowAxis {
     return part;
   }
 
+  // The axis whose windows hold only the positions [first, first + count) of this one's.
+  EVOX_INLINE WindowAxis with_positions(int64_t first, int64_t count) const {
+    WindowAxis part = *this;
+    part.window = count;
+    part.low = low - first * window_dilation;
+    return part;
+  }
+
   // Window dilation splits the outputs into residue classes that share no element.
   EVOX_INLINE int64_t line_count() const {
     return smaller(window_dilation / detail::extended_gcd(stride, window_dilation).gcd, out_size);

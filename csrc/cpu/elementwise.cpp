@@ -58,7 +58,7 @@ class Fetcher {
     for (int64_t row = 0; row < tile.extent.rows; ++row) {
       for (int64_t column = 0; column < tile.extent.columns; ++column) {
         const auto& [data, steps] = sources_[*choices++];
-        *out++ = static_cast<const T*>(data)[row * steps.row + column * steps.column];
+        *out++ = convert<T>(static_cast<const T*>(data)[row * steps.row + column * steps.column]);
       }
     }
   }
@@ -126,8 +126,11 @@ void CpuBackend::choose(const Dims& sizes,
     run([&] {
       return [&, fetcher = Fetcher(tiling, values)](const Tile& tile, const int32_t* choices,
                                                     std::byte* target) mutable {
-        visit_size(size_of(out.dtype),
-                   [&]<class T>() { fetcher.fetch(tile, choices, reinterpret_cast<T*>(target)); });
+        const auto fetch = [&]<class T>() {
+          fetcher.fetch(tile, choices, reinterpret_cast<T*>(target));
+        };
+        out.dtype == DType::kBool ? fetch.template operator()<Bool>()
+                                  : visit_size(size_of(out.dtype), fetch);
       };
     });
   }

@@ -44,6 +44,10 @@ class Fronts {
   Fronts(SortedPoints points, const uint8_t* levels)
       : points_(points), width_(points.objectives - 1), levels_(levels) {}
 
+  int32_t count() const {
+    return static_cast<int32_t>(fronts_.size());
+  }
+
   // Room for a point's levels, for one thread.
   std::vector<uint32_t> make_probe() const {
     return std::vector<uint32_t>(width_);
@@ -106,7 +110,7 @@ class Fronts {
 
 }  // namespace
 
-void rank_by_scan(SortedPoints points, int32_t* ranks) {
+int32_t rank_by_scan(SortedPoints points, int32_t first_rank, int32_t* ranks) {
   const Scratch levels(points.count * (points.objectives - 1));
   find_levels(points, levels.data<uint8_t>());
   Fronts fronts(points, levels.data<uint8_t>());
@@ -132,6 +136,8 @@ void rank_by_scan(SortedPoints points, int32_t* ranks) {
       fronts.add(point, ranks[point]);
     }
   }
+  std::for_each(ranks, ranks + points.count, [=](int32_t& rank) { rank += first_rank; });
+  return first_rank + fronts.count();
 }
 
 }  // namespace evox_ops::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -68,7 +69,7 @@ class Staircase {
   std::vector<Flight> flights_;
 };
 
-void rank_in_space(SortedPoints points, int32_t* ranks) {
+int32_t rank_in_space(SortedPoints points, int32_t first, int32_t* ranks) {
   std::vector<Staircase> fronts;
   for (int64_t i = 0; i < points.count; ++i) {
     const Staircase::Step point{points[i][1], points[i][2]};
@@ -79,35 +80,33 @@ void rank_in_space(SortedPoints points, int32_t* ranks) {
     } else {
       fronts[rank].add(point);
     }
-    ranks[i] = static_cast<int32_t>(rank);
+    ranks[i] = first + static_cast<int32_t>(rank);
   }
+  return first + static_cast<int32_t>(fronts.size());
 }
 
-// A front's latest member has its lowest y.
-void rank_in_plane(SortedPoints points, int32_t* ranks) {
-  std::vector<int64_t> lowest;
+// A front's latest member has its lowest y. Those take the place of the keys that have been read.
+int32_t rank_in_plane(SortedPoints points, int32_t first, int32_t* ranks) {
+  int64_t fronts = 0;
   for (int64_t i = 0; i < points.count; ++i) {
     const int64_t y = points[i][1];
-    const int64_t rank = count_leading(lowest, [&](int64_t front) { return front <= y; });
-    if (rank == std::ssize(lowest)) {
-      lowest.push_back(y);
-    } else {
-      lowest[rank] = y;
-    }
-    ranks[i] = static_cast<int32_t>(rank);
+    const int64_t rank =
+        count_leading(std::span(points.keys, fronts), [&](int64_t lowest) { return lowest <= y; });
+    points.keys[rank] = y;
+    fronts = larger(fronts, rank + 1);
+    ranks[i] = first + static_cast<int32_t>(rank);
   }
+  return first + static_cast<int32_t>(fronts);
 }
 
 }  // namespace
 
-void rank_by_sweep(SortedPoints points, int32_t* ranks) {
-  if (points.objectives == 3) {
-    rank_in_space(points, ranks);
-  } else if (points.objectives == 2) {
-    rank_in_plane(points, ranks);
-  } else {
-    std::iota(ranks, ranks + points.count, 0);
+int32_t rank_by_sweep(SortedPoints points, int32_t first, int32_t* ranks) {
+  if (points.objectives >= 2) {
+    return (points.objectives == 2 ? rank_in_plane : rank_in_space)(points, first, ranks);
   }
+  std::iota(ranks, ranks + points.count, first);
+  return first + static_cast<int32_t>(points.count);
 }
 
 }  // namespace evox_ops::cpu

@@ -4,14 +4,14 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <iterator>
 
 #include "core/lanes.h"
 
 namespace evox_ops::cpu {
 
 struct SortedPoints {
-  const int64_t* keys;  // a row per point, of integers that compare as the costs do
+  int64_t* keys;  // a row per point, of integers that compare as the costs do
   int64_t count;
   int64_t objectives;
 
@@ -20,15 +20,40 @@ struct SortedPoints {
   }
 };
 
+// For so few points, comparing all pairs costs less than setting up the others' fronts.
+constexpr int64_t max_pairwise_points(int64_t objectives) {
+  return objectives <= 2 ? 0 : 32;
+}
+
+// These three number the fronts from `first` on, and return the number after the last. They may
+// overwrite the keys.
+
+inline int32_t rank_by_pairs(SortedPoints points, int32_t first, int32_t* ranks) {
+  int32_t past = first;
+  for (int64_t point = 0; point < points.count; ++point) {
+    int32_t rank = first;
+    for (int64_t earlier = 0; earlier < point; ++earlier) {
+      int32_t dominates = 1;
+      for (int64_t objective = 1; objective < points.objectives; ++objective) {
+        dominates &= static_cast<int32_t>(points[earlier][objective] <= points[point][objective]);
+      }
+      rank = larger(rank, dominates * (ranks[earlier] + 1));
+    }
+    ranks[point] = rank;
+    past = larger(past, rank + 1);
+  }
+  return past;
+}
+
 // Takes O(n log n) time for up to two objectives, and O(n log^2 n) for three.
-void rank_by_sweep(SortedPoints points, int32_t* ranks);
+int32_t rank_by_sweep(SortedPoints points, int32_t first, int32_t* ranks);
 
 // For two or more objectives. Takes quadratic time at worst, and linear memory.
-void rank_by_scan(SortedPoints points, int32_t* ranks);
+int32_t rank_by_scan(SortedPoints points, int32_t first, int32_t* ranks);
 
 // std::partition_point as an index, with no branch that could be mispredicted.
-template <class Item, class Predicate>
-int64_t count_leading(const std::vector<Item>& items, Predicate holds, int64_t first = 0) {
+template <class Items, class Predicate>
+int64_t count_leading(const Items& items, Predicate holds, int64_t first = 0) {
   int64_t length = std::ssize(items) - first;
   if (length == 0) {
     return first;

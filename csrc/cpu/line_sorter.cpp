@@ -137,8 +137,13 @@ void LineSorter::sort_by_insertion(Tie tie) const {
 LineSorter::Packing LineSorter::pack(Tie tie) {
   const int64_t count = std::ssize(tie.words);
   const int enough = std::max(index_bits_, 64 - bit_width(count) - kEnoughSpareBits);
+  const auto wants_more = [&](Packing packing) {
+    const bool follows_ties =
+        packing.next_key > tie.key && (*keys_)[packing.next_key - 1].is_often_tied;
+    return packing.low_bit > (follows_ties ? index_bits_ : enough);
+  };
   Packing packing{64, tie.key};
-  for (; packing.next_key < keys_->size() && packing.low_bit > enough; ++packing.next_key) {
+  for (; packing.next_key < keys_->size() && wants_more(packing); ++packing.next_key) {
     const LineKey& key = (*keys_)[packing.next_key];
     const std::byte* dense = read_key(key, tie.words);
     const KeyRange range = summarise(key, dense, count);

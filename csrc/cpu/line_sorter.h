@@ -21,6 +21,8 @@ struct LineKey {
   int64_t step;
   int64_t element_size;
   KeyLoops loops;
+  // Whether many elements may tie however many bits vary, so that the next key is worth packing.
+  bool is_often_tied = false;
 };
 
 // A key that points at no line yet.

@@ -26,7 +26,7 @@ class Pieces {
     return sizes[1] <= kGrainElements &&
            std::all_of(operands.begin(), operands.end(), [&](const Input& input) {
              const Steps steps{input.strides[0], input.strides[1]};
-             return input.dtype == out.dtype &&
+             return !needs_conversion(input.dtype, out.dtype) &&
                     (steps.row == 0 ? steps.column == 1 || (steps.column == 0 && has_short_rows)
                                     : is_dense(steps, {sizes[0], sizes[1]}));
            });

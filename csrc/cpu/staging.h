@@ -32,10 +32,10 @@ class BlockReader {
       : from_(from),
         to_(to),
         copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(size_of(from))),
-        convert_(from == to ? nullptr : EVOX_FOR_ACTIVE_ISA(convert_loop)(to, from)) {}
+        convert_(converts() ? EVOX_FOR_ACTIVE_ISA(convert_loop)(to, from) : nullptr) {}
 
   bool converts() const {
-    return from_ != to_;
+    return needs_conversion(from_, to_);
   }
 
   // The block in dense rows: `source` itself if possible, else a copy that lasts until the next

@@ -89,8 +89,9 @@ class Tiling {
   bool is_staged(const Output& out, const std::vector<const Input*>& inputs) const {
     return std::any_of(columns_.strides.begin(), columns_.strides.end(),
                        [](int64_t step) { return step != 1; }) ||
-           std::any_of(inputs.begin(), inputs.end(),
-                       [&](const Input* input) { return input->dtype != out.dtype; });
+           std::any_of(inputs.begin(), inputs.end(), [&](const Input* input) {
+             return needs_conversion(input->dtype, out.dtype);
+           });
   }
 
   void advance(Tile& tile) const {
@@ -121,7 +122,7 @@ class TileReader {
         reader_(input.dtype, dtype),
         address_(input.address()),
         element_size_(size_of(input.dtype)),
-        is_direct_(input.dtype == dtype && tiling.has_dense_tiles(operand)) {}
+        is_direct_(!reader_.converts() && tiling.has_dense_tiles(operand)) {}
 
   const std::byte* read(const Tile& tile) {
     const std::byte* source = address_ + tiling_->offset(tile, operand_) * element_size_;

@@ -1,7 +1,4 @@
-// reduce_window, one dim after another. The output is cut into tiles whose passes all run in the
-// cache: several items of the batch, or a band along the first dim that has a window.
-
-#include "cpu/simd/window.h"
+// reduce_window, in tiles whose passes all run in the cache.
 
 #include <algorithm>
 #include <array>
@@ -11,60 +8,10 @@
 #include "cpu/backend.h"
 #include "cpu/runtime.h"
 #include "cpu/staging.h"
-#include "cpu/window_pass.h"
+#include "cpu/window_plan.h"
 
 namespace evox_ops::cpu {
 namespace {
-
-constexpr int64_t kTileElements = 16384;
-
-struct WindowPlan {
-  int64_t batch = 1;             // the product of the leading dims that have no window
-  std::vector<WindowAxis> axes;  // the other dims; never none
-  // Elements per step along axes[0].
-  int64_t input_row = 1;
-  int64_t output_row = 1;
-  DType accumulator{};
-  int64_t items_per_tile = 1;
-  int64_t band{};
-  // Whether elements are combined often enough to repay a look at them first.
-  bool is_busy{};
-
-  explicit WindowPlan(const WindowCall& call) {
-    for (const WindowAxis& axis : call.axes) {
-      if (axes.empty() && axis.is_identity()) {
-        batch *= axis.size;
-        continue;
-      }
-      if (!axes.empty()) {
-        input_row *= axis.size;
-        output_row *= axis.out_size;
-      }
-      axes.push_back(axis);
-    }
-    if (axes.empty()) {
-      axes.push_back({1, 1});
-    }
-    accumulator = call.accumulator();
-    is_busy = call.result == WindowResult::kPicks ||
-              std::any_of(axes.begin(), axes.end(),
-                          [](const WindowAxis& axis) { return axis.window > 4; });
-
-    const WindowAxis& first = axes[0];
-    const int64_t item = std::max(first.size * input_row, first.out_size * output_row);
-    items_per_tile = std::max<int64_t>(kTileElements / item, 1);
-    // Neighbouring bands share a window's worth of input. A sweep across wide rows loses nothing
-    // by that if bands are whole groups; sliding along narrow ones needs longer bands.
-    const int64_t group = std::min(ceil_div(first.dilated_window(), first.stride), first.out_size);
-    const int64_t wanted = ceil_div(first.out_size, ceil_div(item, kTileElements));
-    const int64_t groups = std::max<int64_t>(ceil_div(wanted, group), input_row < 64 ? 8 : 1);
-    band = groups > first.out_size / group ? first.out_size : groups * group;
-  }
-
-  int64_t band_count() const {
-    return ceil_div(axes[0].out_size, band);
-  }
-};
 
 // Computes the tiles of one thread.
 class TileRunner {
@@ -73,50 +20,89 @@ class TileRunner {
       : call_(&call),
         plan_(&plan),
         width_(size_of(plan.accumulator)),
-        loops_(EVOX_FOR_ACTIVE_ISA(window_loops)(call.computation, call.result, plan.accumulator)),
-        passes_(width_, loops_.is_pair, is_idempotent(call.computation)),
+        loops_(plan.loops),
+        runner_(plan.format, plan.max_sliding_bytes),
         reader_(call.input.dtype, plan.accumulator),
         writer_(call.result == WindowResult::kPicks ? index_dtype() : plan.accumulator,
                 call.out.dtype) {}
 
-  void run(int64_t tile) {
+  void run(int64_t number) {
     const WindowAxis& banded = plan_->axes[0];
-    const int64_t first_item = tile / plan_->band_count() * plan_->items_per_tile;
-    const int64_t first_output = tile % plan_->band_count() * plan_->band;
-    const int64_t items = std::min(plan_->items_per_tile, plan_->batch - first_item);
-    int64_t first_element = 0;
-    axes_ = plan_->axes;
-    if (plan_->band < banded.out_size) {
-      axes_[0] = banded.slice(first_output, std::min(plan_->band, banded.out_size - first_output));
-      first_element = banded.elements_before(first_output * banded.stride);
-    }
-    const int64_t out_offset = (first_item * banded.out_size + first_output) * plan_->output_row;
-    const int64_t out_count = items * axes_[0].out_size * plan_->output_row;
-    std::byte* out = call_->out.data + out_offset * size_of(call_->out.dtype);
-    const bool in_place = !loops_.is_pair && call_->out.dtype == plan_->accumulator;
+    Tile tile{number / plan_->band_count() * plan_->items_per_tile, 0,
+              number % plan_->band_count() * plan_->band, 0};
+    tile.items = std::min(plan_->items_per_tile, plan_->batch - tile.first_item);
+    tile.outputs = std::min(plan_->band, banded.out_size - tile.first_output);
+    const int64_t offset =
+        (tile.first_item * banded.out_size + tile.first_output) * plan_->output_row;
+    const int64_t count = tile.items * tile.outputs * plan_->output_row;
+    const std::span out(call_->out.data + offset * size_of(call_->out.dtype),
+                        count * size_of(call_->out.dtype));
 
-    const int64_t count = items * axes_[0].size * plan_->input_row;
-    const int64_t offset = (first_item * banded.size + first_element) * plan_->input_row;
-    const ConstStates source = lift(offset, count);
-    const int64_t next_count = std::min(count, call_->input_count() - offset - count);
-    const int64_t input_width = size_of(call_->input.dtype);
-    passes_.expect({out, static_cast<size_t>(out_count * size_of(call_->out.dtype))},
-                   {call_->input.data + (offset + count) * input_width,
-                    static_cast<size_t>(next_count * input_width)});
-    const bool is_nan_free =
-        plan_->is_busy && loops_.has_nan != nullptr && lacks_nan(source, offset, count);
-    const States states = run_passes(is_nan_free ? loops_.passes_without_nan : loops_.passes,
-                                     source, items, in_place ? out : nullptr);
-    finish(states, out_offset, out_count);
-    if (!in_place) {
-      writer_.write(out, 1, call_->result == WindowResult::kPicks ? states.extra : states.value,
-                    out_count);
+    const States states = plan_->positions < banded.window
+                              ? fold_in_parts(tile, count)
+                              : fold(tile, banded, out, plan_->writes_in_place);
+    finish(states, offset, count);
+    if (states.value != out.data()) {
+      writer_.write(out.data(), 1,
+                    call_->result == WindowResult::kPicks ? states.extra : states.value, count);
     }
   }
 
  private:
+  struct Tile {
+    int64_t first_item;
+    int64_t items;
+    // Along axes[0].
+    int64_t first_output;
+    int64_t outputs;
+  };
+
   DType index_dtype() const {
     return width_ == 4 ? DType::kInt32 : DType::kInt64;
+  }
+
+  // The states of the tile's windows, with `banded` as their first axis.
+  States fold(const Tile& tile, const WindowAxis& banded, std::span<std::byte> out, bool in_place) {
+    int64_t first_element = 0;
+    axes_ = plan_->axes;
+    if (tile.outputs < banded.out_size || banded.window < axes_[0].window) {
+      axes_[0] = banded.slice(tile.first_output, tile.outputs);
+      first_element = banded.elements_before(tile.first_output * banded.stride);
+    }
+    const int64_t count = tile.items * axes_[0].size * plan_->input_row;
+    const int64_t offset = (tile.first_item * banded.size + first_element) * plan_->input_row;
+    ConstStates source = lift(offset, count);
+    const int64_t next_count = std::min(count, call_->input_count() - offset - count);
+    const int64_t input_width = size_of(call_->input.dtype);
+    runner_.expect(out, {call_->input.data + (offset + count) * input_width,
+                         static_cast<size_t>(next_count * input_width)});
+    const bool is_nan_free =
+        plan_->is_busy && loops_.has_nan != nullptr && lacks_nan(source, offset, count);
+
+    plan_passes(tile.items, axes_, passes_);
+    States target{};
+    for (size_t step = 0; step < passes_.size(); ++step) {
+      target = step + 1 == passes_.size() && in_place
+                   ? States{out.data(), out.data()}
+                   : runner_.reserve(buffers_.at((step + 1) % 2), passes_[step].output_count());
+      runner_.run(is_nan_free ? loops_.passes_without_nan : loops_.passes, target, source,
+                  passes_[step]);
+      source = target;
+    }
+    return target;
+  }
+
+  // For a window whose own states would take too much memory.
+  States fold_in_parts(const Tile& tile, int64_t count) {
+    const WindowAxis& banded = plan_->axes[0];
+    const States totals = runner_.reserve(totals_, count);
+    loops_.passes.fold({totals, 0}, {totals, 0}, {1, count}, {0, 0});
+    for (int64_t first = 0; first < banded.window; first += plan_->positions) {
+      const int64_t positions = std::min(plan_->positions, banded.window - first);
+      const WindowAxis part = banded.with_positions(first, positions);
+      loops_.passes.merge(totals, fold(tile, part, {}, /*in_place=*/false), count);
+    }
+    return totals;
   }
 
   // The states of the tile's elements. What has to be written goes to buffer 0.
@@ -124,10 +110,10 @@ class TileRunner {
     const auto elements = [&](const Input& input) {
       return input.data + offset * size_of(input.dtype);
     };
-    if (!loops_.is_pair && !reader_.converts()) {
+    if (plan_->reads_in_place) {
       return {elements(call_->input), elements(call_->input)};
     }
-    const States states = passes_.reserve(buffers_[0], count);
+    const States states = runner_.reserve(buffers_[0], count);
     if (reader_.converts()) {
       reader_.read_into(states.value, elements(call_->input), {0, 1}, {1, count});
     }
@@ -152,45 +138,12 @@ class TileRunner {
 
   // Neighbouring bands share elements, which are looked at once.
   bool lacks_nan(ConstStates source, int64_t offset, int64_t count) {
-    const int64_t known = std::clamp<int64_t>(nan_free_end_ - offset, 0, count);
+    const int64_t known =
+        offset < nan_free_begin_ ? 0 : std::clamp<int64_t>(nan_free_end_ - offset, 0, count);
     const bool has_nan = loops_.has_nan(source.value + known * width_, count - known);
+    nan_free_begin_ = offset;
     nan_free_end_ = has_nan ? 0 : offset + count;
     return !has_nan;
-  }
-
-  // The dims that shrink most go first, so no intermediate exceeds both the input and the output.
-  States run_passes(const PassLoops& loops, ConstStates source, int64_t items, std::byte* out) {
-    order_.clear();
-    for (size_t dim = 0; dim < axes_.size(); ++dim) {
-      if (dim == 0 || !axes_[dim].is_identity()) {
-        order_.push_back(dim);
-      }
-    }
-    const auto shrinkage = [&](size_t dim) {
-      return static_cast<double>(axes_[dim].size) / static_cast<double>(axes_[dim].out_size);
-    };
-    std::sort(order_.begin(), order_.end(), [&](size_t a, size_t b) {
-      return shrinkage(a) != shrinkage(b) ? shrinkage(a) > shrinkage(b) : a < b;
-    });
-
-    States target{};
-    for (size_t step = 0; step < order_.size(); ++step) {
-      const size_t dim = order_[step];
-      Pass pass{items, axes_[dim], 1};
-      for (size_t other = 0; other < axes_.size(); ++other) {
-        (other < dim ? pass.outer : pass.inner) *= other == dim ? 1 : axes_[other].size;
-      }
-      const int64_t count = pass.outer * pass.axis.out_size * pass.inner;
-      target = step + 1 == order_.size() && out != nullptr
-                   ? States{out, out}
-                   : passes_.reserve(buffers_.at((step + 1) % 2), count);
-      if (count > 0) {
-        passes_.run(loops, target, source, pass);
-      }
-      axes_[dim].size = axes_[dim].out_size;
-      source = target;
-    }
-    return target;
   }
 
   void finish(States states, int64_t offset, int64_t count) {
@@ -217,13 +170,16 @@ class TileRunner {
   const WindowPlan* plan_;
   int64_t width_;
   WindowLoops loops_;
-  PassRunner passes_;
+  PassRunner runner_;
   BlockReader reader_;
   RunWriter writer_;
   std::array<Scratch, 2> buffers_;
+  Scratch totals_;
   std::vector<WindowAxis> axes_;
-  std::vector<size_t> order_;
-  int64_t nan_free_end_ = 0;  // of the last tile's elements, or 0
+  std::vector<WindowPass> passes_;
+  // The elements that were last looked at, if they had no NaN.
+  int64_t nan_free_begin_ = 0;
+  int64_t nan_free_end_ = 0;
 };
 
 }  // namespace
@@ -232,7 +188,9 @@ void CpuBackend::reduce_window(const WindowCall& call) const {
   const WindowPlan plan(call);
   const int64_t tiles = ceil_div(plan.batch, plan.items_per_tile) * plan.band_count();
   const int64_t tile_elements = (call.input_count() + call.output_count()) / tiles;
-  parallel_for(tiles, kGrainElements / (tile_elements + 1), [&](int64_t begin, int64_t end) {
+  const int64_t grain =
+      std::max(kGrainElements / (tile_elements + 1), ceil_div(tiles, plan.max_threads));
+  parallel_for(tiles, grain, [&](int64_t begin, int64_t end) {
     TileRunner runner(call, plan);
     for (int64_t tile = begin; tile < end; ++tile) {
       runner.run(tile);

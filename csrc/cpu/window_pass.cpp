@@ -1,6 +1,7 @@
 #include "cpu/window_pass.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace evox_ops::cpu {
 namespace {
@@ -17,28 +18,47 @@ int64_t span_of(const WindowAxis& axis) {
 
 // Whether it pays to store the padding and compute a window at every place.
 bool suits_sliding(const WindowAxis& axis) {
-  const int64_t work = axis.size + axis.out_size;
-  return axis.base_dilation == 1 && axis.stride / 4 <= axis.window && span_of(axis) / 2 <= work &&
-         axis.dilated_window() <= std::max<int64_t>(512, work / 16);
+  return axis.base_dilation == 1 && axis.stride / 4 <= axis.window &&
+         span_of(axis) / 2 <= axis.size + axis.out_size;
+}
+
+int64_t places_per_tile(StateFormat format, const WindowPass& pass) {
+  return std::max(kTileBytes / format.element_size / pass.inner, 4 * pass.axis.dilated_window());
 }
 
 }  // namespace
 
-PassRunner::PassRunner(int64_t element_size, bool is_pair, bool is_idempotent)
-    : element_size_(element_size),
-      is_pair_(is_pair),
-      is_idempotent_(is_idempotent),
-      copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(element_size)) {}
-
-States PassRunner::reserve(Scratch& scratch, int64_t count) const {
-  const int64_t bytes = ceil_div(count * element_size_, 64) * 64;
-  std::byte* value = scratch.reserve(is_pair_ ? 2 * bytes : bytes);
-  return {value, is_pair_ ? value + bytes : value};
+int64_t sliding_bytes(StateFormat format, const WindowPass& pass) {
+  const WindowAxis& axis = pass.axis;
+  if (!format.is_narrow(pass.inner) || !suits_sliding(axis)) {
+    return 0;
+  }
+  const int64_t places = std::min(pass.outer * std::max(span_of(axis), axis.size),
+                                  places_per_tile(format, pass) * 3 / 2);
+  const int64_t doublings = std::countr_zero(static_cast<uint64_t>(64 / format.element_size));
+  const int64_t levels = axis.window <= kDirectTaps ? 0 : (format.is_idempotent ? 3 : doublings);
+  // The padded input and the unstrided output come on top.
+  return format.bytes((levels + 2) * places * pass.inner);
 }
 
-void PassRunner::run(const PassLoops& loops, States target, ConstStates source, const Pass& pass) {
+PassRunner::PassRunner(StateFormat format, int64_t max_sliding_bytes)
+    : format_(format),
+      max_sliding_bytes_(max_sliding_bytes),
+      copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(format.element_size)) {}
+
+States PassRunner::reserve(Scratch& scratch, int64_t count) const {
+  const int64_t bytes = ceil_div(count * format_.element_size, 64) * 64;
+  std::byte* value = scratch.reserve(format_.is_pair ? 2 * bytes : bytes);
+  return {value, format_.is_pair ? value + bytes : value};
+}
+
+void PassRunner::run(const PassLoops& loops,
+                     States target,
+                     ConstStates source,
+                     const WindowPass& pass) {
   loops_ = loops;
-  if (is_narrow(pass.inner) && suits_sliding(pass.axis)) {
+  if (const int64_t bytes = sliding_bytes(format_, pass);
+      bytes > 0 && bytes <= max_sliding_bytes_) {
     run_along(target, source, pass);
   } else {
     run_across(target, source, pass);
@@ -46,13 +66,13 @@ void PassRunner::run(const PassLoops& loops, States target, ConstStates source, 
 }
 
 // Vectors run across `inner`. This serves any geometry, and needs no scratch memory.
-void PassRunner::run_across(States target, ConstStates source, const Pass& pass) const {
+void PassRunner::run_across(States target, ConstStates source, const WindowPass& pass) const {
   const WindowAxis& axis = pass.axis;
   const int64_t inner = pass.inner;
   const int64_t lines = axis.line_count();
   // Only a pass that is alone in its call finds threads free here.
   const int64_t strip =
-      std::max(kTileBytes / element_size_, kGrainElements / (axis.size + axis.out_size));
+      std::max(kTileBytes / format_.element_size, kGrainElements / (axis.size + axis.out_size));
   const int64_t strips = std::max<int64_t>(inner / strip, 1);
   const auto run_strip = [&](int64_t number) {
     const int64_t column = number * (inner / strips);
@@ -82,7 +102,7 @@ void PassRunner::run_line(TargetRows target,
                           int64_t width,
                           const WindowLine& line) const {
   const bool has_few_taps = line.reach() <= kDirectTaps || line.window / 2 <= line.stride;
-  if (is_narrow(width) || !has_few_taps) {
+  if (format_.is_narrow(width) || !has_few_taps) {
     loops_.sweep(target, source, width, line);
     return;
   }
@@ -102,10 +122,10 @@ void PassRunner::run_line(TargetRows target,
 }
 
 // Vectors run along the dim, in tiles of several short rows or part of a long one.
-void PassRunner::run_along(States target, ConstStates source, const Pass& pass) {
+void PassRunner::run_along(States target, ConstStates source, const WindowPass& pass) {
   const WindowAxis& axis = pass.axis;
   const int64_t inner = pass.inner;
-  const int64_t places = std::max(kTileBytes / element_size_ / inner, 4 * axis.dilated_window());
+  const int64_t places = places_per_tile(format_, pass);
   // A row that is a little too long stays whole.
   const int64_t outputs =
       span_of(axis) <= places + places / 2 ? axis.out_size : ceil_div(places, axis.stride);
@@ -124,7 +144,7 @@ void PassRunner::run_along(States target, ConstStates source, const Pass& pass) 
 }
 
 // Slides over the tile's rows as if they were one, then keeps the windows that are wanted.
-void PassRunner::run_tile(TargetRows target, SourceRows source, const Pass& tile) {
+void PassRunner::run_tile(TargetRows target, SourceRows source, const WindowPass& tile) {
   const auto& [rows, axis, inner] = tile;
   const int64_t span = span_of(axis);
   if (axis.size < span) {
@@ -169,7 +189,7 @@ void PassRunner::slide(
     fold_run(target, source, count, window);
     return;
   }
-  if (is_idempotent_ && window.count <= kDirectTaps * kDirectTaps) {
+  if (format_.is_idempotent && window.count <= kDirectTaps * kDirectTaps) {
     const int64_t coarse_count = ceil_div(window.count, kDirectTaps);
     const int64_t partial_count = count + (window.count - kDirectTaps) * window.step;
     const States partial = reserve(levels_.at(level), partial_count);
@@ -179,13 +199,13 @@ void PassRunner::slide(
               (coarse_count * kDirectTaps - window.count) * window.step});
     return;
   }
-  const int64_t widening = ceil_div(loops_.vector_bytes, window.step * element_size_);
+  const int64_t widening = ceil_div(loops_.vector_bytes, window.step * format_.element_size);
   if (widening == 1) {
     slide_by_sweep(target, source, count, window);
     return;
   }
   // Where overlap does no harm, the short windows take up the remainder.
-  if (is_idempotent_ && window.count >= 2 * widening) {
+  if (format_.is_idempotent && window.count >= 2 * widening) {
     const Taps coarse{window.count / widening, window.step * widening};
     const int64_t short_count = count + (coarse.count - 1) * coarse.step;
     const States shorts = reserve(overlapping_, short_count);
@@ -209,7 +229,7 @@ void PassRunner::fold_run(States target, ConstStates source, int64_t count, Taps
   auto& memory = upcoming_[upcoming_[0].empty() ? 1 : 0];
   if (!memory.empty()) {
     taps.upcoming = memory.data();
-    memory = memory.subspan(std::min<size_t>(count * element_size_, memory.size()));
+    memory = memory.subspan(std::min<size_t>(count * format_.element_size, memory.size()));
   }
   loops_.fold({target, 0}, {source, 0}, {1, count}, taps);
 }
@@ -236,7 +256,7 @@ void PassRunner::slide_by_sweep(States target,
 void PassRunner::copy(
     States target, Steps to, ConstStates source, Steps from, Extent extent) const {
   copy_(target.value, to, source.value, from, extent);
-  if (is_pair_) {
+  if (format_.is_pair) {
     copy_(target.extra, to, source.extra, from, extent);
   }
 }

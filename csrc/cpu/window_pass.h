@@ -6,24 +6,38 @@
 #include <cstdint>
 #include <span>
 
-#include "core/window_geometry.h"
+#include "core/window_passes.h"
 #include "cpu/runtime.h"
 #include "cpu/simd/window.h"
 
 namespace evox_ops::cpu {
 
-struct Pass {
-  int64_t outer;
-  WindowAxis axis;
-  int64_t inner;
+// How a reducer's states lie in memory, and combine.
+struct StateFormat {
+  int64_t element_size;
+  bool is_pair;
+  bool is_idempotent;
+
+  int64_t bytes(int64_t count) const {
+    return count * element_size * (is_pair ? 2 : 1);
+  }
+  // Whether rows of this many states are too short to fill vectors.
+  bool is_narrow(int64_t inner) const {
+    return inner * element_size < 64;
+  }
 };
+
+// The most scratch memory that it takes to run a pass with vectors along its dim. 0 if they would
+// run across it anyway.
+int64_t sliding_bytes(StateFormat format, const WindowPass& pass);
 
 // Holds one thread's scratch memory.
 class PassRunner {
  public:
-  PassRunner(int64_t element_size, bool is_pair, bool is_idempotent);
+  // A pass whose sliding_bytes exceed the limit takes a slower way, which needs no scratch.
+  PassRunner(StateFormat format, int64_t max_sliding_bytes);
 
-  void run(const PassLoops& loops, States target, ConstStates source, const Pass& pass);
+  void run(const PassLoops& loops, States target, ConstStates source, const WindowPass& pass);
 
   // Memory that is needed soon, in that order. Passes within the cache fetch it while they compute,
   // since otherwise the processor would only wait for memory and compute by turns.
@@ -34,30 +48,24 @@ class PassRunner {
   // Room for `count` states in `scratch`.
   States reserve(Scratch& scratch, int64_t count) const;
 
-  // Whether rows of this many states are too short to fill vectors.
-  bool is_narrow(int64_t inner) const {
-    return inner * element_size_ < 64;
-  }
-
  private:
   template <class Byte>
   BasicStates<Byte> at(BasicStates<Byte> states, int64_t offset) const {
-    return states.plus_bytes(offset * element_size_);
+    return states.plus_bytes(offset * format_.element_size);
   }
 
-  void run_across(States target, ConstStates source, const Pass& pass) const;
+  void run_across(States target, ConstStates source, const WindowPass& pass) const;
   void run_line(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) const;
-  void run_along(States target, ConstStates source, const Pass& pass);
-  void run_tile(TargetRows target, SourceRows source, const Pass& tile);
+  void run_along(States target, ConstStates source, const WindowPass& pass);
+  void run_tile(TargetRows target, SourceRows source, const WindowPass& tile);
   void slide(States target, ConstStates source, int64_t count, Taps window, size_t level);
   void fold_run(States target, ConstStates source, int64_t count, Taps taps);
   void slide_by_sweep(States target, ConstStates source, int64_t count, Taps window) const;
   void copy(States target, Steps to, ConstStates source, Steps from, Extent extent) const;
 
   PassLoops loops_{};
-  int64_t element_size_;
-  bool is_pair_;
-  bool is_idempotent_;
+  StateFormat format_;
+  int64_t max_sliding_bytes_;
   CopyLoop copy_;
   std::array<std::span<const std::byte>, 2> upcoming_;
   Scratch padded_;

@@ -23,7 +23,7 @@ class CudaBackend final : public Backend {
   std::optional<Bounds> randint(const RandomCall& call) const override;
   void reduce_window(const WindowCall& call) const override;
   void window_product(const ProductCall& call) const override;
-  void non_dominate_rank(const ParetoCall& call) const override;
+  void non_dominate_rank(const ParetoCall& call, const RankOptions& options) const override;
   void crowding_distance(const ParetoCall& call, const Input& mask) const override;
 };
 

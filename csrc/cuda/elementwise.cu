@@ -12,16 +12,25 @@ template <class T, int kLanes>
 struct PackedOutput {
   T* data;  // aligned for a pack, as every new tensor is
   int64_t count;
+  bool is_bool;
 
   PackedOutput(const Output& out, const Dims& sizes)
-      : data(reinterpret_cast<T*>(out.data)), count(element_count(sizes)) {}
+      : data(reinterpret_cast<T*>(out.data)),
+        count(element_count(sizes)),
+        is_bool(out.dtype == DType::kBool) {}
 
   int64_t pack_count() const {
     return ceil_div(count, kLanes);
   }
 
   // Writes the lanes whose bit is set in `mask`.
-  EVOX_INLINE void write(int64_t first, const Pack<T, kLanes>& pack, uint32_t mask) const {
+  EVOX_INLINE void write(int64_t first, Pack<T, kLanes> pack, uint32_t mask) const {
+    // A selection among bytes keeps them zero or not, so bools need to be made 0 or 1 only here.
+    if constexpr (sizeof(T) == 1) {
+      if (is_bool) {
+        pack = make_pack<kLanes>([&](int lane) { return static_cast<T>(pack[lane] != 0); });
+      }
+    }
     if (mask == kAllLanes && first + kLanes <= count) {
       *reinterpret_cast<Pack<T, kLanes>*>(data + first) = pack;
       return;

@@ -56,7 +56,7 @@ class Operands {
   // The pack of `function(element)`, for elements of the operand's own type.
   template <class Function>
   EVOX_INLINE auto map(int operand, int64_t first, const Function& function) const {
-    return visit_dtype(dtype(operand), [&]<class T>() {
+    return visit_stored(dtype(operand), [&]<class T>() {
       const Pack<T, kLanes> elements = read<T>(operand, first);
       return make_pack<kLanes>([&](int lane) { return function(elements[lane]); });
     });

@@ -40,13 +40,14 @@ EVOX_INLINE auto make_pack(const Function& function) {
   return pack;
 }
 
-// The elements of `dtype` at these offsets, converted to T. Only integers convert to integers.
+// The elements of `dtype` at these offsets, converted to T. Only integers convert to integers,
+// and the wide unsigned ones to nothing else.
 template <class T, int kLanes>
 EVOX_INLINE Pack<T, kLanes> gather(const std::byte* data,
                                    DType dtype,
                                    const Pack<int64_t, kLanes>& offsets) {
-  return visit_dtype(dtype, [&]<class Stored>() {
-    if constexpr (std::is_integral_v<T> && !std::is_integral_v<Stored>) {
+  return visit_stored(dtype, [&]<class Stored>() {
+    if constexpr (std::is_integral_v<T> ? kIsFloat<Stored> : kIsExcess<Stored>) {
       return Pack<T, kLanes>{};
     } else {
       const auto* elements = reinterpret_cast<const Stored*>(data);
@@ -58,8 +59,8 @@ EVOX_INLINE Pack<T, kLanes> gather(const std::byte* data,
 // Stores an integer as an integer dtype, wrapping, or a float as a floating-point one.
 template <class T>
 EVOX_INLINE void put(std::byte* data, DType dtype, int64_t offset, T value) {
-  visit_dtype(dtype, [&]<class Stored>() {
-    if constexpr (std::is_integral_v<T> == std::is_integral_v<Stored>) {
+  visit_stored(dtype, [&]<class Stored>() {
+    if constexpr (kIsFloat<T> == kIsFloat<Stored>) {
       reinterpret_cast<Stored*>(data)[offset] = convert<Stored>(value);
     }
   });

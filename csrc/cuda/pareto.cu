@@ -39,17 +39,48 @@ class Costs {
   int64_t strides_[3];
 };
 
-// The points of all sets, numbered set after set in lexicographic order.
+// Each row's violation key. With nan_last, a NaN in its costs counts too.
+struct FindViolations {
+  Costs costs;
+  Divisor set_size;
+  int64_t objectives;
+  bool nan_last;
+  uint64_t* keys;
+  Operands<1> violations{};
+
+  EVOX_INLINE void operator()(int64_t point) const {
+    const Divisor::Result place = set_size.divide(point);
+    uint64_t key = violations.map(0, point, [&](auto x) { return violation_key(x, nan_last); })[0];
+    for (int64_t objective = 0; nan_last && objective < objectives; ++objective) {
+      visit_stored(costs.dtype(), [&]<class T>() {
+        key = is_nan(costs.at<T>(place.quotient, place.remainder, objective)) ? kFailed : key;
+      });
+    }
+    keys[point] = key;
+  }
+};
+
+// The points of all sets, numbered set after set, by violation and then in lexicographic order.
 template <class Key>
 struct SortedPoints {
   Key* keys;  // a row per objective
+  uint64_t* violations;
+  // Whether a NaN keeps the point's objectives from counting.
+  bool* has_nan;
   int64_t count;
   int64_t objectives;
   Divisor set_size;
 
-  // Which of the `size` points from `first` on dominate `point`.
+  // Which of the `size` earlier points from `first` on dominate `point`.
   EVOX_INLINE PointBits dominators(int64_t point, int64_t first, int size) const {
-    PointBits worse = 0;
+    const uint64_t violation = violations[point];
+    PointBits less_violating = 0;
+    if (violations[first] < violation) {
+      const int64_t less =
+          first_failure(size, [&](int64_t other) { return violations[first + other] < violation; });
+      less_violating = ~PointBits{0} >> (kBlockPoints - less);
+    }
+    PointBits worse = has_nan[point] ? ~PointBits{0} : 0;
     PointBits better = 0;
     for (int64_t objective = 0; objective < objectives && ~worse != 0; ++objective) {
       const Key* row = keys + objective * count;
@@ -59,7 +90,7 @@ struct SortedPoints {
         better |= static_cast<PointBits>(row[first + other] < own) << other;
       }
     }
-    return better & ~worse;
+    return less_violating | (better & ~worse);
   }
 
   EVOX_INLINE int place_in_block(int64_t point) const {
@@ -67,20 +98,22 @@ struct SortedPoints {
   }
 };
 
-// A point with a NaN gets the highest keys, so that it dominates nothing.
+// A point with a NaN gets the highest keys, so that its objectives dominate nothing.
 template <class Key>
 struct GatherKeys {
   Costs costs;
   const int64_t* order;
+  const uint64_t* violations;  // by row, or null for none
   SortedPoints<Key> points;
-  bool* has_nan;
   int32_t* lower_bounds;
 
   EVOX_INLINE void operator()(int64_t point) const {
     const int64_t set = points.set_size.divide(point).quotient;
-    bool found_nan = false;
+    const int64_t row = set * points.set_size.value() + order[point];
+    points.violations[point] = violations != nullptr ? violations[row] : 0;
+    bool found_nan = points.violations[point] == kFailed;
     for (int64_t objective = 0; objective < points.objectives; ++objective) {
-      visit_dtype(costs.dtype(), [&]<class T>() {
+      visit_stored(costs.dtype(), [&]<class T>() {
         const T cost = costs.at<T>(set, order[point], objective);
         found_nan |= is_nan(cost);
         points.keys[objective * points.count + point] = static_cast<Key>(sort_key(cost));
@@ -89,7 +122,7 @@ struct GatherKeys {
     for (int64_t objective = 0; found_nan && objective < points.objectives; ++objective) {
       points.keys[objective * points.count + point] = kHighest<Key>;
     }
-    has_nan[point] = found_nan;
+    points.has_nan[point] = found_nan;
     lower_bounds[point] = 0;
   }
 };
@@ -167,7 +200,6 @@ struct SettleBlock {
   Chains chains;
   const int32_t* lower_bounds;
   const int64_t* order;
-  const bool* has_nan;
   int32_t* ranks;
   int32_t* out;
 
@@ -180,7 +212,7 @@ struct SettleBlock {
       rank = larger(rank, steps == Chains::kNone ? 0 : lower_bounds[first + from] + steps);
     }
     ranks[point] = rank;
-    out[start_of_set + order[point]] = has_nan[point] ? 0 : rank;
+    out[start_of_set + order[point]] = rank;
   }
 };
 
@@ -205,27 +237,28 @@ struct RaiseLowerBounds {
 };
 
 template <class Key>
-void rank_in_order(const ParetoCall& call, const int64_t* order) {
+void rank_in_order(const ParetoCall& call, const int64_t* order, const uint64_t* violations) {
   const int64_t count = call.sets * call.points;
   const int64_t block_size = smaller<int64_t>(call.points, kBlockPoints);
   const Scratch<Key> keys(count * call.objectives);
+  const Scratch<uint64_t> sorted_violations(count);
   const Scratch<bool> has_nan(count);
   const Scratch<PointBits> dominators(count);
   const Scratch<int8_t> steps(count * block_size);
   const Scratch<int32_t> lower_bounds(count);
   const Scratch<int32_t> ranks(count);
-  const SortedPoints<Key> points{keys.data(), count, call.objectives, Divisor(call.points)};
+  const SortedPoints<Key> points{keys.data(), sorted_violations.data(), has_nan.data(),
+                                 count,       call.objectives,          Divisor(call.points)};
   const Chains chains{steps.data(), block_size};
 
-  launch(count,
-         GatherKeys<Key>{Costs(call.costs), order, points, has_nan.data(), lower_bounds.data()});
+  launch(count, GatherKeys<Key>{Costs(call.costs), order, violations, points, lower_bounds.data()});
   launch(count, FindDominatorsInBlock<Key>{points, dominators.data()});
   launch(count, MeasureChains{points.set_size, dominators.data(), chains});
   for (int64_t first = 0; first < call.points; first += kBlockPoints) {
     const int64_t end = smaller(first + kBlockPoints, call.points);
     const Places block{first, Divisor(end - first), call.points};
     launch(call.sets * (end - first),
-           SettleBlock{block, chains, lower_bounds.data(), order, has_nan.data(), ranks.data(),
+           SettleBlock{block, chains, lower_bounds.data(), order, ranks.data(),
                        reinterpret_cast<int32_t*>(call.out.data)});
     if (end < call.points) {
       const Places later{end, Divisor(call.points - end), call.points};
@@ -242,45 +275,54 @@ struct SortedLines {
   Divisor objectives;
 };
 
-struct CountDroppedRows {
+struct LineSummary {
+  int64_t dropped;
+  FiniteRange range;
+};
+
+struct SummariseLines {
+  Costs costs;
   SortedLines lines;
-  int64_t* dropped;
+  LineSummary* summaries;
   Operands<1> mask;
 
   EVOX_INLINE void operator()(int64_t line) const {
     const int64_t length = lines.length.value();
-    const int64_t start_of_set = lines.objectives.divide(line).quotient * length;
-    int64_t low = 0;
-    for (int64_t high = length; low < high;) {
-      const int64_t middle = (low + high) / 2;
-      if (mask.read<uint8_t>(0, start_of_set + lines.order[line * length + middle])[0] == 0) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    dropped[line] = low;
+    const Divisor::Result source = lines.objectives.divide(line);
+    const int64_t* rows = lines.order + line * length;
+    const int64_t dropped = first_failure(length, [&](int64_t place) {
+      return mask.read<uint8_t>(0, source.quotient * length + rows[place])[0] == 0;
+    });
+    summaries[line] = {dropped, visit_stored(costs.dtype(), [&]<class T>() {
+                         return finite_range(length - dropped, [&](int64_t place) {
+                           return costs.at<T>(source.quotient, rows[dropped + place],
+                                              source.remainder);
+                         });
+                       })};
   }
 };
 
 struct FindCrowdingTerms {
   Costs costs;
   SortedLines lines;
-  const int64_t* dropped;
+  const LineSummary* summaries;
   double* terms;
 
   EVOX_INLINE void operator()(int64_t position) const {
     const auto [line, place] = lines.length.divide(position);
     const Divisor::Result source = lines.objectives.divide(line);
-    const int64_t skipped = dropped[line];
+    const int64_t skipped = summaries[line].dropped;
     const int64_t* kept = lines.order + (position - place) + skipped;
     const int64_t place_among_kept = place - skipped;
     if (place_among_kept >= 0) {
-      terms[position - place + kept[place_among_kept]] = visit_dtype(costs.dtype(), [&]<class T>() {
-        return crowding_term(place_among_kept, lines.length.value() - skipped, [&](int64_t other) {
-          return costs.at<T>(source.quotient, kept[other], source.remainder);
-        });
-      });
+      terms[position - place + kept[place_among_kept]] =
+          visit_stored(costs.dtype(), [&]<class T>() {
+            return crowding_term(place_among_kept, lines.length.value() - skipped,
+                                 summaries[line].range, [&](int64_t other) {
+                                   return costs.at<T>(source.quotient, kept[other],
+                                                      source.remainder);
+                                 });
+          });
     }
   }
 };
@@ -310,11 +352,22 @@ Output as_order(const Scratch<int64_t>& order, const Dims& sizes) {
 
 }  // namespace
 
-void CudaBackend::non_dominate_rank(const ParetoCall& call) const {
+void CudaBackend::non_dominate_rank(const ParetoCall& call, const RankOptions& options) const {
   const Dims sizes{call.sets, call.points};
   const Input& costs = call.costs;
   std::vector<Input> columns;
-  columns.reserve(call.objectives);
+  columns.reserve(call.objectives + 1);
+  Scratch<uint64_t> violations;
+  if (options.violations || options.nan_last) {
+    violations = Scratch<uint64_t>(element_count(sizes));
+    FindViolations find{Costs(costs), Divisor(call.points), call.objectives, options.nan_last,
+                        violations.data()};
+    const Dims by_rows = row_major_strides(sizes);
+    find.violations.add(options.violations.value_or(Input{nullptr, DType::kBool, Dims(2)}), sizes,
+                        by_rows);
+    launch(element_count(sizes), find);
+    columns.push_back({reinterpret_cast<std::byte*>(violations.data()), DType::kUInt64, by_rows});
+  }
   for (int64_t objective = 0; objective < call.objectives; ++objective) {
     columns.push_back({costs.data + objective * costs.strides[2] * size_of(costs.dtype),
                        costs.dtype,
@@ -325,8 +378,8 @@ void CudaBackend::non_dominate_rank(const ParetoCall& call) const {
   }
   const Scratch<int64_t> order(element_count(sizes));
   lexsort(sizes, 1, columns, as_order(order, sizes));
-  size_of(costs.dtype) == 8 ? rank_in_order<uint64_t>(call, order.data())
-                            : rank_in_order<uint32_t>(call, order.data());
+  size_of(costs.dtype) == 8 ? rank_in_order<uint64_t>(call, order.data(), violations.data())
+                            : rank_in_order<uint32_t>(call, order.data(), violations.data());
 }
 
 void CudaBackend::crowding_distance(const ParetoCall& call, const Input& mask) const {
@@ -344,9 +397,10 @@ void CudaBackend::crowding_distance(const ParetoCall& call, const Input& mask) c
     lexsort(sizes, 2, {mask_key, cost_key}, as_order(order, sizes));
 
     const SortedLines lines{order.data(), Divisor(call.points), Divisor(call.objectives)};
-    const Scratch<int64_t> dropped(call.sets * call.objectives);
-    launch(call.sets * call.objectives, CountDroppedRows{lines, dropped.data(), is_kept});
-    launch(count, FindCrowdingTerms{Costs(call.costs), lines, dropped.data(), terms.data()});
+    const Costs costs(call.costs);
+    const Scratch<LineSummary> summaries(call.sets * call.objectives);
+    launch(call.sets * call.objectives, SummariseLines{costs, lines, summaries.data(), is_kept});
+    launch(count, FindCrowdingTerms{costs, lines, summaries.data(), terms.data()});
   }
   launch(call.sets * call.points,
          SumCrowdingTerms{terms.data(), Divisor(call.points), call.objectives, call.out.data,

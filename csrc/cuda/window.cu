@@ -4,10 +4,10 @@
 // a level combines four of the level below. A window is then at most six nodes of each level, so
 // it costs O(log w), a sum's error is logarithmic, and the pyramid is a third of the input.
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "core/window_passes.h"
 #include "cuda/backend.h"
 #include "cuda/states.h"
 #include "cuda/window_span.h"
@@ -179,44 +179,11 @@ struct FoldWindows {
   }
 };
 
-// The windows along one dim of a contiguous [outer, axis.size, inner].
-struct Step {
-  int64_t outer;
-  WindowAxis axis;
-  int64_t inner;
-};
-
-// The dims that shrink most go first, so no intermediate exceeds both the input and the output.
-std::vector<Step> plan_steps(const WindowCall& call) {
-  std::vector<WindowAxis> axes = call.axes;
-  std::vector<WindowAxis*> pending;
-  for (WindowAxis& axis : axes) {
-    if (!axis.is_identity()) {
-      pending.push_back(&axis);
-    }
-  }
-  if (pending.empty() || call.input_count() == 0) {
-    return {{1, {call.input_count(), call.output_count()}, 1}};
-  }
-  std::sort(pending.begin(), pending.end(), [](const WindowAxis* a, const WindowAxis* b) {
-    return __int128_t{a->size} * b->out_size > __int128_t{b->size} * a->out_size;
-  });
-  std::vector<Step> steps;
-  for (WindowAxis* axis : pending) {
-    Step& step = steps.emplace_back(Step{1, *axis, 1});
-    for (const WindowAxis& other : axes) {
-      (&other < axis ? step.outer : step.inner) *= &other == axis ? 1 : other.size;
-    }
-    axis->size = axis->out_size;
-  }
-  return steps;
-}
-
 template <class R, class T>
-void run_steps(const WindowCall& call, const std::vector<Step>& steps, const Finish& finish) {
+void run_steps(const WindowCall& call, const std::vector<WindowPass>& steps, const Finish& finish) {
   using State = typename R::template State<T>;
   Scratch<State> source;
-  for (const Step& step : steps) {
+  for (const WindowPass& step : steps) {
     Pass pass{WindowSpans(step.axis), Divisor(step.inner), call.input.data, call.weights.data,
               call.input.dtype};
     pass.levels[pass.level_count++] = {reinterpret_cast<std::byte*>(source.data()), step.axis.size};
@@ -229,7 +196,7 @@ void run_steps(const WindowCall& call, const std::vector<Step>& steps, const Fin
       launch(count, BuildLevel<R, T>{pass, Divisor(size), level});
       pass.levels[pass.level_count++] = {reinterpret_cast<std::byte*>(level), size};
     }
-    const int64_t count = step.outer * step.axis.out_size * step.inner;
+    const int64_t count = step.output_count();
     Scratch<State> target = &step == &steps.back() ? Scratch<State>() : Scratch<State>(count);
     launch(count, FoldWindows<R, T>{pass, Divisor(step.axis.out_size), target.data(), finish});
     source = std::move(target);
@@ -239,7 +206,9 @@ void run_steps(const WindowCall& call, const std::vector<Step>& steps, const Fin
 }  // namespace
 
 void CudaBackend::reduce_window(const WindowCall& call) const {
-  const std::vector<Step> steps = plan_steps(call);
+  std::vector<WindowAxis> axes = call.axes;
+  std::vector<WindowPass> steps;
+  plan_passes(1, axes, steps);
   const Finish finish{call.result,        call.init.data,
                       call.init.constant, Divisor(call.output_count() / call.init_count),
                       call.init.dtype,    call.out.data};

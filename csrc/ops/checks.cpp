@@ -39,18 +39,20 @@ std::string dtype_name(at::ScalarType dtype) {
   return std::string(c10::getDtypeNames(dtype).first);
 }
 
-void check_tensor(Name op, Argument argument, const Tensor& tensor, Complex complex) {
+void check_tensor(Name op, Argument argument, const Tensor& tensor, Also also) {
   EVOX_CHECK(TypeError, tensor.defined(), op, argument, " is None, expected a tensor");
   EVOX_CHECK(TypeError, !tensor.is_nested(), op, argument,
              " is a nested tensor, expected a strided one");
   EVOX_CHECK(TypeError, tensor.layout() == at::kStrided, op, argument, " has layout ",
              tensor.layout(), ", expected Strided");
   const at::ScalarType dtype = tensor.scalar_type();
-  const bool allows_complex = complex == Complex::kAllowed;
-  EVOX_CHECK(TypeError, to_dtype(dtype) || (allows_complex && at::isComplexType(dtype)), op,
-             argument, " has dtype ", dtype_name(dtype),
-             ", expected bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32",
-             allows_complex ? ", float64 or a complex dtype" : " or float64");
+  const bool is_extra = (also == Also::kComplex && at::isComplexType(dtype)) ||
+                        (also == Also::kWideUnsigned && is_wide_unsigned(dtype));
+  EVOX_CHECK(TypeError, to_dtype(dtype) || is_extra, op, argument, " has dtype ", dtype_name(dtype),
+             ", expected bool, uint8, ",
+             also == Also::kWideUnsigned ? "uint16, uint32, uint64, " : "",
+             "int8, int16, int32, int64, float16, bfloat16, float32",
+             also == Also::kComplex ? ", float64 or a complex dtype" : " or float64");
   EVOX_CHECK(ValueError, fits_memory(tensor.sym_sizes(), dtype), op, argument, " has shape ",
              tensor.sym_sizes(), ", whose size overflows, expected ", size_limit(dtype));
 }
@@ -83,8 +85,9 @@ void check_like(Name op,
                 const Tensor& tensor,
                 Argument like,
                 c10::SymIntArrayRef shape,
-                at::Device device) {
-  check_tensor(op, argument, tensor);
+                at::Device device,
+                Also also) {
+  check_tensor(op, argument, tensor, also);
   EVOX_CHECK(Error, tensor.device() == device, op, argument, " is on device ", tensor.device(),
              ", expected ", device, " like ", like);
   const c10::SymIntArrayRef sizes = tensor.sym_sizes();

@@ -34,13 +34,11 @@ std::ostream& operator<<(std::ostream& stream, const Argument& argument);
 // As Python spells it: "float32".
 std::string dtype_name(at::ScalarType dtype);
 
-enum class Complex : uint8_t { kRefused, kAllowed };
+// The dtypes that an argument may have besides the ten that every operator takes.
+enum class Also : uint8_t { kNone, kComplex, kWideUnsigned };
 
-// A dense tensor of one of the ten dtypes.
-void check_tensor(Name op,
-                  Argument argument,
-                  const Tensor& tensor,
-                  Complex complex = Complex::kRefused);
+// A dense tensor of such a dtype.
+void check_tensor(Name op, Argument argument, const Tensor& tensor, Also also = Also::kNone);
 
 // The non-negative form of `dim`. A 0-d tensor counts as having one dim, as in torch.
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank);
@@ -71,7 +69,8 @@ void check_like(Name op,
                 const Tensor& tensor,
                 Argument like,
                 c10::SymIntArrayRef shape,
-                at::Device device);
+                at::Device device,
+                Also also = Also::kNone);
 
 void check_dtype(Name op, Argument argument, const Tensor& tensor, at::ScalarType dtype);
 

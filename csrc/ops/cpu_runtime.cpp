@@ -5,12 +5,13 @@
 #include <c10/core/CPUAllocator.h>
 #include <torch/csrc/stable/c/shim.h>
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <string>
 
+#include "cpu/processor.h"
 #include "cpu/runtime.h"
-#include "cpu/simd/isa.h"
 #include "ops/tensors.h"
 
 namespace evox_ops::cpu {
@@ -51,19 +52,12 @@ Scratch::Scratch(int64_t bytes) : bytes_(bytes) {
 
 Isa active_isa() {
   static const Isa kActive = [] {
-#ifdef __x86_64__
     // Torch takes ATEN_CPU_CAPABILITY on trust, so the processor is asked too.
     const std::string allowed = at::get_cpu_capability();
-    if (allowed == "AVX512" && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-      return Isa::kAvx512;
-    }
-    if (allowed.starts_with("AVX") && __builtin_cpu_supports("avx2") &&
-        __builtin_cpu_supports("fma")) {
-      return Isa::kAvx2;
-    }
-#endif
-    return Isa::kBaseline;
+    const Isa limit = allowed == "AVX512" ? Isa::kAvx512
+                      : allowed == "AVX2" ? Isa::kAvx2
+                                          : Isa::kBaseline;
+    return std::min(limit, best_supported_isa());
   }();
   return kActive;
 }

@@ -27,15 +27,15 @@ class Result {
   explicit Result(Name op) : op_(op), device_(op) {}
 
   // For a tensor that has no say in the dtype.
-  void add_shape(Argument argument, const Tensor& tensor, Complex complex = Complex::kRefused) {
-    check_tensor(op_, argument, tensor, complex);
+  void add_shape(Argument argument, const Tensor& tensor, Also also = Also::kNone) {
+    check_tensor(op_, argument, tensor, also);
     device_.add(argument, tensor);
     broadcast_with(op_, argument, tensor.sym_sizes(), shape_);
   }
 
-  void add(Argument argument, const IValue& operand, Complex complex = Complex::kRefused) {
+  void add(Argument argument, const IValue& operand, Also also = Also::kNone) {
     if (operand.isTensor()) {
-      add_shape(argument, operand.toTensor(), complex);
+      add_shape(argument, operand.toTensor(), also);
       promotion_ = at::native::update_result_type_state(operand.toTensor(), promotion_);
     } else {
       const at::Scalar number = operand.toScalar();
@@ -203,7 +203,7 @@ Result check_switch(const Tensor& label, at::TensorList values) {
   Result result("switch");
   result.add_shape({"label"}, label);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    result.add({"values", i}, values[i], Complex::kAllowed);
+    result.add({"values", i}, values[i], Also::kComplex);
   }
   return result;
 }
@@ -211,11 +211,15 @@ Result check_switch(const Tensor& label, at::TensorList values) {
 // ceil(label) <= i exactly when label <= i, and a NaN passes no such test.
 Tensor switch_by_composite(const Tensor& label, at::TensorList values) {
   const at::ScalarType dtype = check_switch(label, values).dtype();
+  const auto value = [&](int64_t i) { return saturate(with_plain_bools(values[i]), dtype); };
+  const bool is_bool = label.scalar_type() == at::kBool;
   // A narrow label's dtype cannot hold every i.
-  const Tensor wide = label.element_size() >= 4 ? label : label.to(at::kFloat);
-  Tensor out = saturate(values.back(), dtype);
+  const Tensor wide = is_bool || label.element_size() >= 4 ? label : label.to(at::kFloat);
+  Tensor out = value(std::ssize(values) - 1);
   for (int64_t i = std::max<int64_t>(std::ssize(values) - 2, 0); i >= 0; --i) {
-    out = at::where(wide.le(i), saturate(values[i], dtype), out);
+    // A bool serves only as a condition, where any byte but 0 is true.
+    out = is_bool && i == 0 ? at::where(label, out, value(i))
+                            : at::where(is_bool ? label.new_ones({}) : wide.le(i), value(i), out);
   }
   return out;
 }

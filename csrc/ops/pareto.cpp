@@ -15,7 +15,8 @@ namespace {
 constexpr Name kRank = "non_dominate_rank";
 constexpr Name kCrowding = "crowding_distance";
 
-using Mask = std::optional<Tensor>;
+// A value for each point.
+using PerPoint = std::optional<Tensor>;
 
 // [..., n] for costs of shape [..., n, m].
 c10::SymIntArrayRef result_shape(const Tensor& costs) {
@@ -31,7 +32,14 @@ void check_costs(Name op, Name name, const Tensor& costs) {
              " points in a set, expected under 2^31");
 }
 
-void check_crowding(const Tensor& costs, const Mask& mask) {
+void check_rank(const Tensor& x, const PerPoint& cv) {
+  check_costs(kRank, "x", x);
+  if (cv) {
+    check_like(kRank, {"cv"}, *cv, {"the rows of x"}, result_shape(x), x.device());
+  }
+}
+
+void check_crowding(const Tensor& costs, const PerPoint& mask) {
   check_costs(kCrowding, "costs", costs);
   if (mask) {
     check_like(kCrowding, {"mask"}, *mask, {"the rows of costs"}, result_shape(costs),
@@ -63,26 +71,28 @@ Tensor for_each_point(Name op, const Tensor& costs, at::TensorOptions options, c
   return out;
 }
 
-Tensor rank_by_kernel(const Tensor& x) {
-  check_costs(kRank, "x", x);
-  return for_each_point(kRank, x, x.options().dtype(at::kInt),
-                        [](const DeviceBackend& backend, const ParetoCall& call) {
-                          backend->non_dominate_rank(call);
-                        });
+Tensor rank_by_kernel(const Tensor& x, const PerPoint& cv, bool nan_last) {
+  check_rank(x, cv);
+  const auto run = [&](const DeviceBackend& backend, const ParetoCall& call) {
+    const Tensor stacked = cv ? cv->reshape({call.sets, call.points}) : Tensor();
+    backend->non_dominate_rank(call,
+                               {cv ? std::optional(as_input(stacked)) : std::nullopt, nan_last});
+  };
+  return for_each_point(kRank, x, x.options().dtype(at::kInt), run);
 }
 
-Tensor rank_shape(const Tensor& x) {
-  check_costs(kRank, "x", x);
+Tensor rank_shape(const Tensor& x, const PerPoint& cv, bool /*nan_last*/) {
+  check_rank(x, cv);
   return at::empty_symint(result_shape(x), x.options().dtype(at::kInt));
 }
 
-Tensor rank_by_composite(const Tensor& x) {
+Tensor rank_by_composite(const Tensor& x, const PerPoint& cv, bool nan_last) {
   static const auto kPrivate = find_operator<decltype(rank_by_kernel)>("_non_dominate_rank");
-  check_costs(kRank, "x", x);
-  return kPrivate.call(x);
+  check_rank(x, cv);
+  return kPrivate.call(x, cv, nan_last);
 }
 
-Tensor crowding_by_kernel(const Tensor& costs, const Mask& mask) {
+Tensor crowding_by_kernel(const Tensor& costs, const PerPoint& mask) {
   check_crowding(costs, mask);
   const auto run = [&](const DeviceBackend& backend, const ParetoCall& call) {
     const Tensor stacked = mask ? mask->reshape({call.sets, call.points}) : Tensor();
@@ -91,12 +101,12 @@ Tensor crowding_by_kernel(const Tensor& costs, const Mask& mask) {
   return for_each_point(kCrowding, costs, distance_options(costs), run);
 }
 
-Tensor crowding_shape(const Tensor& costs, const Mask& mask) {
+Tensor crowding_shape(const Tensor& costs, const PerPoint& mask) {
   check_crowding(costs, mask);
   return at::empty_symint(result_shape(costs), distance_options(costs));
 }
 
-Tensor crowding_by_composite(const Tensor& costs, const Mask& mask) {
+Tensor crowding_by_composite(const Tensor& costs, const PerPoint& mask) {
   static const auto kPrivate = find_operator<decltype(crowding_by_kernel)>("_crowding_distance");
   check_crowding(costs, mask);
   return kPrivate.call(costs, mask);
@@ -105,11 +115,12 @@ Tensor crowding_by_composite(const Tensor& costs, const Mask& mask) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
-  Operator(library, "non_dominate_rank(Tensor x) -> Tensor")
+  const std::string rank_arguments = "(Tensor x, Tensor? cv=None, bool nan_last=False) -> Tensor";
+  Operator(library, "non_dominate_rank" + rank_arguments)
       .composite(TORCH_FN(rank_by_composite))
       .kernel(TORCH_FN(rank_by_kernel))
       .batched_by_composite();
-  Operator(library, "_non_dominate_rank(Tensor x) -> Tensor")
+  Operator(library, "_non_dominate_rank" + rank_arguments)
       .kernel(TORCH_FN(rank_by_kernel))
       .meta(TORCH_FN(rank_shape))
       .without_derivative();

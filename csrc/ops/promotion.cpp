@@ -37,10 +37,28 @@ std::vector<Tensor> promote(at::TensorList operands, at::IntArrayRef ranks) {
   }
   std::vector<Tensor> promoted;
   promoted.reserve(operands.size());
+  const at::ScalarType dtype = at::native::result_type(state);
   for (const Tensor& operand : operands) {
-    promoted.push_back(saturate(operand, at::native::result_type(state)));
+    promoted.push_back(dtype == at::kBool ? operand : saturate(with_plain_bools(operand), dtype));
   }
   return promoted;
+}
+
+// By way of int64, which torch can clamp. There, a uint64's upper half is negative.
+Tensor saturate_to_wide_unsigned(const Tensor& tensor, at::ScalarType dtype) {
+  if (dtype != at::kUInt64) {
+    const int64_t highest = range_of(dtype).high;
+    const bool may_wrap = tensor.scalar_type() == at::kUInt64;
+    const Tensor wide = may_wrap ? tensor.to(at::kLong) : saturate(tensor, at::kLong);
+    return wide.masked_fill(wide.lt(0), may_wrap ? highest : 0).clamp_max(highest).to(dtype);
+  }
+  if (!tensor.is_floating_point()) {
+    return (tensor.is_signed() ? tensor.clamp_min(0) : tensor).to(dtype);
+  }
+  const Tensor wide = tensor.to(at::kDouble).clamp_min(0);
+  const Tensor wrapped = wide.where(wide.lt(0x1p63), wide.sub(0x1p64));
+  const Tensor is_high = wide.ge(0x1p64);
+  return wrapped.masked_fill(is_high, -1).to(at::kLong).to(dtype);
 }
 
 }  // namespace
@@ -52,6 +70,9 @@ bool is_integer(at::ScalarType dtype) {
 Bounds range_of(at::ScalarType dtype) {
   if (dtype == at::kBool) {
     return {0, 1};
+  }
+  if (dtype == at::kUInt16 || dtype == at::kUInt32) {
+    return {0, dtype == at::kUInt16 ? UINT16_MAX : int64_t{UINT32_MAX}};
   }
   return visit_dtype(to_dtype(dtype).value_or(DType::kInt64), []<class T>() {
     using Integer = std::conditional_t<std::is_integral_v<T>, T, int64_t>;
@@ -74,6 +95,9 @@ at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype) {
 }
 
 Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
+  if (is_wide_unsigned(dtype) && tensor.scalar_type() != dtype) {
+    return saturate_to_wide_unsigned(tensor, dtype);
+  }
   if (tensor.scalar_type() == dtype || (!is_integer(dtype) && dtype != at::kBool)) {
     return tensor.to(dtype);
   }
@@ -91,13 +115,18 @@ Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
   return tensor.clamp(std::max(from.low, to.low), std::min(from.high, to.high)).to(dtype);
 }
 
+Tensor with_plain_bools(const Tensor& tensor) {
+  return tensor.scalar_type() == at::kBool ? tensor.view(at::kByte).ne(0) : tensor;
+}
+
 Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options) {
   const at::ScalarType dtype = options.dtype().toScalarType();
   if (operand.isTensor()) {
-    return saturate(operand.toTensor(), dtype);
+    return saturate(with_plain_bools(operand.toTensor()), dtype);
   }
   const at::Scalar number = operand.toScalar();
-  if (number.isSymbolic()) {
+  // A Scalar above int64's range does not survive every tracer.
+  if (number.isSymbolic() || dtype == at::kUInt64) {
     return saturate(at::scalar_tensor(number, options.dtype(number.type())), dtype);
   }
   return at::scalar_tensor(saturate(number, dtype), options);

@@ -12,13 +12,17 @@ namespace evox_ops::ops {
 // One of the five integer dtypes that operators take.
 bool is_integer(at::ScalarType dtype);
 
-// The lowest and highest values of an integer dtype or bool.
+// The lowest and highest values of bool, or of an integer dtype but uint64.
 Bounds range_of(at::ScalarType dtype);
 
 // These convert to an integer dtype or bool by truncating, and then taking the nearest value in its
 // range; NaN must not occur. A floating-point dtype rounds to nearest, or to an infinity.
 at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype);
 Tensor saturate(const Tensor& tensor, at::ScalarType dtype);
+
+// Makes a bool tensor's bytes 0 or 1, and leaves any other as it is. Composites start with it,
+// since torch's `where` copies the bytes, and compiled code computes with them.
+Tensor with_plain_bools(const Tensor& tensor);
 
 // A tensor or a number, which may be symbolic, as a tensor of `options`' dtype. A number is put on
 // `options`' device.

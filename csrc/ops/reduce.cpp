@@ -75,7 +75,7 @@ Request check_reduction(Name op,
                         Reduction reduction,
                         at::OptionalIntArrayRef dims,
                         bool keepdim) {
-  check_tensor(op, argument, input);
+  check_tensor(op, argument, input, is_selection(reduction) ? Also::kWideUnsigned : Also::kNone);
   Request request{op, reduction, {}, keepdim};
   for (int64_t i = 0; i < (dims ? std::ssize(*dims) : input.dim()); ++i) {
     request.dims.push_back(dims ? wrap_dim(op, (*dims)[i], input.dim()) : i);
@@ -104,9 +104,17 @@ at::ScalarType value_dtype(Reduction reduction, at::ScalarType input) {
 }
 
 at::Scalar result_over_nothing(Reduction reduction, DType input) {
-  return visit_reduction(reduction, accumulator_dtype(reduction, input, 0), []<class R, class T>() {
-    return at::Scalar(R::finish(R::template identity<T>(), 0));
-  });
+  return visit_reduction(reduction, accumulator_dtype(reduction, input, 0),
+                         [&]<class R, class T>() {
+                           const T result = R::finish(R::template identity<T>(), 0);
+                           return visit_stored(input, [&]<class Stored>() {
+                             if constexpr (kIsExcess<Stored> && std::is_integral_v<T>) {
+                               return at::Scalar(convert<Stored>(result).bits);
+                             } else {
+                               return at::Scalar(result);
+                             }
+                           });
+                         });
 }
 
 enum class Wanted : uint8_t { kValues, kIndices, kBoth };
@@ -272,6 +280,12 @@ std::tuple<Tensor, Tensor> nan_extreme_by_composite(const Tensor& input,
                                                     bool keepdim) {
   const Request request = check_nan_extreme<kReduction>(input, dim, keepdim);
   const Tensor indices = call_reduce(input, kReduction, request.dims);
+  // It would copy a bool's byte as it is, and has no kernel for the wide unsigned dtypes.
+  if (input.scalar_type() == at::kBool || is_wide_unsigned(input.scalar_type())) {
+    const Reduction extreme =
+        kReduction == Reduction::kNanArgMax ? Reduction::kMax : Reduction::kMin;
+    return {request.shaped(call_reduce(input, extreme, request.dims)), request.shaped(indices)};
+  }
   Tensor values = request.shaped(input.dim() == 0 ? input.clone() : input.gather(dim, indices));
   if (values.is_floating_point()) {
     values = values.masked_fill(

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/fallback.h"
+
 namespace evox_ops::ops {
 namespace {
 
@@ -26,19 +28,10 @@ bool needs_derivative(const c10::IValue& argument) {
          tensor._fw_grad(/*level=*/0).defined();
 }
 
-constexpr Name kHowToGetCuda =
-    "To get them, install the CUDA toolkit that matches torch.version.cuda, and reinstall evox_ops "
-    "with EVOX_OPS_CUDA=1 and `pip install --no-build-isolation`.";
-
-void warn_and_run_composite(const c10::OperatorHandle& op, Stack* stack) {
-  TORCH_WARN_ONCE("evox_ops was built without its CUDA kernels, so CUDA tensors take a slower ",
-                  "path through torch's operators. ", kHowToGetCuda);
-  run_composite(op, stack);
-}
-
-void refuse_cuda(const c10::OperatorHandle& op, Stack* /*stack*/) {
-  EVOX_CHECK(NotImplementedError, false, short_name(op),
-             "got a CUDA tensor, but evox_ops was built without its CUDA kernels. ", kHowToGetCuda);
+template <bool kIsCuda, bool kHasComposite>
+void fall_back(const c10::OperatorHandle& op, Stack* stack) {
+  warn_of_fallback(kIsCuda);
+  kHasComposite ? run_composite(op, stack) : run_on_cpu(op, stack);
 }
 
 }  // namespace
@@ -77,9 +70,14 @@ Operator& Operator::functionalized_by_composite() {
   return implement({Key::Functionalize}, Boxed<run_composite>{});
 }
 
-Operator& Operator::explain_missing_cuda_kernel() {
-  return has_composite_ ? implement({Key::CUDA}, Boxed<warn_and_run_composite>{})
-                        : implement({Key::CUDA}, Boxed<refuse_cuda>{});
+void Operator::fall_back_on_other_devices() {
+  const auto fall_back_on = [&]<bool kIsCuda>(Key key) {
+    has_composite_ ? implement({key}, Boxed<fall_back<kIsCuda, true>>{})
+                   : implement({key}, Boxed<fall_back<kIsCuda, false>>{});
+  };
+  for (const Key key : keys_without_kernels()) {
+    key == Key::CUDA ? fall_back_on.operator()<true>(key) : fall_back_on.operator()<false>(key);
+  }
 }
 
 Operator& Operator::without_derivative() {

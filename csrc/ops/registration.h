@@ -55,9 +55,8 @@ class Operator {
     implement({Key::CPU}, function);
     if (find_backend(at::kCUDA) != nullptr) {
       implement({Key::CUDA}, function);
-    } else {
-      explain_missing_cuda_kernel();
     }
+    fall_back_on_other_devices();
     if (has_composite_) {
       autograd(Boxed<differentiate_composite<kInEager>>{}).functionalized_by_composite();
     }
@@ -106,7 +105,8 @@ class Operator {
   }
 
   Operator& functionalized_by_composite();
-  Operator& explain_missing_cuda_kernel();
+  // By the composite if there is one, and else on the CPU.
+  void fall_back_on_other_devices();
 
   torch::Library* library_;
   std::string name_;

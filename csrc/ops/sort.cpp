@@ -18,9 +18,10 @@ constexpr Name kOp = "lexsort";
 // Returns the non-negative dim.
 int64_t check_lexsort(at::TensorList keys, int64_t dim) {
   EVOX_CHECK(ValueError, !keys.empty(), kOp, "keys is empty, expected at least one key");
-  check_tensor(kOp, {"keys", 0}, keys[0]);
+  check_tensor(kOp, {"keys", 0}, keys[0], Also::kWideUnsigned);
   for (int64_t i = 1; i < std::ssize(keys); ++i) {
-    check_like(kOp, {"keys", i}, keys[i], {"keys", 0}, keys[0].sym_sizes(), keys[0].device());
+    check_like(kOp, {"keys", i}, keys[i], {"keys", 0}, keys[0].sym_sizes(), keys[0].device(),
+               Also::kWideUnsigned);
   }
   return wrap_dim(kOp, dim, keys[0].dim());
 }

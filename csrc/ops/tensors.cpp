@@ -26,6 +26,9 @@ DType storage_dtype(at::ScalarType dtype) {
     return *own;
   }
   const size_t size = c10::elementSize(dtype);
+  if (is_wide_unsigned(dtype)) {
+    return size == 8 ? DType::kUInt64 : size == 4 ? DType::kUInt32 : DType::kUInt16;
+  }
   return size == 16 ? DType::kBits128 : size == 8 ? DType::kInt64 : DType::kInt32;
 }
 
@@ -39,8 +42,8 @@ std::optional<DType> to_dtype(at::ScalarType dtype) {
   return static_cast<DType>(found - kScalarTypes.begin());
 }
 
-at::ScalarType to_scalar_type(DType dtype) {
-  return kScalarTypes.at(static_cast<size_t>(dtype));
+bool is_wide_unsigned(at::ScalarType dtype) {
+  return dtype == at::kUInt16 || dtype == at::kUInt32 || dtype == at::kUInt64;
 }
 
 Input as_input(const Tensor& tensor, size_t rank) {

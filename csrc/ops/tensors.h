@@ -14,7 +14,9 @@ namespace evox_ops::ops {
 
 // Empty for any but the ten dtypes.
 std::optional<DType> to_dtype(at::ScalarType dtype);
-at::ScalarType to_scalar_type(DType dtype);
+
+// uint16, uint32 or uint64, for which torch has few operators.
+bool is_wide_unsigned(at::ScalarType dtype);
 
 // The tensor as an operand of a call with `rank` dims, to which it broadcasts.
 Input as_input(const Tensor& tensor, size_t rank);

@@ -41,8 +41,9 @@ constexpr const char* kNanInit =
 
 // Returns the computation that does the work, which on bool is always a bitwise one.
 Computation check_computation(const Tensor& operand, Name name) {
-  check_tensor(kOp, {"operand"}, operand);
   const Computation computation = parse_computation(name);
+  const bool does_arithmetic = !is_selection(computation) && !is_bitwise(computation);
+  check_tensor(kOp, {"operand"}, operand, does_arithmetic ? Also::kNone : Also::kWideUnsigned);
   const bool is_float = operand.is_floating_point();
   EVOX_CHECK(
       TypeError, is_float ? !is_bitwise(computation) : computation != Computation::kLogAddExp, kOp,
@@ -60,7 +61,8 @@ void check_init(const Tensor& operand,
                 const Tensor& init,
                 c10::SymIntArrayRef out_sizes,
                 bool may_be_batched) {
-  check_tensor(kOp, {"init_value"}, init);
+  check_tensor(kOp, {"init_value"}, init,
+               is_wide_unsigned(operand.scalar_type()) ? Also::kWideUnsigned : Also::kNone);
   const bool is_prefix = may_be_batched && init.dim() <= operand.dim() &&
                          init.sym_sizes() == out_sizes.slice(0, init.dim());
   EVOX_CHECK(ValueError, init.dim() == 0 || is_prefix, kOp, "init_value has shape ",
@@ -82,6 +84,10 @@ Tensor run_kernel(WindowCall call, const Tensor& operand, const WindowShape& sha
     }
     call.input = as_input(dense);
     call.out = as_output(out);
+    // Bits are folded as they are, with no change of order.
+    if (is_bitwise(call.computation) && is_wide_unsigned(dtype)) {
+      call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
+    }
     DeviceBackend(kOp, out.device())->reduce_window(call);
   }
   return out;
@@ -207,8 +213,8 @@ bool keeps_window_order(at::IntArrayRef order, const WindowShape& shape) {
 Tensor init_tensor(const Tensor& operand, const c10::IValue& init) {
   if (init.isTensor()) {
     check_init(operand, init.toTensor(), {}, /*may_be_batched=*/false);
-    return operand.is_floating_point() ? init.toTensor().to(operand.scalar_type())
-                                       : init.toTensor();
+    const Tensor plain = with_plain_bools(init.toTensor());
+    return operand.is_floating_point() ? plain.to(operand.scalar_type()) : plain;
   }
   const at::Scalar number = init.toScalar();
   EVOX_CHECK(TypeError, !number.isComplex(), kOp,
@@ -227,8 +233,9 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
   const Computation computation = check_computation(operand, arguments[2].toStringView());
   const WindowShape shape(operand.sym_sizes(), arguments.slice(3));
   const Tensor init = init_tensor(operand, arguments[1]);
-  Tensor out = kIsComposite && should_unroll(operand, init, computation, shape)
-                   ? unroll(operand, init, computation, shape)
+  Tensor out = kIsComposite && !is_wide_unsigned(operand.scalar_type()) &&
+                       should_unroll(operand, init, computation, shape)
+                   ? unroll(with_plain_bools(operand), init, computation, shape)
                    : call_reduce_window(operand, init, computation, shape);
   torch::jit::drop(*stack, kArguments);
   stack->emplace_back(std::move(out));

@@ -50,12 +50,13 @@ def lexsort_sample(make, rng):
     return [make(*shape) for _ in range(rng.randint(1, 3))], rng.randrange(len(shape))
 
 
-def costs_sample(make, rng):
-    return (make(*small_shape(rng, min_rank=2)),)
+def rank_sample(make, rng):
+    costs = make(*small_shape(rng, min_rank=2))
+    return costs, rng.choice([None, make(*costs.shape[:-1])]), rng.choice([False, True])
 
 
 def crowding_sample(make, rng):
-    (costs,) = costs_sample(make, rng)
+    costs = make(*small_shape(rng, min_rank=2))
     return costs, rng.choice([None, make(*costs.shape[:-1], dtype=torch.bool)])
 
 
@@ -150,7 +151,7 @@ def product_gradient_sample(make, rng):
 PRIVATE_OPERATORS = {
     "_promote": (promote_sample, promote, None),
     "_lexsort": (lexsort_sample, sort.lexsort, "lexsort"),
-    "_non_dominate_rank": (costs_sample, pareto.non_dominate_rank, "non_dominate_rank"),
+    "_non_dominate_rank": (rank_sample, pareto.non_dominate_rank, "non_dominate_rank"),
     "_crowding_distance": (crowding_sample, pareto.crowding_distance, "crowding_distance"),
     "_reduce": (reduce_sample, private_reduce, "reduce"),
     "_randint": (randint_sample, private_randint, "randint"),

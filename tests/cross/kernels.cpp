@@ -315,7 +315,7 @@ class Kernels {
     const Dims sizes{sizes_[0], sizes_[1]};
     for (const int64_t objectives : {sizes_[2], std::min<int64_t>(sizes_[2], 5)}) {
       ParetoCall call{sizes_[0], sizes_[1], objectives, input(), output(DType::kInt32, sizes)};
-      backend_.non_dominate_rank(call);
+      backend_.non_dominate_rank(call, {});
       check("non_dominate_rank", call.out, sizes, true);
       call.out = output(is_floating(dtype_) ? dtype_ : DType::kFloat32, sizes);
       backend_.crowding_distance(call, input(DType::kBool, sizes));

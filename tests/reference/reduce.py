@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tests.reference.numpy_bridge import to_numpy, to_torch
-from tests.tensors import limits
+from tests.tensors import WIDE_UNSIGNED, limits
 
 RING_FUNCTIONS = {
     "sum": lambda x: x.sum(-1),
@@ -31,7 +31,8 @@ def as_rows(x, dim, keepdim):
 
 
 def pick(rows, indices):
-    return rows.gather(-1, indices[..., None])[..., 0]
+    stored = rows.long() if rows.dtype in WIDE_UNSIGNED else rows
+    return stored.gather(-1, indices[..., None])[..., 0].to(rows.dtype)
 
 
 @np.errstate(all="ignore")
@@ -47,8 +48,8 @@ def reduce(input, function, dim=None, keepdim=False):
         return to_torch(getattr(np, function)(array, -1), torch.int64)
     if rows.shape[-1] == 0:
         lowest, highest = limits(input.dtype)
-        rows = torch.nn.functional.pad(rows, (0, 1))
-        rows[..., 0] = lowest if function == "max" else highest
+        worst = torch.tensor(lowest if function == "max" else highest, dtype=input.dtype)
+        rows = torch.cat([rows, worst.expand(*rows.shape[:-1], 1)], -1)
     return pick(rows, reduce(rows, f"arg{function}", -1))
 
 
@@ -58,7 +59,9 @@ def _skipping_nan(extreme_of, if_all_nan, input_tensor, dim, keepdim):
     is_extreme = array == extreme_of.reduce(array, -1, keepdims=True)
     indices = to_torch(is_extreme.argmax(-1), torch.int64)
     values = pick(rows, indices)
-    return values.where(~values.isnan(), if_all_nan), indices
+    return values.where(
+        ~values.isnan(), if_all_nan
+    ) if values.is_floating_point() else values, indices
 
 
 def nanmin(input_tensor, dim=-1, keepdim=False):

@@ -9,7 +9,7 @@ import math
 import torch
 
 from tests.reference.elementwise import saturate
-from tests.reference.window import COMPUTATIONS
+from tests.reference.window import COMPUTATIONS, with_wide_unsigned
 
 ALIASES = {"sum": "add", "prod": "mul"}
 
@@ -73,6 +73,7 @@ def _fold(operand, init, computation, geometry):
     return values.to(operand.dtype), picks
 
 
+@with_wide_unsigned
 def fold(operand, init, computation, geometry):
     return _fold(operand, init, computation, geometry)[0]
 

@@ -1,9 +1,10 @@
+import functools
 import math
 
 import torch
 
 from tests.reference.elementwise import saturate
-from tests.tensors import limits
+from tests.tensors import WIDE_UNSIGNED, limits
 
 # Each takes the accumulator and an element, and prefers the accumulator in a tie.
 COMPUTATIONS = {
@@ -59,6 +60,24 @@ def window_elements(x, is_real, cells, dim=0):
         yield from window_elements(elements, is_real[..., None] & mask, cells, dim + 1)
 
 
+def with_wide_unsigned(fold):
+    """Torch cannot compare them, so they are folded as int64 of the same order or bits."""
+
+    @functools.wraps(fold)
+    def extended(operand, init_value, computation, *geometry, **options):
+        if operand.dtype not in WIDE_UNSIGNED:
+            return fold(operand, init_value, computation, *geometry, **options)
+        flip = {"max": -(2**63), "min": -(2**63), "and": 0, "or": 0, "xor": 0}[
+            computation.lower().removeprefix("f")
+        ]
+        init = saturate(init_value, operand.dtype).long() ^ flip
+        result = fold(operand.long() ^ flip, init, computation, *geometry, **options)
+        return (result ^ flip).to(operand.dtype)
+
+    return extended
+
+
+@with_wide_unsigned
 def reduce_window(
     operand,
     init_value,

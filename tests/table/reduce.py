@@ -4,6 +4,7 @@ from tests.checks import Match
 from tests.reference import reduce as reference
 from tests.table.common import factors, random_shape
 from tests.table.entry import Operator, Samples
+from tests.tensors import DTYPES, WIDE_UNSIGNED
 
 # Shapes with the dim, or dims, to reduce.
 SMALL_ONE_DIM = [((3, 5), -1), ((3, 5), 0), ((67,), 0), ((2, 3, 4), 1), ((4, 1), 1), ((0, 3), 1)]
@@ -101,8 +102,17 @@ ACCUMULATIONS = [*reference.RING_FUNCTIONS, *reference.REAL_FUNCTIONS]
 FUNCTIONS = [*ACCUMULATIONS, "max", "min", "argmax", "argmin"]
 
 OPERATORS = [
-    Operator("nanmin", "reduce", reference.nanmin, NAN_EXTREME, match=Match.UP_TO_ZERO_SIGN),
-    Operator("nanmax", "reduce", reference.nanmax, NAN_EXTREME, match=Match.UP_TO_ZERO_SIGN),
+    *(
+        Operator(
+            name,
+            "reduce",
+            getattr(reference, name),
+            NAN_EXTREME,
+            dtypes=DTYPES + WIDE_UNSIGNED,
+            match=Match.UP_TO_ZERO_SIGN,
+        )
+        for name in ["nanmin", "nanmax"]
+    ),
     *(
         Operator(
             "reduce",
@@ -110,6 +120,7 @@ OPERATORS = [
             reference.reduce,
             REDUCE.given(function=function),
             variant=function,
+            dtypes=DTYPES if function in ACCUMULATIONS else DTYPES + WIDE_UNSIGNED,
             match=Match.UP_TO_ROUNDING if function in ACCUMULATIONS else Match.UP_TO_ZERO_SIGN,
             differentiable=not function.startswith("arg"),
         )

@@ -3,7 +3,7 @@ import torch
 from tests.reference import sort as reference
 from tests.table.common import another_dtype, random_shape
 from tests.table.entry import Operator, Samples
-from tests.tensors import DTYPES, arbitrary_bits, special
+from tests.tensors import DTYPES, WIDE_UNSIGNED, arbitrary_bits, special
 
 
 def keys(make, *shape):
@@ -39,10 +39,19 @@ def typical_lexsort(make, rows, columns):
 
 def random_lexsort(make, rng):
     shape = random_shape(rng, min_rank=1)
-    dtypes = [*rng.choices(DTYPES, k=rng.randint(0, 4)), make.dtype]
+    dtypes = [*rng.choices(DTYPES + WIDE_UNSIGNED, k=rng.randint(0, 4)), make.dtype]
     return [make(*shape, dtype=dtype) for dtype in dtypes], rng.randrange(-len(shape), len(shape))
 
 
 LEXSORT = Samples(small_lexsort, large_lexsort, typical_lexsort, random_lexsort)
 
-OPERATORS = [Operator("lexsort", "sort", reference.lexsort, LEXSORT, differentiable=False)]
+OPERATORS = [
+    Operator(
+        "lexsort",
+        "sort",
+        reference.lexsort,
+        LEXSORT,
+        dtypes=DTYPES + WIDE_UNSIGNED,
+        differentiable=False,
+    )
+]

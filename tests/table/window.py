@@ -7,7 +7,7 @@ from tests.checks import Match
 from tests.reference import window as reference
 from tests.table.common import factors
 from tests.table.entry import Operator, Samples
-from tests.tensors import DTYPES, FLOATS, INTEGERS
+from tests.tensors import DTYPES, FLOATS, INTEGERS, WIDE_UNSIGNED
 
 
 class Geometry(NamedTuple):
@@ -138,6 +138,9 @@ def window_operator(computation, dtypes=DTYPES, match=Match.UP_TO_ZERO_SIGN):
 OPERATORS = [
     *(window_operator(name, match=Match.UP_TO_ROUNDING) for name in ["add", "mul"]),
     window_operator("logaddexp", FLOATS, Match.UP_TO_ROUNDING),
-    *(window_operator(name) for name in ["max", "min", "fmax", "fmin"]),
-    *(window_operator(name, (torch.bool, *INTEGERS)) for name in ["and", "or", "xor"]),
+    *(window_operator(name, DTYPES + WIDE_UNSIGNED) for name in ["max", "min", "fmax", "fmin"]),
+    *(
+        window_operator(name, (torch.bool, *INTEGERS, *WIDE_UNSIGNED))
+        for name in ["and", "or", "xor"]
+    ),
 ]

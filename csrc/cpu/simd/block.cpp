@@ -51,6 +51,15 @@ void convert_all(void* target, const void* source, int64_t count) {
   }
 }
 
+template <class To, class From>
+constexpr bool is_conversion_used() {
+  if (kIsExcess<To> || kIsExcess<From>) {
+    using Other = std::conditional_t<kIsExcess<To>, From, To>;
+    return std::is_integral_v<Other> && sizeof(Other) == larger(sizeof(To), sizeof(From));
+  }
+  return std::is_same_v<To, From> ? std::is_same_v<To, Bool> : kIsFloat<To> || !kIsFloat<From>;
+}
+
 }  // namespace
 
 template <Isa>
@@ -60,13 +69,12 @@ CopyLoop copy_loop(int64_t element_size) {
 
 template <Isa>
 ConvertLoop convert_loop(DType to, DType from) {
-  return visit_dtype(to, [&]<class To>() {
-    return visit_dtype(from, []<class From>() -> ConvertLoop {
-      // No operator turns floats into integers in bulk.
-      if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
-        return nullptr;
-      } else {
+  return visit_stored(to, [&]<class To>() {
+    return visit_stored(from, []<class From>() -> ConvertLoop {
+      if constexpr (is_conversion_used<To, From>()) {
         return convert_all<To, From>;
+      } else {
+        return nullptr;
       }
     });
   });

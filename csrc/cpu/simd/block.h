@@ -25,7 +25,8 @@ using ConvertLoop = void (*)(void* target, const void* source, int64_t count);
 template <Isa>
 CopyLoop copy_loop(int64_t element_size);
 
-// Not from floats to integers, and to bool only from 0 and 1.
+// For dtypes that need it, but not from floats to integers. Wide unsigned integers convert only to
+// and from signed ones that hold them.
 template <Isa>
 ConvertLoop convert_loop(DType to, DType from);
 

@@ -107,7 +107,7 @@ void counting_sort(uint64_t* words, int64_t count) {
 
 template <Isa>
 KeyLoops key_loops(DType dtype) {
-  return visit_dtype(
+  return visit_stored(
       dtype, []<class T>() { return KeyLoops{key_of<T>, summarise<T>, pack<T>, rank_columns<T>}; });
 }
 

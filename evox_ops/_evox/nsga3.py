@@ -1,0 +1,72 @@
+"""NSGA-III (Deb and Jain, 2014), with fixed shapes and no loop."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._elementwise import clamp
+from .._reduce import nanmax, nanmin
+from .._sort import lexsort
+from .failures import has_succeeded
+from .ranking import non_dominate_rank
+
+# The weight of the other objectives, in the search for one objective's extreme point.
+_OFF_AXIS_WEIGHT = 1e-6
+
+
+def step(self: Any) -> None:
+    """One generation of `evox.algorithms.NSGA3`."""
+    parents = self.pop[self.selection(self.pop_size, [self.rank])]
+    children = clamp(self.mutation(self.crossover(parents), self.lb, self.ub), self.lb, self.ub)
+    points = torch.cat([self.pop, children])
+    costs = torch.cat([self.fit, self.evaluate(children)])
+    rank = non_dominate_rank(costs)
+    chosen = survivors(costs, rank, self.ref.to(costs), self.pop_size)
+    self.pop, self.fit, self.rank = points[chosen], costs[chosen], rank[chosen]
+
+
+def survivors(costs: Tensor, rank: Tensor, directions: Tensor, count: int) -> Tensor:
+    """The indices of the best fronts, and of the last one's points in the emptiest niches."""
+    last_rank = rank[lexsort([rank])[count - 1 : count]]
+    has_niche = has_succeeded(costs)[:, 0] & (rank <= last_rank)
+    niche, distance = _associate(_normalise(costs, has_niche), directions)
+    turn = _turns(niche, distance, has_niche & (rank < last_rank), has_niche, len(directions))
+    return lexsort([torch.rand_like(distance), turn, ~has_niche, rank])[:count]
+
+
+def _normalise(costs: Tensor, counts: Tensor) -> Tensor:
+    """Scales the rows that count, so that the plane through their extremes meets each axis at 1."""
+    costs = costs.where(counts[:, None], torch.nan)
+    shifted = costs - nanmin(costs, 0).values
+    weights = torch.eye(costs.shape[1], dtype=costs.dtype, device=costs.device) + _OFF_AXIS_WEIGHT
+    extremes = shifted[nanmin((shifted / weights[:, None]).amax(-1)).indices]
+    normal, failure = torch.linalg.solve_ex(extremes, torch.ones_like(extremes[0]))
+    is_plane = (failure == 0) & ((normal > 0) & normal.isfinite()).all()
+    widths = torch.where(is_plane, 1 / normal, nanmax(shifted, 0).values)
+    return (shifted / widths).nan_to_num(0)
+
+
+def _associate(costs: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's nearest line through the origin, and its distance from that."""
+    units = torch.nn.functional.normalize(directions, dim=-1)
+    along, niche = nanmax(costs @ units.T)
+    return niche, (costs - along[:, None] * units[niche]).norm(dim=-1)
+
+
+def _turns(niche: Tensor, distance: Tensor, is_in: Tensor, has_niche: Tensor, count: int) -> Tensor:
+    """How many members each waiting point's niche has when the point's turn comes.
+
+    Taking points in that order always serves an emptiest niche. One that is empty takes its nearest
+    point first, and otherwise the order within a niche is random.
+    """
+    niche = niche.where(has_niche, count)
+    sizes = niche.new_zeros(count + 1).scatter_add(0, niche, torch.ones_like(niche))
+    # Points that are in already come first in their niche, where they stand for its members.
+    priority = distance.masked_fill(is_in, -1)
+    best = distance.new_full([count + 1], torch.inf).scatter_reduce(0, niche, priority, "amin")
+    order = lexsort([torch.rand_like(distance), priority != best[niche], niche])
+    places = torch.zeros_like(order).scatter(
+        0, order, torch.arange(len(order), device=order.device)
+    )
+    return places - (sizes.cumsum(0) - sizes)[niche]
