@@ -49,7 +49,7 @@ NVCC_FLAGS = [
     "-Werror=cross-execution-space-call",
     "--diag-error=20011,20013,20014,20015",
 ]
-CUDA_RUNTIME = "csrc/ops/cuda_runtime.cpp"
+CUDA_RUNTIME = "csrc/ops/base/cuda_runtime.cpp"
 
 # The loops in csrc/cpu/simd are compiled for the baseline and for each of these.
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]

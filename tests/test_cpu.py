@@ -87,7 +87,7 @@ def test_wider_code_shares_no_symbol_with_the_baseline(instruction_set):
 
 
 PROBE = """
-#include "cpu/processor.h"
+#include "cpu/base/processor.h"
 int main() { return 10 + static_cast<int>(evox_ops::cpu::best_supported_isa()); }
 """
 
@@ -113,5 +113,5 @@ def test_processor_that_lacks_any_extension_of_the_avx2_build_gets_the_baseline(
 
 def test_processor_is_asked_for_every_extension_that_the_build_uses():
     extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "setup.py").read_text()))
-    asked = re.findall(r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/processor.h").read_text())
+    asked = re.findall(r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/base/processor.h").read_text())
     assert {name.lower() for name in asked} == extensions

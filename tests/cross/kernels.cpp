@@ -13,9 +13,9 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/backend.h"
-#include "cpu/runtime.h"
-#include "cpu/simd/isa.h"
+#include "cpu/base/backend.h"
+#include "cpu/base/isa.h"
+#include "cpu/base/runtime.h"
 
 namespace evox_ops::cpu {
 

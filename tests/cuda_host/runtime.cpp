@@ -1,7 +1,7 @@
-// Runs the CUDA kernels on CPU tensors. Linked in place of csrc/ops/backends.cpp and the GPU's
+// Runs the CUDA kernels on CPU tensors. Linked in place of csrc/ops/base/backends.cpp and the GPU's
 // runtime, it lets the Python tests hold csrc/cuda against their references without a GPU.
 
-#include "cuda/runtime.h"
+#include "cuda/base/runtime.h"
 
 #include <c10/core/CPUAllocator.h>
 #include <c10/util/Exception.h>
@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "cuda/backend.h"
-#include "cuda/launch.h"
-#include "ops/backends.h"
+#include "cuda/base/backend.h"
+#include "cuda/base/launch.h"
+#include "ops/base/backends.h"
 
 namespace evox_ops {
 namespace {

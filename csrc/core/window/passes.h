@@ -1,0 +1,57 @@
+// A window over several dims is folded one dim after another.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "core/window/geometry.h"
+
+namespace evox_ops {
+
+// Windows along one dim, from dense states [outer, axis.size, inner] to [outer, axis.out_size,
+// inner].
+struct WindowPass {
+  int64_t outer;
+  WindowAxis axis;
+  int64_t inner;
+
+  int64_t output_count() const {
+    return outer * axis.out_size * inner;
+  }
+};
+
+// Sets `passes` to those of `items` dense operands, at least one. The dims that shrink most go
+// first, so no intermediate exceeds both the input and the output. Overwrites the axes.
+inline void plan_passes(int64_t items,
+                        std::vector<WindowAxis>& axes,
+                        std::vector<WindowPass>& passes) {
+  int64_t inputs = items;
+  int64_t outputs = items;
+  for (const WindowAxis& axis : axes) {
+    inputs *= axis.size;
+    outputs *= axis.out_size;
+  }
+  const auto shrinks_more = [](const WindowAxis& a, const WindowAxis& b) {
+    return !a.is_identity() &&
+           (b.is_identity() || __int128_t{a.size} * b.out_size > __int128_t{b.size} * a.out_size);
+  };
+  passes.clear();
+  while (inputs > 0) {
+    const auto next = std::min_element(axes.begin(), axes.end(), shrinks_more);
+    if (next == axes.end() || next->is_identity()) {
+      break;
+    }
+    WindowPass& pass = passes.emplace_back(WindowPass{items, *next, 1});
+    for (auto other = axes.begin(); other != axes.end(); ++other) {
+      (other < next ? pass.outer : pass.inner) *= other == next ? 1 : other->size;
+    }
+    *next = {next->out_size, next->out_size};
+  }
+  if (passes.empty()) {
+    passes.push_back({1, {inputs, outputs}, 1});
+  }
+}
+
+}  // namespace evox_ops

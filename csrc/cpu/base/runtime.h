@@ -1,0 +1,48 @@
+// What the CPU kernels need from their host. ops/base/cpu_runtime.cpp supplies it from torch.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+namespace evox_ops::cpu {
+
+// A thread is worth waking for about this many cheap element operations.
+inline constexpr int64_t kGrainElements = int64_t{1} << 16;
+
+// Calls `body(begin, end)` on disjoint ranges that cover [0, count), on several threads if count
+// exceeds `grain`. Inside another such loop it runs on the calling thread.
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body);
+
+// How many threads a parallel_for would have here.
+int64_t thread_count();
+
+// Uninitialised memory, aligned to a cache line.
+class Scratch {
+ public:
+  Scratch() = default;
+  explicit Scratch(int64_t bytes);
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(memory_.get());
+  }
+
+  // Makes room for `bytes`, dropping the contents if it has to grow.
+  template <class T = std::byte>
+  T* reserve(int64_t count) {
+    const int64_t bytes = count * int64_t{sizeof(T)};
+    if (bytes > bytes_) {
+      *this = Scratch();
+      *this = Scratch(bytes);
+    }
+    return data<T>();
+  }
+
+ private:
+  std::shared_ptr<void> memory_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace evox_ops::cpu

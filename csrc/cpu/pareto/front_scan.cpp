@@ -1,0 +1,143 @@
+// With more objectives, a front's members are scanned for one that dominates the point. The scan
+// reads a byte per cost, its level, and compares the keys of only the members that pass.
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "cpu/base/runtime.h"
+#include "cpu/pareto/fronts.h"
+#include "cpu/pareto/loops.h"
+#include "cpu/sort/line_sorter.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+// Smaller fronts have no tile, which would take more memory than their points do.
+constexpr int64_t kMinTiledMembers = 4;
+// Threads take a wave of this many points at a time, once there are enough earlier ones to scan.
+constexpr int64_t kWave = 256;
+constexpr int64_t kMinPointsBeforeWaves = 4096;
+
+// Levels are quantiles, so whatever the costs, few points share one. Of two points with equal costs
+// the earlier, which alone might dominate, never has the higher level.
+void find_levels(SortedPoints points, uint8_t* levels) {
+  const int64_t width = points.objectives - 1;
+  const uint64_t scale = (uint64_t{kNoMember} << 32U) / points.count;
+  parallel_for(width, ceil_div(kSortGrain, points.count), [&](int64_t begin, int64_t end) {
+    std::vector<LineKey> key{line_key(DType::kInt64, points.objectives)};
+    LineSorter sorter(key, points.count);
+    Scratch memory;
+    auto* order = memory.reserve<int64_t>(points.count);
+    for (int64_t column = begin; column < end; ++column) {
+      key[0].data = reinterpret_cast<const std::byte*>(points.keys + 1 + column);
+      sorter.sort(order);
+      for (int64_t place = 0; place < points.count; ++place) {
+        levels[column * points.count + order[place]] = place * scale >> 32U;
+      }
+    }
+  });
+}
+
+class Fronts {
+ public:
+  Fronts(SortedPoints points, const uint8_t* levels)
+      : points_(points), width_(points.objectives - 1), levels_(levels) {}
+
+  int32_t count() const {
+    return static_cast<int32_t>(fronts_.size());
+  }
+
+  // Room for a point's levels, for one thread.
+  std::vector<uint32_t> make_probe() const {
+    return std::vector<uint32_t>(width_);
+  }
+
+  // The first front from `lowest` on in which no point from `since` on dominates `point`.
+  int32_t find(int64_t point, std::span<uint32_t> probe, int32_t lowest, int64_t since) const {
+    for (int64_t column = 0; column < width_; ++column) {
+      probe[column] = level(point, column) * 0x01010101U;
+    }
+    const DominanceQuery query{points_, point, probe.data()};
+    const auto dominates = [&](const Front& front) {
+      const std::vector<int32_t>& members = front.members;
+      if (front.tiles.empty()) {
+        return std::any_of(members.begin(), members.end(),
+                           [&](int32_t member) { return query.is_dominated_by(member); });
+      }
+      const int64_t skipped =
+          since == 0 ? 0 : count_leading(members, [&](int32_t member) { return member < since; });
+      return scan_(query, front.tiles.data(), members.data(), skipped / kTileSize,
+                   ceil_div(std::ssize(members), kTileSize));
+    };
+    const auto found = std::partition_point(fronts_.begin() + lowest, fronts_.end(), dominates);
+    return static_cast<int32_t>(found - fronts_.begin());
+  }
+
+  void add(int64_t point, int32_t rank) {
+    Front& front = rank == std::ssize(fronts_) ? fronts_.emplace_back() : fronts_[rank];
+    front.members.push_back(static_cast<int32_t>(point));
+    const int64_t size = std::ssize(front.members);
+    if (size < kMinTiledMembers) {
+      return;
+    }
+    const int64_t first_new = front.tiles.empty() ? 0 : size - 1;
+    front.tiles.resize(ceil_div(size, kTileSize) * width_, TileRow::vacant());
+    for (int64_t i = first_new; i < size; ++i) {
+      for (int64_t column = 0; column < width_; ++column) {
+        front.tiles[i / kTileSize * width_ + column].levels[i % kTileSize] =
+            level(front.members[i], column);
+      }
+    }
+  }
+
+ private:
+  struct Front {
+    std::vector<int32_t> members;
+    std::vector<TileRow> tiles;
+  };
+
+  uint8_t level(int64_t point, int64_t column) const {
+    return levels_[column * points_.count + point];
+  }
+
+  SortedPoints points_;
+  int64_t width_;
+  const uint8_t* levels_;
+  DominanceScan scan_ = EVOX_FOR_ACTIVE_ISA(dominance_scan)();
+  std::vector<Front> fronts_;
+};
+
+}  // namespace
+
+int32_t rank_by_scan(SortedPoints points, int32_t first_rank, int32_t* ranks) {
+  const Scratch levels(points.count * (points.objectives - 1));
+  find_levels(points, levels.data<uint8_t>());
+  Fronts fronts(points, levels.data<uint8_t>());
+  std::vector<uint32_t> probe = fronts.make_probe();
+
+  const int64_t alone =
+      thread_count() > 1 ? std::min(points.count, kMinPointsBeforeWaves) : points.count;
+  for (int64_t point = 0; point < alone; ++point) {
+    ranks[point] = fronts.find(point, probe, 0, 0);
+    fronts.add(point, ranks[point]);
+  }
+  // Threads rank a wave against the earlier points. Only its own points can then raise a rank.
+  for (int64_t first = alone; first < points.count; first += kWave) {
+    const int64_t size = std::min(kWave, points.count - first);
+    parallel_for(size, 1, [&](int64_t begin, int64_t end) {
+      std::vector<uint32_t> own_probe = fronts.make_probe();
+      for (int64_t point = first + begin; point < first + end; ++point) {
+        ranks[point] = fronts.find(point, own_probe, 0, 0);
+      }
+    });
+    for (int64_t point = first; point < first + size; ++point) {
+      ranks[point] = fronts.find(point, probe, ranks[point], first);
+      fronts.add(point, ranks[point]);
+    }
+  }
+  std::for_each(ranks, ranks + points.count, [=](int32_t& rank) { rank += first_rank; });
+  return first_rank + fronts.count();
+}
+
+}  // namespace evox_ops::cpu

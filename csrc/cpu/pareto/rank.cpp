@@ -1,0 +1,189 @@
+// non_dominate_rank: sorts and merges the rows, for fronts.h to rank.
+
+#include <algorithm>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/pareto/terms.h"
+#include "cpu/base/backend.h"
+#include "cpu/pareto/fronts.h"
+#include "cpu/pareto/point_sets.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+// Rows of equal violation form a group, whose fronts follow those of all groups with less.
+struct Groups {
+  const uint64_t* violations;  // by row, or null for one group
+  int32_t* starts;             // each group's first point, and then the number of points
+  int32_t count;
+};
+
+// Gives each distinct row without a NaN a row of `keys`, in `order`, and fills in the groups.
+// `point_of` receives each row's place among the keys, or if it has none, ~group.
+template <class T>
+void merge_equal_rows(
+    Costs costs, const int64_t* order, Groups& groups, int64_t* keys, int32_t* point_of) {
+  const auto [rows, objectives] = costs.extent;
+  const auto violation_at = [&, all = groups.violations](int64_t i) {
+    return all != nullptr ? all[order[i]] : 0;
+  };
+  int32_t count = 0;
+  int32_t group = 0;
+  int32_t start = 0;
+  uint64_t previous = violation_at(0);
+  for (int64_t i = 0; i < rows; ++i) {
+    // Small groups would make a branch unpredictable.
+    const uint64_t violation = violation_at(i);
+    const bool is_new = violation != std::exchange(previous, violation);
+    group += static_cast<int32_t>(is_new);
+    start += (count - start) * static_cast<int32_t>(is_new);
+    groups.starts[group] = start;
+
+    int64_t* point = keys + count * objectives;
+    const int64_t* last = count > 0 ? point - objectives : point;
+    bool has_nan = violation == kFailed;
+    bool differs = count == start;
+    for (int64_t objective = 0; objective < objectives; ++objective) {
+      const T cost = costs.at<T>(order[i], objective);
+      has_nan |= is_nan(cost);
+      point[objective] = static_cast<int64_t>(sort_key(cost) ^ uint64_t{1} << 63U);
+      differs |= point[objective] != last[objective];
+    }
+    count += static_cast<int32_t>(differs & !has_nan);
+    point_of[order[i]] = has_nan ? ~group : count - 1;
+  }
+  groups.count = group + 1;
+  groups.starts[groups.count] = count;
+}
+
+// If the keys take few values, replaces them with their places among those. They then leave most of
+// a sorted word to the objectives, and one sort does for both. Returns whether keys other than 0
+// were seen to repeat.
+bool shorten_if_few(std::span<uint64_t> keys, int32_t* slots) {
+  const size_t most = std::min<size_t>(keys.size() / 16, 4096);
+  const int bits = bit_width(4 * most + 1);
+  std::vector<uint64_t> table(size_t{1} << bits, kFailed);
+  std::vector<int32_t> used;
+  size_t zeros = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    size_t slot = keys[i] * 0x9e3779b97f4a7c15 >> (64 - bits);  // Fibonacci hashing
+    for (; table[slot] != keys[i] && table[slot] != kFailed;
+         slot = (slot + 1) & (table.size() - 1)) {
+    }
+    if (table[slot] == kFailed) {
+      if (used.size() == most || keys[i] == kFailed) {
+        return i > zeros + used.size();
+      }
+      table[slot] = keys[i];
+      used.push_back(static_cast<int32_t>(slot));
+    }
+    slots[i] = static_cast<int32_t>(slot);
+    zeros += static_cast<size_t>(keys[i] == 0);
+  }
+  std::sort(used.begin(), used.end(), [&](int32_t a, int32_t b) { return table[a] < table[b]; });
+  for (size_t place = 0; place < used.size(); ++place) {
+    table[used[place]] = place;
+  }
+  std::transform(slots, slots + keys.size(), keys.begin(),
+                 [&](int32_t slot) { return table[slot]; });
+  return true;
+}
+
+// Ranks the sets of one thread.
+class Ranker {
+ public:
+  Ranker(const ParetoCall& call, const RankOptions& options)
+      : call_(&call),
+        options_(&options),
+        columns_(call.objectives, line_key(call.costs.dtype, call.costs.strides[1])),
+        sorter_(columns_, call.points),
+        merge_(visit_stored(call.costs.dtype, []<class T>() { return &merge_equal_rows<T>; })),
+        memory_((call.points * (call.objectives + 3) + 1) * int64_t{sizeof(int64_t)}),
+        order_(memory_.data<int64_t>()),
+        keys_(order_ + call.points),
+        violations_(reinterpret_cast<uint64_t*>(keys_ + call.points * call.objectives)),
+        ranks_(reinterpret_cast<int32_t*>(violations_ + call.points)),
+        groups_{options.violations ? violations_ : nullptr, ranks_ + call.points, 0} {
+    if (options.violations) {
+      columns_.insert(columns_.begin(), line_key(DType::kUInt64, 1));
+      columns_[0].data = reinterpret_cast<const std::byte*>(violations_);
+    }
+  }
+
+  void rank(int64_t set) {
+    const Costs costs = costs_of(*call_, set);
+    const std::span objectives = std::span(columns_).last(call_->objectives);
+    for (int64_t i = 0; i < call_->objectives; ++i) {
+      objectives[i].data = costs.data + i * costs.steps.column * size_of(call_->costs.dtype);
+    }
+    if (const auto& violations = options_->violations) {
+      read_violations(*violations, set);
+    }
+    sorter_.sort(order_);
+    int32_t* out = reinterpret_cast<int32_t*>(call_->out.data) + set * call_->points;
+    merge_(costs, order_, groups_, keys_, out);
+    const int32_t fronts = rank_groups();
+    std::transform(out, out + call_->points, out, [&, ranks = ranks_](int32_t point) {
+      return point >= 0 ? ranks[point] : (options_->nan_last ? fronts : groups_.starts[~point]);
+    });
+  }
+
+ private:
+  void read_violations(const Input& input, int64_t set) {
+    const std::span keys(violations_, call_->points);
+    visit_stored(input.dtype, [&]<class T>() {
+      const T* first = reinterpret_cast<const T*>(input.data) + set * input.strides[0];
+      const int64_t step = input.strides[1];
+      const bool nan_last = options_->nan_last;
+      for (int64_t row = 0; row < std::ssize(keys); ++row) {
+        keys[row] = violation_key(first[row * step], nan_last);
+      }
+    });
+    columns_[0].is_often_tied = shorten_if_few(keys, ranks_);
+  }
+
+  // Returns the number of fronts, and leaves each group's first rank in place of its start.
+  int32_t rank_groups() {
+    const int64_t objectives = call_->objectives;
+    // Rows with a NaN join their group's first front, unless they go last.
+    const int32_t fewest_fronts = options_->nan_last ? 0 : 1;
+    int32_t next = 0;
+    for (int32_t* start = groups_.starts; start < groups_.starts + groups_.count; ++start) {
+      const SortedPoints points{keys_ + *start * objectives, start[1] - *start, objectives};
+      int32_t* ranks = ranks_ + std::exchange(*start, next);
+      const int32_t past = points.count <= max_pairwise_points(objectives)
+                               ? rank_by_pairs(points, next, ranks)
+                           : objectives <= 3 ? rank_by_sweep(points, next, ranks)
+                                             : rank_by_scan(points, next, ranks);
+      next = std::max(past, next + fewest_fronts);
+    }
+    return next;
+  }
+
+  const ParetoCall* call_;
+  const RankOptions* options_;
+  std::vector<LineKey> columns_;
+  LineSorter sorter_;
+  decltype(&merge_equal_rows<float>) merge_;
+  Scratch memory_;
+  int64_t* order_;
+  int64_t* keys_;
+  uint64_t* violations_;
+  int32_t* ranks_;
+  Groups groups_;
+};
+
+}  // namespace
+
+void CpuBackend::non_dominate_rank(const ParetoCall& call, const RankOptions& options) const {
+  for_ranges_of_sets(call, [&](int64_t begin, int64_t end) {
+    Ranker ranker(call, options);
+    for (int64_t set = begin; set < end; ++set) {
+      ranker.rank(set);
+    }
+  });
+}
+
+}  // namespace evox_ops::cpu

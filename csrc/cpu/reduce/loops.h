@@ -1,0 +1,37 @@
+// The inner loops of reductions.
+#pragma once
+
+#include <cstdint>
+
+#include "core/reduce/reduction.h"
+#include "cpu/base/block.h"
+#include "cpu/base/isa.h"
+#include "cpu/base/states.h"
+
+namespace evox_ops::cpu {
+
+// A non-empty block whose rows are dense.
+struct Leaf {
+  const void* data;
+  int64_t pitch;
+  Extent extent;
+  // The k-th element that is folded into a state has the index first_index + k * index_step.
+  int64_t first_index;
+  int64_t index_step;
+};
+
+struct ReduceLoops {
+  DType reads;  // the dtype of the leaves
+  // One state per row, or per column.
+  void (*fold_rows)(States out, const Leaf& leaf);
+  void (*fold_columns)(States out, const Leaf& leaf);
+  void (*merge)(States into, ConstStates other, int64_t count);
+  // Replaces each state's value with the result.
+  void (*finish)(States states, int64_t count, int64_t elements_per_state);
+};
+
+// The loops read `stored` if they can widen it, and otherwise the accumulator's dtype.
+template <Isa>
+ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored);
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,311 @@
+#include "cpu/reduce/loops.h"
+
+#include "cpu/base/merge.h"
+#include "cpu/base/vector.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+template <class R, class V>
+using State = typename R::template State<V>;
+
+// The accumulator's type, for elements that are stored as this one.
+template <class Stored>
+using Widened = std::conditional_t<kIs16BitFloat<Stored>, float, Stored>;
+
+// Joins the state of some elements with that of later ones.
+template <class R, class S>
+EVOX_INLINE S append(S state, S later) {
+  if constexpr (R::kIndexed) {
+    return R::append(state, later);
+  } else {
+    return R::combine(state, later);
+  }
+}
+
+// The state of kCount vectors that lie `step` elements apart and whose positions rise from
+// `position` by kRise. Batches do not depend on each other, so the processor overlaps them.
+template <class R, class V, int kCount, int kRise, class Stored>
+EVOX_INLINE State<R, V> fold_batch(const Stored* data, int64_t step, int64_t position) {
+  using Index = Element<Signed<V>>;
+  State<R, V> state = R::lift(load_widened<V>(data), Signed<V>{});
+  if constexpr (std::is_same_v<R, reducers::LogSumExp> && kCount > 1) {
+    // Finding the largest first spares each element the rescaling of a sum.
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state.value = larger(state.value, load<V>(data + i * step));
+    }
+    state.extra = R::power(load<V>(data), state.value);
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state.extra += R::power(load<V>(data + i * step), state.value);
+    }
+  } else if constexpr (!R::kIndexed && kCount > 2) {
+    // A tree's operations wait less for one another than a chain's.
+    constexpr int kHalf = kCount / 2;
+    state =
+        R::combine(fold_batch<R, V, kHalf, kRise>(data, step, position),
+                   fold_batch<R, V, kCount - kHalf, kRise>(data + kHalf * step, step, position));
+  } else {
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state = append<R>(state, R::lift(load_widened<V>(data + i * step),
+                                       splat<Signed<V>>(static_cast<Index>(int64_t{i} * kRise))));
+    }
+  }
+  if constexpr (R::kIndexed) {
+    state.extra += static_cast<Index>(position);
+  }
+  return state;
+}
+
+// Turns positions within the leaf into indices.
+template <class R, class S>
+EVOX_INLINE S locate(S state, const Leaf& leaf) {
+  if constexpr (R::kIndexed) {
+    using Index = Element<decltype(state.extra)>;
+    state.extra =
+        state.extra * static_cast<Index>(leaf.index_step) + static_cast<Index>(leaf.first_index);
+  }
+  return state;
+}
+
+template <class R, class V>
+EVOX_INLINE State<R, Element<V>> combine_lanes(State<R, V> state) {
+  if constexpr (kLaneCount<V> == 1) {
+    return state;
+  } else {
+    using Half = Lanes<Element<V>, kLaneCount<V> / 2>;
+    const auto* value = reinterpret_cast<const std::byte*>(&state.value);
+    ConstStates lanes{value, value};
+    if constexpr (reducers::kIsPair<R>) {
+      lanes.extra = reinterpret_cast<const std::byte*>(&state.extra);
+    }
+    return combine_lanes<R, Half>(
+        R::combine(load_state<R, Half>(lanes, 0), load_state<R, Half>(lanes, kLaneCount<Half>)));
+  }
+}
+
+constexpr int kBatchVectors = 8;
+
+template <class T>
+constexpr int64_t kBatch = int64_t{kBatchVectors} * kLanes<T>;
+
+// Keeps memory busy while a costly reducer computes. A cheap one is up to 15% faster without.
+EVOX_INLINE void prefetch_batch(const void* batch) {
+#pragma GCC unroll 8
+  for (int byte = 0; byte < kBatchVectors * kVectorBytes; byte += kCacheLineBytes) {
+    prefetch(batch, kPrefetchBytes + byte);
+  }
+}
+
+// Folds elements [begin, end) of a row, at least one.
+template <class R, class Stored, class T = Widened<Stored>>
+EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) {
+  using V = Vector<T>;
+  constexpr int kStep = kLanes<T>;
+  State<R, T> result = fold_batch<R, T, 1, 0>(row + begin, 0, begin);
+  int64_t i = begin + 1;
+  if (end - begin >= kStep) {
+    // Lanes hold the position of their vector, and get their own offset at the end. The first
+    // vector may be taken twice by an indexed reducer, which is harmless.
+    State<R, V> state =
+        R::kIndexed ? fold_batch<R, V, 1, 0>(row + begin, 0, begin) : R::template identity<V>();
+    for (i = begin; i + kBatch<T> <= end; i += kBatch<T>) {
+      if constexpr (R::kIndexed || std::is_same_v<R, reducers::LogSumExp>) {
+        prefetch_batch(row + i);
+      }
+      state = append<R>(state, fold_batch<R, V, kBatchVectors, kStep>(row + i, kStep, i));
+    }
+    for (; i + kStep <= end; i += kStep) {
+      state = append<R>(state, fold_batch<R, V, 1, 0>(row + i, 0, i));
+    }
+    if constexpr (R::kIndexed) {
+      state.extra += iota<Signed<V>>();
+    }
+    result = combine_lanes<R, V>(state);
+  }
+  for (; i < end; ++i) {
+    result = append<R>(result, fold_batch<R, T, 1, 0>(row + i, 0, i));
+  }
+  return result;
+}
+
+template <class R, class T>
+void fold_rows(States out, const Leaf& leaf) {
+  const T* row = static_cast<const T*>(leaf.data);
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    store_state(out, i, locate<R>(fold_run<R>(row, 0, leaf.extent.columns), leaf));
+  }
+}
+
+// Adds the elements up beside the processor's own max or min, on execution units that those leave
+// idle. Only if the sum is NaN can one of them have been.
+template <class R>
+struct Optimistic {
+  template <class V>
+  using State = reducers::Pair<V, V>;
+  static constexpr bool kIndexed = false;
+
+  template <class V>
+  static EVOX_INLINE State<V> identity() {
+    return {R::template identity<V>().value, V{}};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
+    return {x, x};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
+    return {R::WithoutNan::apply(a.value, b.value), a.extra + b.extra};
+  }
+};
+
+template <class R, class T>
+void fold_rows_expecting_no_nan(States out, const Leaf& leaf) {
+  const T* row = static_cast<const T*>(leaf.data);
+  const int64_t length = leaf.extent.columns;
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    const auto [best, sum] = fold_run<Optimistic<R>>(row, 0, length);
+    store_state(out, i, sum == sum ? State<R, T>{best} : fold_run<R>(row, 0, length));
+  }
+}
+
+// The best value of a row's whole batches, and where the first batch that holds it begins. It
+// tracks no index within a batch, which makes it several times cheaper than the fold. -1 means that
+// it cannot tell.
+template <class R, class T>
+EVOX_INLINE State<R, T> find_best_batch(const T* row, int64_t length) {
+  using V = Vector<T>;
+  using Values = typename R::Values;
+  using Cheapest = std::conditional_t<Values::kSkipsNan, typename Values::WithoutNan, Values>;
+  constexpr T kWorst = Values::template kWorst<T>;
+  State<R, V> state{splat<V>(kWorst), Signed<V>{}};
+  for (int64_t i = 0; i + kBatch<T> <= length; i += kBatch<T>) {
+    prefetch_batch(row + i);
+    V best = splat<V>(kWorst);
+#pragma GCC unroll 8
+    for (int vector = 0; vector < kBatchVectors; ++vector) {
+      best = Cheapest::apply(best, load<V>(row + i + int64_t{vector} * kLanes<T>));
+    }
+    state = R::append(state, {best, splat<Signed<V>>(static_cast<Signed<T>>(i))});
+  }
+  const auto [value, begin] = combine_lanes<R, V>(state);
+  // A batch of skipped NaNs looks like one of the worst number.
+  return {value, Values::kSkipsNan && value == kWorst ? -1 : begin};
+}
+
+// The first element of the batch that ties with `best`.
+template <class R, class T>
+EVOX_INLINE State<R, T> find_in_batch(const T* row, int64_t begin, T best) {
+  using V = Vector<T>;
+  using Places = Signed<V>;
+  auto found = splat<Places>(kBatch<T>);
+#pragma GCC unroll 8
+  for (int place = kBatch<T> - kLanes<T>; place >= 0; place -= kLanes<T>) {
+    const auto ties = R::Values::holds(load<V>(row + begin + place), splat<V>(best));
+    found = ties ? splat<Places>(place) : found;
+  }
+  const int64_t index =
+      begin + combine_lanes<reducers::Min, Places>({found + iota<Places>()}).value;
+  return {row[index], static_cast<Signed<T>>(index)};
+}
+
+template <class R, class T>
+void pick_from_long_rows(States out, const Leaf& leaf) {
+  const int64_t length = leaf.extent.columns;
+  if (length < 4 * kBatch<T>) {
+    fold_rows<R, T>(out, leaf);
+    return;
+  }
+  const T* row = static_cast<const T*>(leaf.data);
+  const int64_t tail = length - length % kBatch<T>;
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    const auto [best, begin] = find_best_batch<R>(row, length);
+    State<R, T> state = begin < 0 ? fold_run<R>(row, 0, tail) : find_in_batch<R>(row, begin, best);
+    if (tail < length) {
+      state = R::append(state, fold_run<R>(row, tail, length));
+    }
+    store_state(out, i, locate<R>(state, leaf));
+  }
+}
+
+// Folds kRows rows from `first` on into the columns' states.
+template <class R, class T, int kRows>
+EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
+  const T* top = static_cast<const T*>(leaf.data) + first * leaf.pitch;
+  for_lanes<Widened<T>>(leaf.extent.columns, [=]<class V>(int64_t column) {
+    if constexpr (kLaneCount<V> > 1) {
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row) {
+        prefetch(top + row * leaf.pitch + column, 512);
+      }
+    }
+    const State<R, V> state = fold_batch<R, V, kRows, 1>(top + column, leaf.pitch, first);
+    store_state(out, column, first > 0 ? append<R>(load_state<R, V>(out, column), state) : state);
+  });
+}
+
+// Sweeps across the columns with a few rows at a time: so few that the L1 cache holds them and
+// the states, even if a power-of-two pitch puts them all in one of its sets.
+template <class R, class T>
+void fold_columns(States out, const Leaf& leaf) {
+  constexpr int kRows = std::is_same_v<R, reducers::LogSumExp> ? 8 : 4;
+  int64_t first = 0;
+  for (; first + kRows <= leaf.extent.rows; first += kRows) {
+    fold_sweep<R, T, kRows>(out, leaf, first);
+  }
+  for (; first < leaf.extent.rows; ++first) {
+    fold_sweep<R, T, 1>(out, leaf, first);
+  }
+  if constexpr (R::kIndexed) {
+    for_lanes<T>(leaf.extent.columns, [out, leaf]<class V>(int64_t column) {
+      store_state(out, column, locate<R>(load_state<R, V>(out, column), leaf));
+    });
+  }
+}
+
+// These cost so little that a pass to widen 16-bit floats would take longer than the fold.
+template <class R, class T>
+constexpr bool kWidensAsItReads =
+    std::is_same_v<T, float> && std::is_base_of_v<reducers::Additive<R>, R>;
+
+template <class R, class T>
+void finish(States states, int64_t count, int64_t elements_per_state) {
+  for (int64_t i = 0; i < count; ++i) {
+    reinterpret_cast<T*>(states.value)[i] =
+        R::finish(load_state<R, T>(states, i), elements_per_state);
+  }
+}
+
+}  // namespace
+
+template <Isa>
+ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
+  return visit_reduction(reduction, accumulator, [=]<class R, class T>() {
+    using Fold = typename R::Fold;
+    ReduceLoops loops{accumulator, fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>,
+                      finish<R, T>};
+    if constexpr (R::kIndexed) {
+      loops.fold_rows = pick_from_long_rows<R, T>;
+    } else if constexpr (kHasFloatLanes<T> &&
+                         (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
+      loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
+    } else if constexpr (kWidensAsItReads<Fold, T>) {
+      if (stored == DType::kFloat16) {
+        loops.fold_rows = fold_rows<Fold, Float16>;
+        loops.fold_columns = fold_columns<Fold, Float16>;
+        loops.reads = stored;
+      } else if (stored == DType::kBFloat16) {
+        loops.fold_rows = fold_rows<Fold, BFloat16>;
+        loops.fold_columns = fold_columns<Fold, BFloat16>;
+        loops.reads = stored;
+      }
+    }
+    return loops;
+  });
+}
+
+template ReduceLoops reduce_loops<kIsa>(Reduction, DType, DType);
+
+}  // namespace evox_ops::cpu

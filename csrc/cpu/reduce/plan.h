@@ -1,0 +1,87 @@
+// How a reduction is cut up. A tile is a run of outputs along one kept loop. Its leaves are runs
+// along one reduced loop, which are folded one by one and merged pairwise: that keeps a sum's error
+// logarithmic. The plan depends on the layout alone, so the thread count cannot change a result.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/base/backend.h"
+#include "core/base/layout.h"
+#include "cpu/reduce/loops.h"
+
+namespace evox_ops::cpu {
+
+struct ReducePlan {
+  Layout other_kept;
+  Layout other_reduced;
+  Layout::Loop across{};
+  Layout::Loop along{};
+
+  DType accumulator{};
+  ReduceLoops loops{};
+  int64_t reduced_count{};
+  // Whether vectors run along the reduced loop, and not across outputs.
+  bool by_rows{};
+  // Whether leaves are copied to a buffer first.
+  bool is_staged{};
+  // When a tile is narrower than a few vectors, this many of its rows count as one.
+  int64_t rows_per_group = 1;
+  int64_t tile_size{};
+  int64_t leaf_size{};
+
+  explicit ReducePlan(const ReduceCall& call)
+      : other_kept(call.kept_layout()), other_reduced(call.reduced_layout()) {
+    reduced_count = other_reduced.count();
+    accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
+    along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
+    across = other_kept.take(first_long_loop(other_kept, ceil_div(kSmallLeaf, along.size)));
+    by_rows = along.size >= kShortLoop || across.size < 4;
+    if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
+      by_rows = false;
+    }
+    loops = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call.reduction, accumulator, call.input.dtype);
+    is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
+    by_rows ? size_rows() : size_columns();
+  }
+
+  int64_t tiles_per_run() const {
+    return ceil_div(across.size, tile_size);
+  }
+  int64_t leaves_per_run() const {
+    return ceil_div(along.size, leaf_size);
+  }
+
+ private:
+  static constexpr int64_t kShortLoop = 16;
+  static constexpr int64_t kSmallLeaf = 128;
+  static constexpr int64_t kStagedElements = 4096;
+
+  void size_rows() {
+    leaf_size = smaller<int64_t>(along.size, 4096);
+    const int64_t capacity = is_staged ? kStagedElements : 16 * kStagedElements;
+    tile_size = std::clamp<int64_t>(capacity / along.size, 1, across.size);
+  }
+
+  void size_columns() {
+    while (across.size * rows_per_group < 128 && rows_per_group * 16 <= along.size) {
+      rows_per_group *= 2;
+    }
+    is_staged = is_staged || (rows_per_group > 1 && along.strides[0] != across.size);
+    tile_size = smaller<int64_t>(across.size, is_staged ? 512 : 2048);
+    const int64_t groups = is_staged ? kStagedElements / (tile_size * rows_per_group) : 256;
+    leaf_size = smaller(along.size, smaller<int64_t>(groups, 256) * rows_per_group);
+  }
+
+  // The innermost loop of at least this size, or else the longest.
+  static size_t first_long_loop(const Layout& layout, int64_t size) {
+    const auto& nest = layout.loops();
+    const auto best = std::max_element(nest.begin(), nest.end(), [&](auto& a, auto& b) {
+      return smaller(a.size, size) < smaller(b.size, size);
+    });
+    return static_cast<size_t>(best - nest.begin());
+  }
+};
+
+}  // namespace evox_ops::cpu

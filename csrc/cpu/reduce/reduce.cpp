@@ -1,0 +1,267 @@
+#include "cpu/reduce/loops.h"
+
+#include <bit>
+#include <cstring>
+
+#include "cpu/base/backend.h"
+#include "cpu/base/runtime.h"
+#include "cpu/base/staging.h"
+#include "cpu/reduce/plan.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+// Equally long arrays of states, each on cache lines of its own.
+class StateBuffers {
+ public:
+  StateBuffers(int64_t buffer_count, int64_t length, DType dtype)
+      : field_bytes_(ceil_div(length * size_of(dtype), 64) * 64),
+        memory_(2 * buffer_count * field_bytes_) {}
+
+  States operator[](int64_t buffer) const {
+    std::byte* value = memory_.data() + 2 * buffer * field_bytes_;
+    return {value, value + field_bytes_};
+  }
+
+ private:
+  int64_t field_bytes_;
+  Scratch memory_;
+};
+
+struct OutputTile {
+  int64_t input_offset;
+  int64_t output_offset;
+  int64_t size;
+};
+
+struct LeafRange {
+  int64_t first;
+  int64_t count;
+
+  LeafRange half(bool second) const {
+    return second ? LeafRange{first + count / 2, count - count / 2} : LeafRange{first, count / 2};
+  }
+};
+
+// Reduces the tiles of one thread.
+class TileReducer {
+ public:
+  TileReducer(const ReduceCall& call, const ReducePlan& plan)
+      : call_(&call),
+        plan_(&plan),
+        loops_(plan.loops),
+        width_(size_of(plan.accumulator)),
+        all_leaves_{0, plan.leaves_per_run() * plan.other_reduced.count()},
+        // One for each level of the tree, and for the leaf's own use.
+        stack_(static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(all_leaves_.count))) + 3,
+               plan.tile_size * plan.rows_per_group,
+               plan.accumulator),
+        reader_(call.input.dtype, loops_.reads),
+        widener_(call.input.dtype, plan.accumulator),
+        value_writer_(plan.accumulator,
+                      call.values.data != nullptr ? call.values.dtype : plan.accumulator),
+        index_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {}
+
+  void reduce(int64_t tile_number) {
+    const OutputTile tile = tile_at(tile_number);
+    fold(tile, all_leaves_, stack_[0], 1);
+    write(tile, stack_[0]);
+  }
+
+  // Gives each thread whole subtrees, so the tree is the one that `reduce` builds.
+  void reduce_in_parallel(int64_t tile_number, int levels) {
+    const OutputTile tile = tile_at(tile_number);
+    const int64_t part_count = int64_t{1} << levels;
+    const StateBuffers parts(part_count, plan_->tile_size * plan_->rows_per_group,
+                             plan_->accumulator);
+    parallel_for(part_count, 1, [&](int64_t begin, int64_t end) {
+      TileReducer reducer(*call_, *plan_);
+      for (int64_t part = begin; part < end; ++part) {
+        LeafRange leaves = all_leaves_;
+        for (int level = levels - 1; level >= 0; --level) {
+          leaves = leaves.half((part >> level & 1) != 0);
+        }
+        reducer.fold(tile, leaves, parts[part], 0);
+      }
+    });
+    for (int64_t gap = 1; gap < part_count; gap *= 2) {
+      for (int64_t part = 0; part < part_count; part += 2 * gap) {
+        loops_.merge(parts[part], parts[part + gap], tile.size);
+      }
+    }
+    write(tile, parts[0]);
+  }
+
+ private:
+  OutputTile tile_at(int64_t number) const {
+    const int64_t run = number / plan_->tiles_per_run();
+    const int64_t first = number % plan_->tiles_per_run() * plan_->tile_size;
+    return {plan_->other_kept.offset(run, 0) + first * plan_->across.strides[0],
+            plan_->other_kept.offset(run, 1) + first * plan_->across.strides[1],
+            smaller(plan_->tile_size, plan_->across.size - first)};
+  }
+
+  // May use the stack from `depth` on.
+  void fold(const OutputTile& tile, LeafRange leaves, States out, int64_t depth) {
+    if (leaves.count > 1) {
+      fold(tile, leaves.half(false), out, depth);
+      fold(tile, leaves.half(true), stack_[depth], depth + 1);
+      loops_.merge(out, stack_[depth], tile.size);
+    } else if (const Leaf leaf = read_leaf(tile, leaves.first); plan_->by_rows) {
+      loops_.fold_rows(out, leaf);
+    } else if (plan_->rows_per_group == 1 || leaf.extent.rows < plan_->rows_per_group) {
+      loops_.fold_columns(out, leaf);
+    } else {
+      fold_grouped_columns(out, leaf, stack_[depth]);
+    }
+  }
+
+  Leaf read_leaf(const OutputTile& tile, int64_t number) {
+    const Layout::Loop& along = plan_->along;
+    const int64_t run = number / plan_->leaves_per_run();
+    const int64_t first = number % plan_->leaves_per_run() * plan_->leaf_size;
+    const auto offset = [&](size_t operand) {
+      return plan_->other_reduced.offset(run, operand) + first * along.strides[operand];
+    };
+    const std::byte* data =
+        call_->input.data + (tile.input_offset + offset(0)) * size_of(call_->input.dtype);
+    Extent extent{smaller(plan_->leaf_size, along.size - first), tile.size};
+    Steps steps{along.strides[0], plan_->across.strides[0]};
+    if (plan_->by_rows) {
+      extent = {extent.columns, extent.rows};
+      steps = {steps.column, steps.row};
+    }
+    if (plan_->is_staged || scale_ != 1) {
+      std::byte* staged = (scale_ != 1 ? widener_ : reader_).read_copy(data, steps, extent);
+      if (scale_ != 1) {
+        width_ == 4 ? apply_scale<float>(staged, extent) : apply_scale<double>(staged, extent);
+      }
+      data = staged;
+      steps.row = extent.columns;
+    }
+    return {data, steps.row, extent, offset(1), along.strides[1]};
+  }
+
+  // Folds the leaf as a wider one with fewer rows, then folds that one's states in halves.
+  void fold_grouped_columns(States out, const Leaf& leaf, States spare) const {
+    const int64_t group = plan_->rows_per_group;
+    const auto [rows, columns] = leaf.extent;
+    loops_.fold_columns(out, {leaf.data, group * columns, Extent{rows / group, group * columns},
+                              leaf.first_index, group * leaf.index_step});
+    if (is_indexed(call_->reduction)) {
+      width_ == 4 ? offset_indices<int32_t>(out, leaf) : offset_indices<int64_t>(out, leaf);
+    }
+    for (int64_t half = group / 2 * columns; half >= columns; half /= 2) {
+      loops_.merge(out, out.plus_bytes(half * width_), half);
+    }
+    if (const int64_t done = rows - rows % group; done < rows) {
+      const auto* rest =
+          static_cast<const std::byte*>(leaf.data) + done * columns * size_of(loops_.reads);
+      loops_.fold_columns(spare, {rest, columns, Extent{rows - done, columns},
+                                  leaf.first_index + done * leaf.index_step, leaf.index_step});
+      loops_.merge(out, spare, columns);
+    }
+  }
+
+  template <class Index>
+  void offset_indices(States states, const Leaf& leaf) const {
+    auto* index = reinterpret_cast<Index*>(states.extra);
+    for (int64_t row = 0; row < plan_->rows_per_group; ++row) {
+      for (int64_t column = 0; column < leaf.extent.columns; ++column) {
+        *index++ += static_cast<Index>(row * leaf.index_step);
+      }
+    }
+  }
+
+  void write(const OutputTile& tile, States states) {
+    const int64_t step = plan_->across.strides[1];
+    if (const Output& values = call_->values; values.data != nullptr) {
+      loops_.finish(states, tile.size, plan_->reduced_count);
+      if (may_need_rescaling(call_->reduction, call_->input.dtype)) {
+        width_ == 4 ? rescale<float>(tile, states) : rescale<double>(tile, states);
+      }
+      value_writer_.write(values.data + tile.output_offset * size_of(values.dtype), step,
+                          states.value, tile.size);
+    }
+    if (const Output& indices = call_->indices; indices.data != nullptr) {
+      index_writer_.write(indices.data + tile.output_offset * size_of(indices.dtype), step,
+                          states.extra, tile.size);
+    }
+  }
+
+  template <class T>
+  void apply_scale(std::byte* data, Extent extent) const {
+    T* values = reinterpret_cast<T*>(data);
+    std::for_each(values, values + extent.rows * extent.columns,
+                  [scale = static_cast<T>(scale_)](T& value) { value *= scale; });
+  }
+
+  // Scaled elements are staged, in the accumulator's dtype.
+  States reduce_scaled(const OutputTile& tile, double scale) {
+    const DType accumulator = plan_->accumulator;
+    loops_ = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call_->reduction, accumulator, accumulator);
+    scale_ = scale;
+    fold(tile, all_leaves_, stack_[1], 2);
+    loops_ = plan_->loops;
+    scale_ = 1;
+    loops_.finish(stack_[1], tile.size, plan_->reduced_count);
+    return stack_[1];
+  }
+
+  template <class T>
+  void rescale(const OutputTile& tile, States states) {
+    T* results = reinterpret_cast<T*>(states.value);
+    const auto redo_where = [&](const auto& is_needed, T scale) {
+      if (std::count_if(results, results + tile.size, is_needed) == 0) {
+        return;
+      }
+      const T* scaled = reinterpret_cast<const T*>(reduce_scaled(tile, scale).value);
+      for (int64_t i = 0; i < tile.size; ++i) {
+        results[i] = is_needed(results[i]) ? scaled[i] / scale : results[i];
+      }
+    };
+    const Reduction reduction = call_->reduction;
+    redo_where([=](T x) { return Rescaling<T>::must_shrink(reduction, x); }, Rescaling<T>::kShrink);
+    redo_where([=](T x) { return Rescaling<T>::must_grow(reduction, x); }, Rescaling<T>::kGrow);
+  }
+
+  const ReduceCall* call_;
+  const ReducePlan* plan_;
+  ReduceLoops loops_;
+  int64_t width_;
+  LeafRange all_leaves_;
+  StateBuffers stack_;
+  BlockReader reader_;
+  BlockReader widener_;
+  RunWriter value_writer_;
+  RunWriter index_writer_;
+  double scale_ = 1;
+};
+
+}  // namespace
+
+void CpuBackend::reduce(const ReduceCall& call) const {
+  const ReducePlan plan(call);
+  const int64_t tiles = plan.tiles_per_run() * plan.other_kept.count();
+  const int64_t tile_elements = plan.tile_size * plan.reduced_count;
+  const int64_t threads = thread_count();
+  // With few tiles, threads share each one.
+  const int64_t parts = std::min({4 * threads, tile_elements / kGrainElements,
+                                  plan.leaves_per_run() * plan.other_reduced.count()});
+  if (threads > 1 && tiles < 4 * threads && parts > 1) {
+    TileReducer reducer(call, plan);
+    const auto levels = static_cast<int>(std::bit_width(static_cast<uint64_t>(parts))) - 1;
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      reducer.reduce_in_parallel(tile, levels);
+    }
+    return;
+  }
+  parallel_for(tiles, ceil_div(kGrainElements, tile_elements), [&](int64_t begin, int64_t end) {
+    TileReducer reducer(call, plan);
+    for (int64_t tile = begin; tile < end; ++tile) {
+      reducer.reduce(tile);
+    }
+  });
+}
+
+}  // namespace evox_ops::cpu

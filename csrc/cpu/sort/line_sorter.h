@@ -1,0 +1,69 @@
+// lexsort of one line at a time. As many leading key bits as are worth having are packed above each
+// element's index, and the words are radix sorted. Later keys are read only within ties.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "core/base/backend.h"
+#include "cpu/base/runtime.h"
+#include "cpu/sort/loops.h"
+#include "cpu/sort/radix_sort.h"
+
+namespace evox_ops::cpu {
+
+// Sorting costs several cheap operations per element.
+inline constexpr int64_t kSortGrain = kGrainElements / 8;
+
+struct LineKey {
+  const std::byte* data;  // the line's first element
+  int64_t step;
+  int64_t element_size;
+  KeyLoops loops;
+  // Whether many elements may tie however many bits vary, so that the next key is worth packing.
+  bool is_often_tied = false;
+};
+
+// A key that points at no line yet.
+inline LineKey line_key(DType dtype, int64_t step) {
+  return {nullptr, step, size_of(dtype), EVOX_FOR_ACTIVE_ISA(key_loops)(dtype)};
+}
+
+class LineSorter {
+ public:
+  // The first key is the primary one. The caller may point the keys at another line between calls.
+  LineSorter(const std::vector<LineKey>& keys, int64_t length);
+
+  void sort(int64_t* order);
+
+ private:
+  struct Packing {
+    int low_bit;      // keys fill the bits from here up
+    size_t next_key;  // the first key that is not wholly in the words
+  };
+
+  // Words that agree in every key before `key`.
+  struct Tie {
+    Words words;
+    size_t key;
+  };
+
+  void sort_in_buckets(Words words, uint64_t* spare, Packing packing);
+  void finish_sorting(Words words, uint64_t* spare, Packing packing);
+  void find_ties(Words words, Packing packing);
+  void sort_by_insertion(Tie tie) const;
+  Packing pack(Tie tie);
+  const std::byte* read_key(const LineKey& key, Words words);
+
+  const std::vector<LineKey>* keys_;
+  int64_t length_;
+  int index_bits_;
+  uint64_t index_mask_;
+  RadixSorter radix_;
+  std::vector<Tie> ties_;
+  Scratch spare_;
+  Scratch gathered_;
+};
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,52 @@
+// The inner loops of lexsort, over dense keys.
+#pragma once
+
+#include <cstdint>
+
+#include "core/base/dtype.h"
+#include "cpu/base/block.h"
+#include "cpu/base/isa.h"
+
+namespace evox_ops::cpu {
+
+// A summary of some sort keys.
+struct KeyRange {
+  uint64_t lowest;
+  uint64_t highest;
+  uint64_t bits_in_any;
+  uint64_t bits_in_all;
+};
+
+// A key's share of a packed word: (sort_key - lowest) >> dropped_bits << position.
+struct Field {
+  uint64_t lowest;
+  int dropped_bits;
+  int position;
+};
+
+// Lines of at most this length are ranked side by side, one line to a lane.
+inline constexpr int64_t kMaxRankedLength = 32;
+// Words are sorted by counting up to this many.
+inline constexpr int64_t kMaxCountedWords = 48;
+
+struct KeyLoops {
+  uint64_t (*key_of)(const void* element);
+  KeyRange (*summarise)(const void* keys, int64_t count);
+  // ORs the field into each word.
+  void (*pack)(uint64_t* words, const void* keys, Field field, int64_t count);
+  // Each column of `keys` is a line. Ranks its elements, with `old_ranks` to break ties.
+  // `spare` has room for a uint64_t per element.
+  void (*rank_columns)(
+      int32_t* ranks, const int32_t* old_ranks, const void* keys, Extent extent, void* spare);
+};
+
+// Sorts distinct words.
+using CountingSortLoop = void (*)(uint64_t* words, int64_t count);
+
+template <Isa>
+KeyLoops key_loops(DType dtype);
+
+template <Isa>
+CountingSortLoop counting_sort_loop();
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,78 @@
+// Windows along one dim: from dense states of shape [outer, size, inner] to [outer, out_size,
+// inner].
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "core/window/passes.h"
+#include "cpu/base/runtime.h"
+#include "cpu/window/loops.h"
+
+namespace evox_ops::cpu {
+
+// How a reducer's states lie in memory, and combine.
+struct StateFormat {
+  int64_t element_size;
+  bool is_pair;
+  bool is_idempotent;
+
+  int64_t bytes(int64_t count) const {
+    return count * element_size * (is_pair ? 2 : 1);
+  }
+  // Whether rows of this many states are too short to fill vectors.
+  bool is_narrow(int64_t inner) const {
+    return inner * element_size < 64;
+  }
+};
+
+// The most scratch memory that it takes to run a pass with vectors along its dim. 0 if they would
+// run across it anyway.
+int64_t sliding_bytes(StateFormat format, const WindowPass& pass);
+
+// Holds one thread's scratch memory.
+class PassRunner {
+ public:
+  // A pass whose sliding_bytes exceed the limit takes a slower way, which needs no scratch.
+  PassRunner(StateFormat format, int64_t max_sliding_bytes);
+
+  void run(const PassLoops& loops, States target, ConstStates source, const WindowPass& pass);
+
+  // Memory that is needed soon, in that order. Passes within the cache fetch it while they compute,
+  // since otherwise the processor would only wait for memory and compute by turns.
+  void expect(std::span<const std::byte> first, std::span<const std::byte> second) {
+    upcoming_ = {first, second};
+  }
+
+  // Room for `count` states in `scratch`.
+  States reserve(Scratch& scratch, int64_t count) const;
+
+ private:
+  template <class Byte>
+  BasicStates<Byte> at(BasicStates<Byte> states, int64_t offset) const {
+    return states.plus_bytes(offset * format_.element_size);
+  }
+
+  void run_across(States target, ConstStates source, const WindowPass& pass) const;
+  void run_line(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) const;
+  void run_along(States target, ConstStates source, const WindowPass& pass);
+  void run_tile(TargetRows target, SourceRows source, const WindowPass& tile);
+  void slide(States target, ConstStates source, int64_t count, Taps window, size_t level);
+  void fold_run(States target, ConstStates source, int64_t count, Taps taps);
+  void slide_by_sweep(States target, ConstStates source, int64_t count, Taps window) const;
+  void copy(States target, Steps to, ConstStates source, Steps from, Extent extent) const;
+
+  PassLoops loops_{};
+  StateFormat format_;
+  int64_t max_sliding_bytes_;
+  CopyLoop copy_;
+  std::array<std::span<const std::byte>, 2> upcoming_;
+  Scratch padded_;
+  Scratch dense_;
+  Scratch overlapping_;
+  // Each level of `slide` at least doubles its step, until that is a vector.
+  std::array<Scratch, 7> levels_;
+};
+
+}  // namespace evox_ops::cpu

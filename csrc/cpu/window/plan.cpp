@@ -1,0 +1,113 @@
+#include "cpu/window/plan.h"
+
+#include <algorithm>
+#include <array>
+
+namespace evox_ops::cpu {
+namespace {
+
+constexpr int64_t kTileElements = 16384;
+constexpr int64_t kMinBudgetBytes = int64_t{1} << 20U;
+// States are at most four times as wide as elements, so finer cuts are never needed.
+constexpr int64_t kMaxWindowParts = 8;
+
+// A size of tile, and the bytes that one thread needs for it.
+struct Cut {
+  int64_t band;
+  int64_t positions;
+  int64_t buffers = 0;
+  int64_t sliding = 0;
+};
+
+Cut measure(const WindowPlan& plan, int64_t band, int64_t positions) {
+  std::vector<WindowAxis> axes = plan.axes;
+  WindowAxis& first = axes[0];
+  const bool has_parts = positions < first.window;
+  first.window = positions;
+  first.out_size = band;
+  const int64_t span = (band - 1) * first.stride + first.dilated_window();
+  first.size = std::min(first.size, ceil_div(span, first.base_dilation));
+
+  const int64_t items = std::min(plan.items_per_tile, plan.batch);
+  std::array<int64_t, 2> states{plan.reads_in_place ? 0 : items * first.size * plan.input_row, 0};
+  std::vector<WindowPass> passes;
+  plan_passes(items, axes, passes);
+  Cut cut{band, positions};
+  for (size_t step = 0; step < passes.size(); ++step) {
+    if (step + 1 < passes.size() || !plan.writes_in_place || has_parts) {
+      int64_t& buffer = states.at((step + 1) % 2);
+      buffer = std::max(buffer, passes[step].output_count());
+    }
+    cut.sliding = std::max(cut.sliding, sliding_bytes(plan.format, passes[step]));
+  }
+  const int64_t totals = has_parts ? passes.back().output_count() : 0;
+  cut.buffers = plan.format.bytes(states[0] + states[1] + totals);
+  return cut;
+}
+
+// The fastest cut that fits the budget, or else the smallest.
+Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
+  // Neighbouring bands share a window's worth of input. A sweep across wide rows loses nothing by
+  // that if bands are whole groups; sliding along narrow ones needs longer bands.
+  const WindowAxis& first = plan.axes[0];
+  const int64_t group = std::min(ceil_div(first.dilated_window(), first.stride), first.out_size);
+  const int64_t wanted = ceil_div(first.out_size, ceil_div(item, kTileElements));
+  int64_t groups = std::max<int64_t>(ceil_div(wanted, group), plan.input_row < 64 ? 8 : 1);
+
+  std::vector<Cut> cuts;
+  for (; groups > 0; groups /= 2) {
+    const int64_t band = groups > first.out_size / group ? first.out_size : groups * group;
+    const Cut cut = measure(plan, band, first.window);
+    if (cut.buffers + cut.sliding <= budget || plan.items_per_tile > 1) {
+      return cut;
+    }
+    cuts.push_back(cut);
+  }
+  for (int64_t parts = 2; parts <= kMaxWindowParts; parts *= 2) {
+    cuts.push_back(measure(plan, ceil_div(group, parts), ceil_div(first.window, parts)));
+  }
+  return *std::min_element(cuts.begin(), cuts.end(), [&](const Cut& a, const Cut& b) {
+    return std::max(a.buffers, budget) < std::max(b.buffers, budget);
+  });
+}
+
+}  // namespace
+
+WindowPlan::WindowPlan(const WindowCall& call)
+    : accumulator(call.accumulator()),
+      loops(EVOX_FOR_ACTIVE_ISA(window_loops)(call.computation, call.result, accumulator)),
+      format{size_of(accumulator), loops.is_pair, is_idempotent(call.computation)},
+      reads_in_place(!loops.is_pair && call.input.dtype == accumulator),
+      writes_in_place(!loops.is_pair && call.out.dtype == accumulator) {
+  for (const WindowAxis& axis : call.axes) {
+    if (axes.empty() && axis.is_identity()) {
+      batch *= axis.size;
+      continue;
+    }
+    if (!axes.empty()) {
+      input_row *= axis.size;
+      output_row *= axis.out_size;
+    }
+    axes.push_back(axis);
+  }
+  if (axes.empty()) {
+    axes.push_back({1, 1});
+  }
+  is_busy =
+      call.result == WindowResult::kPicks ||
+      std::any_of(axes.begin(), axes.end(), [](const WindowAxis& axis) { return axis.window > 4; });
+
+  const int64_t item = std::max(axes[0].size * input_row, axes[0].out_size * output_row);
+  items_per_tile = std::max<int64_t>(kTileElements / item, 1);
+  // Three times input plus output, less the dense copy that the input may be.
+  const int64_t budget =
+      std::max(kMinBudgetBytes, 2 * call.input_count() * size_of(call.input.dtype) +
+                                    3 * call.output_count() * size_of(call.out.dtype));
+  const Cut cut = choose_cut(*this, item, budget);
+  band = cut.band;
+  positions = cut.positions;
+  max_sliding_bytes = budget - cut.buffers;
+  max_threads = std::max<int64_t>(budget / (cut.buffers + cut.sliding + 1), 1);
+}
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,201 @@
+// reduce_window, in tiles whose passes all run in the cache.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <vector>
+
+#include "cpu/base/backend.h"
+#include "cpu/base/runtime.h"
+#include "cpu/base/staging.h"
+#include "cpu/window/plan.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+// Computes the tiles of one thread.
+class TileRunner {
+ public:
+  TileRunner(const WindowCall& call, const WindowPlan& plan)
+      : call_(&call),
+        plan_(&plan),
+        width_(size_of(plan.accumulator)),
+        loops_(plan.loops),
+        runner_(plan.format, plan.max_sliding_bytes),
+        reader_(call.input.dtype, plan.accumulator),
+        writer_(call.result == WindowResult::kPicks ? index_dtype() : plan.accumulator,
+                call.out.dtype) {}
+
+  void run(int64_t number) {
+    const WindowAxis& banded = plan_->axes[0];
+    Tile tile{number / plan_->band_count() * plan_->items_per_tile, 0,
+              number % plan_->band_count() * plan_->band, 0};
+    tile.items = std::min(plan_->items_per_tile, plan_->batch - tile.first_item);
+    tile.outputs = std::min(plan_->band, banded.out_size - tile.first_output);
+    const int64_t offset =
+        (tile.first_item * banded.out_size + tile.first_output) * plan_->output_row;
+    const int64_t count = tile.items * tile.outputs * plan_->output_row;
+    const std::span out(call_->out.data + offset * size_of(call_->out.dtype),
+                        count * size_of(call_->out.dtype));
+
+    const States states = plan_->positions < banded.window
+                              ? fold_in_parts(tile, count)
+                              : fold(tile, banded, out, plan_->writes_in_place);
+    finish(states, offset, count);
+    if (states.value != out.data()) {
+      writer_.write(out.data(), 1,
+                    call_->result == WindowResult::kPicks ? states.extra : states.value, count);
+    }
+  }
+
+ private:
+  struct Tile {
+    int64_t first_item;
+    int64_t items;
+    // Along axes[0].
+    int64_t first_output;
+    int64_t outputs;
+  };
+
+  DType index_dtype() const {
+    return width_ == 4 ? DType::kInt32 : DType::kInt64;
+  }
+
+  // The states of the tile's windows, with `banded` as their first axis.
+  States fold(const Tile& tile, const WindowAxis& banded, std::span<std::byte> out, bool in_place) {
+    int64_t first_element = 0;
+    axes_ = plan_->axes;
+    if (tile.outputs < banded.out_size || banded.window < axes_[0].window) {
+      axes_[0] = banded.slice(tile.first_output, tile.outputs);
+      first_element = banded.elements_before(tile.first_output * banded.stride);
+    }
+    const int64_t count = tile.items * axes_[0].size * plan_->input_row;
+    const int64_t offset = (tile.first_item * banded.size + first_element) * plan_->input_row;
+    ConstStates source = lift(offset, count);
+    const int64_t next_count = std::min(count, call_->input_count() - offset - count);
+    const int64_t input_width = size_of(call_->input.dtype);
+    runner_.expect(out, {call_->input.data + (offset + count) * input_width,
+                         static_cast<size_t>(next_count * input_width)});
+    const bool is_nan_free =
+        plan_->is_busy && loops_.has_nan != nullptr && lacks_nan(source, offset, count);
+
+    plan_passes(tile.items, axes_, passes_);
+    States target{};
+    for (size_t step = 0; step < passes_.size(); ++step) {
+      target = step + 1 == passes_.size() && in_place
+                   ? States{out.data(), out.data()}
+                   : runner_.reserve(buffers_.at((step + 1) % 2), passes_[step].output_count());
+      runner_.run(is_nan_free ? loops_.passes_without_nan : loops_.passes, target, source,
+                  passes_[step]);
+      source = target;
+    }
+    return target;
+  }
+
+  // For a window whose own states would take too much memory.
+  States fold_in_parts(const Tile& tile, int64_t count) {
+    const WindowAxis& banded = plan_->axes[0];
+    const States totals = runner_.reserve(totals_, count);
+    loops_.passes.fold({totals, 0}, {totals, 0}, {1, count}, {0, 0});
+    for (int64_t first = 0; first < banded.window; first += plan_->positions) {
+      const int64_t positions = std::min(plan_->positions, banded.window - first);
+      const WindowAxis part = banded.with_positions(first, positions);
+      loops_.passes.merge(totals, fold(tile, part, {}, /*in_place=*/false), count);
+    }
+    return totals;
+  }
+
+  // The states of the tile's elements. What has to be written goes to buffer 0.
+  ConstStates lift(int64_t offset, int64_t count) {
+    const auto elements = [&](const Input& input) {
+      return input.data + offset * size_of(input.dtype);
+    };
+    if (plan_->reads_in_place) {
+      return {elements(call_->input), elements(call_->input)};
+    }
+    const States states = runner_.reserve(buffers_[0], count);
+    if (reader_.converts()) {
+      reader_.read_into(states.value, elements(call_->input), {0, 1}, {1, count});
+    }
+    if (call_->result == WindowResult::kExpSums) {
+      reader_.read_into(states.extra, elements(call_->weights), {0, 1}, {1, count});
+    } else if (loops_.is_pair) {
+      width_ == 4 ? lift_extras<float>(states, offset, count)
+                  : lift_extras<double>(states, offset, count);
+    }
+    return {reader_.converts() ? states.value : elements(call_->input), states.extra};
+  }
+
+  template <class T>
+  void lift_extras(States states, int64_t offset, int64_t count) const {
+    if (call_->result == WindowResult::kPicks) {
+      auto* indices = reinterpret_cast<Signed<T>*>(states.extra);
+      std::iota(indices, indices + count, static_cast<Signed<T>>(offset));
+    } else {
+      std::fill_n(reinterpret_cast<T*>(states.extra), count, T{1});
+    }
+  }
+
+  // Neighbouring bands share elements, which are looked at once.
+  bool lacks_nan(ConstStates source, int64_t offset, int64_t count) {
+    const int64_t known =
+        offset < nan_free_begin_ ? 0 : std::clamp<int64_t>(nan_free_end_ - offset, 0, count);
+    const bool has_nan = loops_.has_nan(source.value + known * width_, count - known);
+    nan_free_begin_ = offset;
+    nan_free_end_ = has_nan ? 0 : offset + count;
+    return !has_nan;
+  }
+
+  void finish(States states, int64_t offset, int64_t count) {
+    const Input& init = call_->init;
+    const auto read = [&](int64_t first, int64_t length) {
+      return reader_.read(init.address() + first * size_of(init.dtype), {0, 1}, {1, length});
+    };
+    if (call_->result == WindowResult::kExpSums) {
+      loops_.finish(states, read(offset, count), count);
+      return;
+    }
+    const int64_t per_init = call_->output_count() / call_->init_count;
+    for (int64_t done = 0; done < count;) {
+      const int64_t length = std::min(count - done, per_init - (offset + done) % per_init);
+      const std::byte* value = read((offset + done) / per_init, 1);
+      if (loops_.is_pair || !loops_.is_identity(value)) {
+        loops_.finish(states.plus_bytes(done * width_), value, length);
+      }
+      done += length;
+    }
+  }
+
+  const WindowCall* call_;
+  const WindowPlan* plan_;
+  int64_t width_;
+  WindowLoops loops_;
+  PassRunner runner_;
+  BlockReader reader_;
+  RunWriter writer_;
+  std::array<Scratch, 2> buffers_;
+  Scratch totals_;
+  std::vector<WindowAxis> axes_;
+  std::vector<WindowPass> passes_;
+  // The elements that were last looked at, if they had no NaN.
+  int64_t nan_free_begin_ = 0;
+  int64_t nan_free_end_ = 0;
+};
+
+}  // namespace
+
+void CpuBackend::reduce_window(const WindowCall& call) const {
+  const WindowPlan plan(call);
+  const int64_t tiles = ceil_div(plan.batch, plan.items_per_tile) * plan.band_count();
+  const int64_t tile_elements = (call.input_count() + call.output_count()) / tiles;
+  const int64_t grain =
+      std::max(kGrainElements / (tile_elements + 1), ceil_div(tiles, plan.max_threads));
+  parallel_for(tiles, grain, [&](int64_t begin, int64_t end) {
+    TileRunner runner(call, plan);
+    for (int64_t tile = begin; tile < end; ++tile) {
+      runner.run(tile);
+    }
+  });
+}
+
+}  // namespace evox_ops::cpu

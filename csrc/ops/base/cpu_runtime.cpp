@@ -1,0 +1,65 @@
+// Gives the CPU kernels torch's thread pool, allocator and choice of instruction set.
+
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <c10/core/CPUAllocator.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <string>
+
+#include "cpu/base/processor.h"
+#include "cpu/base/runtime.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::cpu {
+
+// at::parallel_for is inline, and would use our compiler's OpenMP runtime, which need not be
+// torch's. This copy of it is inside torch, behind a C interface that exceptions cannot cross.
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
+  std::atomic_flag has_failed;
+  std::exception_ptr first_error;
+  auto guarded = [&](int64_t begin, int64_t end) {
+    try {
+      body(begin, end);
+    } catch (...) {
+      if (!has_failed.test_and_set()) {
+        first_error = std::current_exception();
+      }
+    }
+  };
+  const ParallelFunc call = [](int64_t begin, int64_t end, void* context) {
+    (*static_cast<decltype(guarded)*>(context))(begin, end);
+  };
+  const AOTITorchError status = torch_parallel_for(0, count, grain, call, &guarded);
+  if (first_error) {
+    std::rethrow_exception(first_error);
+  }
+  TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "evox_ops: torch could not run a parallel loop");
+}
+
+int64_t thread_count() {
+  return at::in_parallel_region() ? 1 : at::get_num_threads();
+}
+
+Scratch::Scratch(int64_t bytes) : bytes_(bytes) {
+  auto owner = std::make_shared<c10::DataPtr>(c10::GetCPUAllocator()->allocate(bytes));
+  ops::request_huge_pages(owner->get(), bytes);
+  memory_ = std::shared_ptr<void>(owner, owner->get());
+}
+
+Isa active_isa() {
+  static const Isa kActive = [] {
+    // Torch takes ATEN_CPU_CAPABILITY on trust, so the processor is asked too.
+    const std::string allowed = at::get_cpu_capability();
+    const Isa limit = allowed == "AVX512" ? Isa::kAvx512
+                      : allowed == "AVX2" ? Isa::kAvx2
+                                          : Isa::kBaseline;
+    return std::min(limit, best_supported_isa());
+  }();
+  return kActive;
+}
+
+}  // namespace evox_ops::cpu

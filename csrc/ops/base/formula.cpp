@@ -1,0 +1,177 @@
+// The only file that uses autograd's internals, which change between torch versions.
+
+#include "ops/base/formula.h"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/saved_variable.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+namespace evox_ops::ops {
+namespace {
+
+using torch::autograd::Node;
+using torch::autograd::variable_list;
+namespace compiled = torch::dynamo::autograd;
+
+// Torch holds nodes by shared_ptr up to 2.12, and by intrusive_ptr from 2.13.
+template <class T, class... Arguments>
+auto make_node(Arguments&&... arguments) {
+  if constexpr (std::is_base_of_v<c10::intrusive_ptr_target, T>) {
+    return c10::make_intrusive<T>(std::forward<Arguments>(arguments)...);
+  } else {
+    return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...),
+                              [](T* node) { deleteNode(node); });
+  }
+}
+
+class FormulaNode : public Node {
+ public:
+  FormulaNode(const Formula& formula, Name op, Call call)
+      : Node(torch::autograd::collect_next_edges(call.tensors)),
+        formula_(&formula),
+        op_(op),
+        call_(std::move(call)) {
+    for (const Tensor& tensor : std::exchange(call_.tensors, {})) {
+      const bool is_read =
+          formula.reads_tensor == nullptr || formula.reads_tensor(call_, saved_.size());
+      saved_.emplace_back(is_read ? tensor : Tensor(), /*is_output=*/false);
+    }
+  }
+
+  std::string name() const override {
+    return "evox_ops_" + op_ + "_backward";
+  }
+
+  variable_list apply(variable_list&& grads) override {
+    const std::scoped_lock lock(mutex_);
+    return backward_function()(grads, unpack());
+  }
+
+  void release_variables() override {
+    const std::scoped_lock lock(mutex_);
+    for (auto& tensor : saved_) {
+      tensor.reset_data();
+    }
+  }
+
+  // Compiled autograd specialises on everything but the tensors.
+  void compiled_args(compiled::CompiledNodeArgs& arguments) const override {
+    arguments.collect(op_);
+    arguments.collect(saved_, /*is_output=*/false);
+    for (const at::SymDimVector& shape : call_.shapes) {
+      arguments.collect(C10_AS_INTARRAYREF_SLOW(shape));
+    }
+    for (const c10::IValue& option : call_.options) {
+      arguments.collect(option, /*nested=*/true);
+    }
+  }
+
+  variable_list apply_with_saved(const variable_list& grads,
+                                 compiled::SwapSavedVariables& swap) override {
+    swap.before(saved_);
+    const std::vector<at::TypePtr> types(saved_.size(), at::OptionalType::ofTensor());
+    const auto& compiler = compiled::getPyCompilerInterface();
+    const std::string function =
+        compiler->bind_function(swap.get_py_compiler(), name(), backward_function(), types,
+                                /*is_custom_function=*/true, /*is_traceable=*/true);
+    using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
+    variable_list results = compiler->call_function(
+        swap.get_py_compiler(), "apply_functional", function, grads, unpack(),
+        compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+    swap.after(saved_);
+    return results;
+  }
+
+ private:
+  std::vector<c10::IValue> unpack() const {
+    std::vector<c10::IValue> tensors;
+    tensors.reserve(saved_.size());
+    for (const auto& saved : saved_) {
+      Tensor tensor = saved.unpack();
+      tensors.push_back(tensor.defined() ? c10::IValue(std::move(tensor)) : c10::IValue());
+    }
+    return tensors;
+  }
+
+  // It does not refer to the node, which a compiled graph outlives.
+  torch::autograd::functional_apply_t backward_function() const {
+    std::vector<bool> wanted(num_outputs());
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      wanted[i] = task_should_compute_output(i);
+    }
+    return [formula = formula_, base = call_, wanted](const variable_list& grads,
+                                                      const std::vector<c10::IValue>& tensors) {
+      if (!grads[0].defined()) {
+        return variable_list(wanted.size());
+      }
+      Call call = base;
+      for (const c10::IValue& tensor : tensors) {
+        call.tensors.push_back(tensor.isTensor() ? tensor.toTensor() : Tensor());
+      }
+      return formula->backward(call, grads[0], wanted);
+    };
+  }
+
+  const Formula* formula_;
+  std::string op_;
+  Call call_;
+  std::vector<torch::autograd::SavedVariable> saved_;
+};
+
+void set_tangent(const Formula& formula, Call call, const Tensor& result) {
+  std::vector<Tensor> tangents;
+  tangents.reserve(call.tensors.size());
+  for (Tensor& tensor : call.tensors) {
+    tangents.push_back(tensor._fw_grad(/*level=*/0));
+    if (tangents.back().defined()) {
+      tensor = tensor._fw_primal(/*level=*/0);
+    }
+  }
+  result._set_fw_grad(formula.forward(call, tangents), /*level=*/0, /*is_inplace_op=*/false);
+}
+
+}  // namespace
+
+Call call_on_stack(const c10::OperatorHandle& op, const Stack& stack) {
+  Call call;
+  for (const c10::IValue& argument : torch::jit::last(stack, op.schema().arguments().size())) {
+    argument.isTensor() ? call.tensors.push_back(argument.toTensor())
+                        : call.options.push_back(argument);
+  }
+  return call;
+}
+
+void call_with_formula(const Formula& formula,
+                       Call call,
+                       const c10::OperatorHandle& op,
+                       c10::DispatchKeySet keys,
+                       Stack* stack) {
+  {
+    const at::AutoDispatchBelowADInplaceOrView guard;
+    op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+  }
+  const Tensor result = stack->back().toTensor();
+  if (!result.is_floating_point() && !result.is_complex()) {
+    return;
+  }
+  for (const Tensor& tensor : call.tensors) {
+    call.shapes.emplace_back(tensor.sym_sizes());
+  }
+  if (torch::autograd::compute_requires_grad(at::TensorList(call.tensors))) {
+    torch::autograd::set_history(result, make_node<FormulaNode>(formula, short_name(op), call));
+  }
+  if (std::any_of(call.tensors.begin(), call.tensors.end(),
+                  [](const Tensor& tensor) { return tensor._fw_grad(/*level=*/0).defined(); })) {
+    set_tangent(formula, std::move(call), result);
+  }
+}
+
+}  // namespace evox_ops::ops

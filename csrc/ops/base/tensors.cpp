@@ -1,0 +1,122 @@
+#include "ops/base/tensors.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <array>
+
+#include "ops/base/backends.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace evox_ops::ops {
+namespace {
+
+// In DType's order.
+constexpr std::array kScalarTypes = {at::kBool, at::kByte, at::kChar,     at::kShort, at::kInt,
+                                     at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+
+// Complex elements are only ever copied, so a dtype of their size stands for them.
+DType storage_dtype(at::ScalarType dtype) {
+  if (const auto own = to_dtype(dtype)) {
+    return *own;
+  }
+  const size_t size = c10::elementSize(dtype);
+  if (is_wide_unsigned(dtype)) {
+    return size == 8 ? DType::kUInt64 : size == 4 ? DType::kUInt32 : DType::kUInt16;
+  }
+  return size == 16 ? DType::kBits128 : size == 8 ? DType::kInt64 : DType::kInt32;
+}
+
+}  // namespace
+
+std::optional<DType> to_dtype(at::ScalarType dtype) {
+  const auto* found = std::find(kScalarTypes.begin(), kScalarTypes.end(), dtype);
+  if (found == kScalarTypes.end()) {
+    return std::nullopt;
+  }
+  return static_cast<DType>(found - kScalarTypes.begin());
+}
+
+bool is_wide_unsigned(at::ScalarType dtype) {
+  return dtype == at::kUInt16 || dtype == at::kUInt32 || dtype == at::kUInt64;
+}
+
+Input as_input(const Tensor& tensor, size_t rank) {
+  Input input{static_cast<const std::byte*>(tensor.const_data_ptr()),
+              storage_dtype(tensor.scalar_type()), Dims(rank)};
+  std::transform(tensor.sizes().rbegin(), tensor.sizes().rend(), tensor.strides().rbegin(),
+                 input.strides.rbegin(),
+                 [](int64_t size, int64_t stride) { return size == 1 ? 0 : stride; });
+  return input;
+}
+
+Input as_input(const Tensor& tensor) {
+  return as_input(tensor, tensor.dim());
+}
+
+Input as_constant(const at::Scalar& value, at::ScalarType dtype, size_t rank) {
+  Input input{nullptr, storage_dtype(dtype), Dims(rank)};
+  visit_dtype(input.dtype, [&]<class T>() {
+    if constexpr (std::is_integral_v<T>) {
+      store(&input.constant, static_cast<T>(value.toLong()));
+    } else {
+      store(&input.constant,
+            value.isFloatingPoint() ? convert<T>(value.toDouble()) : convert<T>(value.toLong()));
+    }
+  });
+  return input;
+}
+
+Output as_output(const Tensor& tensor) {
+  if (!tensor.defined()) {
+    return {};
+  }
+  return {static_cast<std::byte*>(tensor.mutable_data_ptr()), storage_dtype(tensor.scalar_type()),
+          tensor.strides().vec()};
+}
+
+Tensor allocate(Name op,
+                at::IntArrayRef sizes,
+                at::TensorOptions options,
+                at::OptionalIntArrayRef strides) {
+  const at::ScalarType dtype = options.dtype().toScalarType();
+  check_fits_memory(op, c10::fromIntArrayRefKnownNonNegative(sizes), dtype);
+  if (options.device().is_cpu()) {
+    return allocate_on_cpu(sizes, dtype, strides);
+  }
+  return strides ? at::empty_strided(sizes, *strides, options) : at::empty(sizes, options);
+}
+
+Tensor allocate_on_cpu(at::IntArrayRef sizes,
+                       at::ScalarType dtype,
+                       at::OptionalIntArrayRef strides) {
+  // Torch's own kernels skip the dispatcher in the same way.
+  Tensor tensor(strides ? at::detail::empty_strided_cpu(sizes, *strides, dtype)
+                        : at::detail::empty_cpu(sizes, dtype));
+  request_huge_pages(tensor.mutable_data_ptr(), static_cast<int64_t>(tensor.nbytes()));
+  return tensor;
+}
+
+void request_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{1} << 21U;
+  auto space = static_cast<size_t>(bytes);
+  if (space >= 2 * kHugePage && std::align(kHugePage, kHugePage, data, space) != nullptr) {
+    // Only advice, so a refusal is harmless.
+    madvise(data, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+DeviceBackend::DeviceBackend(Name op, at::Device device)
+    : backend_(find_backend(device.type())), guard_(device) {
+  EVOX_CHECK(NotImplementedError, backend_ != nullptr, op, "there is no kernel for device ",
+             device);
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,57 @@
+// From torch's tensors and devices to the back ends' plain descriptions of them.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "core/base/backend.h"
+#include "ops/base/checks.h"
+
+namespace evox_ops::ops {
+
+// Empty for any but the ten dtypes.
+std::optional<DType> to_dtype(at::ScalarType dtype);
+
+// uint16, uint32 or uint64, for which torch has few operators.
+bool is_wide_unsigned(at::ScalarType dtype);
+
+// The tensor as an operand of a call with `rank` dims, to which it broadcasts.
+Input as_input(const Tensor& tensor, size_t rank);
+Input as_input(const Tensor& tensor);
+// `value` must be within the range of an integer dtype.
+Input as_constant(const at::Scalar& value, at::ScalarType dtype, size_t rank);
+// No output for an undefined tensor.
+Output as_output(const Tensor& tensor);
+
+// A new tensor. Without strides it is contiguous.
+Tensor allocate(Name op,
+                at::IntArrayRef sizes,
+                at::TensorOptions options,
+                at::OptionalIntArrayRef strides = std::nullopt);
+
+// The same, for sizes that are known to fit.
+Tensor allocate_on_cpu(at::IntArrayRef sizes,
+                       at::ScalarType dtype,
+                       at::OptionalIntArrayRef strides);
+
+// Page faults cost a large, fresh buffer more than filling it does.
+void request_huge_pages(void* data, int64_t bytes);
+
+// The back end of a device, which is the current device for as long as this lives.
+class DeviceBackend {
+ public:
+  DeviceBackend(Name op, at::Device device);
+
+  const Backend* operator->() const {
+    return backend_;
+  }
+
+ private:
+  const Backend* backend_;
+  c10::DeviceGuard guard_;
+};
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,306 @@
+// clamp, clip, maximum, minimum and switch. The kernels are boxed, so that one serves every mix of
+// tensors and numbers.
+
+#include "ops/elementwise/elementwise.h"
+
+#include <ATen/native/TypeProperties.h>
+#include <ATen/ops/where.h>
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "ops/base/checks.h"
+#include "ops/base/promotion.h"
+#include "ops/base/registration.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+using c10::IValue;
+
+// Checks operands one by one, and finds the shape, dtype and device of their result.
+class Result {
+ public:
+  explicit Result(Name op) : op_(op), device_(op) {}
+
+  // For a tensor that has no say in the dtype.
+  void add_shape(Argument argument, const Tensor& tensor, Also also = Also::kNone) {
+    check_tensor(op_, argument, tensor, also);
+    device_.add(argument, tensor);
+    broadcast_with(op_, argument, tensor.sym_sizes(), shape_);
+  }
+
+  void add(Argument argument, const IValue& operand, Also also = Also::kNone) {
+    if (operand.isTensor()) {
+      add_shape(argument, operand.toTensor(), also);
+      promotion_ = at::native::update_result_type_state(operand.toTensor(), promotion_);
+    } else {
+      const at::Scalar number = operand.toScalar();
+      EVOX_CHECK(TypeError, !number.isComplex(), op_, argument,
+                 " is a complex number, expected a real one");
+      promotion_ = at::native::update_result_type_state(number, promotion_);
+    }
+  }
+
+  at::ScalarType dtype() const {
+    return at::native::result_type(promotion_);
+  }
+  at::TensorOptions options() const {
+    return at::TensorOptions(dtype()).device(device_.get());
+  }
+  Dims sizes() const {
+    return C10_AS_INTARRAYREF_SLOW(shape_).vec();
+  }
+
+  // The output's dims are ordered in memory like those of the first input that orders them.
+  Tensor allocate_like(const std::vector<Input>& inputs) const {
+    const Dims sizes = this->sizes();
+    const auto is_outside = [&](size_t a, size_t b) {
+      for (const Input& input : inputs) {
+        if (input.strides[a] != 0 && input.strides[b] != 0 &&
+            input.strides[a] != input.strides[b]) {
+          return input.strides[a] > input.strides[b] ? 1 : -1;
+        }
+      }
+      return 0;
+    };
+    // An insertion sort, innermost first, which steps over pairs that no input orders.
+    at::DimVector order(sizes.size());
+    std::iota(order.rbegin(), order.rend(), 0);
+    for (size_t next = 1; next < order.size(); ++next) {
+      for (size_t moving = next, other = next; other-- > 0;) {
+        const int comparison = is_outside(order[other], order[moving]);
+        if (comparison < 0) {
+          break;
+        }
+        if (comparison > 0) {
+          std::swap(order[other], order[moving]);
+          moving = other;
+        }
+      }
+    }
+    check_fits_memory(op_, shape_, dtype());
+    at::DimVector strides(sizes.size());
+    int64_t step = 1;
+    for (const int64_t dim : order) {
+      strides[dim] = step;
+      step *= std::max<int64_t>(sizes[dim], 1);
+    }
+    return allocate(op_, sizes, options(), strides);
+  }
+
+ private:
+  Name op_;
+  CommonDevice device_;
+  at::SymDimVector shape_;
+  at::native::ResultTypeState promotion_;
+};
+
+// The operands of clamp, maximum, minimum or clip, from the top of the stack.
+class SelectionCall {
+ public:
+  SelectionCall(const c10::OperatorHandle& op, Stack* stack)
+      : op_(&op),
+        stack_(stack),
+        arguments_(torch::jit::last(*stack, op.schema().arguments().size())) {
+    if (is_clip()) {
+      clipping_ = {arguments_[0], 0, 1};
+    }
+  }
+
+  Operands operands() const {
+    return is_clip() ? Operands(clipping_) : arguments_;
+  }
+
+  Result check() const {
+    Result result(short_name(*op_));
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      result.add({op_->schema().arguments()[i].name()}, arguments_[i]);
+    }
+    return result;
+  }
+
+  std::vector<Tensor> promoted() const {
+    const at::TensorOptions options = check().options();
+    std::vector<Tensor> tensors;
+    for (const IValue& operand : operands()) {
+      tensors.push_back(to_tensor(operand, options));
+    }
+    return tensors;
+  }
+
+  void finish(Tensor out) const {
+    torch::jit::drop(*stack_, arguments_.size());
+    stack_->emplace_back(std::move(out));
+  }
+
+ private:
+  bool is_clip() const {
+    return arguments_.size() == 1;
+  }
+
+  const c10::OperatorHandle* op_;
+  Stack* stack_;
+  Operands arguments_;
+  std::vector<IValue> clipping_;
+};
+
+template <Selection kSelection>
+void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
+  const SelectionCall call(op, stack);
+  const std::vector<Tensor> operands = call.promoted();
+  Tensor out = operands[0];
+  for (size_t next = 1; next < operands.size(); ++next) {
+    out = at::where(holds(step_of(kSelection, next), out, operands[next]), out, operands[next]);
+  }
+  call.finish(std::move(out));
+}
+
+[[gnu::noinline]] Tensor select_in_general(Name op,
+                                           Selection selection,
+                                           const SelectionCall& call) {
+  const Result result = call.check();
+  const Dims sizes = result.sizes();
+  std::array<Tensor, 3> temporaries;
+  std::vector<Input> inputs;
+  inputs.reserve(temporaries.size());
+  for (const IValue& operand : call.operands()) {
+    inputs.push_back(
+        to_input(operand, result.dtype(), sizes.size(), temporaries.at(inputs.size())));
+  }
+  Tensor out = result.allocate_like(inputs);
+  if (out.numel() > 0) {
+    DeviceBackend(op, out.device())->select(selection, sizes, inputs, as_output(out));
+  }
+  return out;
+}
+
+template <Selection kSelection>
+void select_by_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  const SelectionCall call(op, stack);
+  Tensor out = select_if_rows(kSelection, call.operands());
+  call.finish(out.defined() ? std::move(out) : select_in_general(short_name(op), kSelection, call));
+}
+
+template <Selection kSelection>
+void select_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  Call call{SelectionCall(op, stack).promoted(), {static_cast<int64_t>(kSelection)}, {}};
+  call_with_formula(kSelectionFormula, std::move(call), op, keys, stack);
+}
+
+template <Selection kSelection>
+void define_selection(torch::Library& library, const std::string& schema) {
+  Operator(library, schema)
+      .composite(Boxed<select_by_composite<kSelection>>{})
+      .template kernel<select_with_formula<kSelection>>(Boxed<select_by_kernel<kSelection>>{});
+}
+
+Result check_switch(const Tensor& label, at::TensorList values) {
+  EVOX_CHECK(ValueError, !values.empty(), "switch", "values is empty, expected at least one value");
+  Result result("switch");
+  result.add_shape({"label"}, label);
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    result.add({"values", i}, values[i], Also::kComplex);
+  }
+  return result;
+}
+
+// ceil(label) <= i exactly when label <= i, and a NaN passes no such test.
+Tensor switch_by_composite(const Tensor& label, at::TensorList values) {
+  const at::ScalarType dtype = check_switch(label, values).dtype();
+  const auto value = [&](int64_t i) { return saturate(with_plain_bools(values[i]), dtype); };
+  const bool is_bool = label.scalar_type() == at::kBool;
+  // A narrow label's dtype cannot hold every i.
+  const Tensor wide = is_bool || label.element_size() >= 4 ? label : label.to(at::kFloat);
+  Tensor out = value(std::ssize(values) - 1);
+  for (int64_t i = std::max<int64_t>(std::ssize(values) - 2, 0); i >= 0; --i) {
+    // A bool serves only as a condition, where any byte but 0 is true.
+    out = is_bool && i == 0 ? at::where(label, out, value(i))
+                            : at::where(is_bool ? label.new_ones({}) : wide.le(i), value(i), out);
+  }
+  return out;
+}
+
+Tensor switch_by_kernel(const Tensor& label, at::TensorList values) {
+  const Result result = check_switch(label, values);
+  const Dims sizes = result.sizes();
+  std::vector<Tensor> temporaries(values.size() + 1);
+  std::vector<Input> inputs;
+  inputs.reserve(temporaries.size());
+  inputs.push_back(to_input(label, label.scalar_type(), sizes.size(), temporaries.back()));
+  for (size_t i = 0; i < values.size(); ++i) {
+    temporaries[i] = saturate(values[i], result.dtype());
+    inputs.push_back(to_input(temporaries[i], result.dtype(), sizes.size(), temporaries[i]));
+  }
+  Tensor out = result.allocate_like(inputs);
+  if (out.numel() > 0) {
+    const Input label_input = inputs.front();
+    inputs.erase(inputs.begin());
+    DeviceBackend("switch", out.device())->choose(sizes, label_input, inputs, as_output(out));
+  }
+  return out;
+}
+
+void switch_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  const Operands arguments = torch::jit::last(*stack, 2);
+  const std::vector<Tensor> values = arguments[1].toTensorVector();
+  const at::ScalarType dtype = check_switch(arguments[0].toTensor(), values).dtype();
+  Call call{{arguments[0].toTensor().detach()}, {}, {}};
+  for (const Tensor& value : values) {
+    call.tensors.push_back(saturate(value, dtype));
+  }
+  call_with_formula(kSwitchFormula, std::move(call), op, keys, stack);
+}
+
+// Defines `name`, `name_float` and `name_int` for each mix of tensors and numbers. They differ only
+// in which mix is the default overload.
+template <Selection kSelection>
+void define_family(torch::Library& library, const std::string& name) {
+  struct Overload {
+    std::string name;
+    const char* arguments;
+  };
+  const std::vector<Overload> overloads =
+      kSelection == Selection::kClamp
+          ? std::vector<Overload>{{".Tensor", "Tensor lb, Tensor ub"},
+                                  {".Tensor_Scalar", "Tensor lb, Scalar ub"},
+                                  {".Scalar_Tensor", "Scalar lb, Tensor ub"},
+                                  {".Scalar", "Scalar lb, Scalar ub"}}
+          : std::vector<Overload>{{".Tensor", "Tensor b"}, {".Scalar", "Scalar b"}};
+  for (const std::string suffix : {"", "_float", "_int"}) {
+    for (const Overload& overload : overloads) {
+      const bool is_default = overload.name == (suffix.empty() ? ".Tensor" : ".Scalar");
+      define_selection<kSelection>(
+          library, c10::str(name, suffix, is_default ? "" : overload.name, "(Tensor a, ",
+                            overload.arguments, ") -> Tensor"));
+    }
+  }
+}
+
+}  // namespace
+
+// Inductor vectorises `!=` on the CPU, but not isnan.
+Tensor or_is_nan(const Tensor& mask, const Tensor& x) {
+  return x.is_floating_point() ? mask.bitwise_or(x.ne(x)) : mask;
+}
+
+// `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
+Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
+  return or_is_nan(selection == Selection::kMaximum ? a.ge(b) : a.le(b), a);
+}
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  define_family<Selection::kClamp>(library, "clamp");
+  define_family<Selection::kMaximum>(library, "maximum");
+  define_family<Selection::kMinimum>(library, "minimum");
+  define_selection<Selection::kClamp>(library, "clip(Tensor a) -> Tensor");
+  Operator(library, "switch(Tensor label, Tensor[] values) -> Tensor")
+      .composite(TORCH_FN(switch_by_composite))
+      .kernel<switch_with_formula>(TORCH_FN(switch_by_kernel))
+      .legacy_batched_by_composite();
+}
+
+}  // namespace evox_ops::ops

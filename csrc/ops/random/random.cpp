@@ -1,0 +1,198 @@
+// randint. Torch's generator draws one seed, and a pure kernel expands it. Generators, vmap's
+// randomness modes and graph capture are then torch's work.
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/randint.h>
+#include <ATen/ops/scalar_tensor.h>
+
+#include <optional>
+#include <string>
+
+#include "ops/base/checks.h"
+#include "ops/base/promotion.h"
+#include "ops/base/registration.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+using c10::IValue;
+
+constexpr Name kOp = "randint";
+
+void check_output(c10::SymIntArrayRef size, at::ScalarType dtype) {
+  EVOX_CHECK(TypeError, is_integer(dtype), kOp, "dtype is ", dtype_name(dtype),
+             ", expected uint8, int8, int16, int32 or int64");
+  for (const c10::SymInt& length : size) {
+    EVOX_CHECK_SYM(length.sym_ge(0), kOp, "size is ", size, ", expected no negative length");
+  }
+  check_fits_memory(kOp, size, dtype);
+}
+
+void check_bound_dtype(Name name, const Tensor& bound) {
+  check_tensor(kOp, {name}, bound);
+  EVOX_CHECK(TypeError, is_integer(bound.scalar_type()), kOp, name, " has dtype ",
+             dtype_name(bound.scalar_type()), ", expected an integer dtype");
+}
+
+void check_bound(Name name, const Tensor& bound, c10::SymIntArrayRef size, at::Device device) {
+  check_bound_dtype(name, bound);
+  // A device without an index stands for the current one.
+  const bool is_on_device =
+      device.has_index() ? bound.device() == device : bound.device().type() == device.type();
+  EVOX_CHECK(Error, is_on_device || is_cpu_scalar(bound), kOp, name, " is on device ",
+             bound.device(), ", expected ", device);
+  const c10::SymIntArrayRef shape = bound.sym_sizes();
+  const auto expands_to = [](const c10::SymInt& from, const c10::SymInt& to) {
+    return TORCH_GUARD_OR_FALSE(from.sym_eq(1)) || from.sym_eq(to).expect_true(__FILE__, __LINE__);
+  };
+  EVOX_CHECK(ValueError,
+             shape.size() <= size.size() &&
+                 std::equal(shape.rbegin(), shape.rend(), size.rbegin(), expands_to),
+             kOp, name, " has shape ", shape, ", expected one that broadcasts to size ", size);
+}
+
+void check_range(const c10::SymInt& low, const c10::SymInt& high, at::ScalarType dtype) {
+  EVOX_CHECK_SYM(low.sym_le(high), kOp, "high is ", high, ", expected at least low, ", low);
+  if (dtype != at::kLong) {
+    const auto [lowest, highest] = range_of(dtype);
+    EVOX_CHECK_SYM(low.sym_ge(lowest) & low.sym_le(highest) & high.sym_le(highest + 1), kOp,
+                   "low is ", low, " and high is ", high,
+                   ", expected low and high - 1 to fit dtype ", dtype_name(dtype), ", ", lowest,
+                   " to ", highest);
+  }
+}
+
+// The output has seeds' shape followed by `size`: vmap batches a draw by adding seeds.
+at::SymDimVector check_draw(const Tensor& seeds,
+                            const Tensor& low,
+                            const Tensor& high,
+                            c10::SymIntArrayRef size,
+                            at::ScalarType dtype) {
+  check_tensor(kOp, {"seeds"}, seeds);
+  check_dtype(kOp, {"seeds"}, seeds, at::kLong);
+  at::SymDimVector shape(seeds.sym_sizes());
+  shape.append(size.begin(), size.end());
+  check_output(shape, dtype);
+  check_bound("low", low, shape, seeds.device());
+  check_bound("high", high, shape, seeds.device());
+  return shape;
+}
+
+Tensor draw_by_kernel(const Tensor& seeds,
+                      const Tensor& low,
+                      const Tensor& high,
+                      c10::SymIntArrayRef size,
+                      at::ScalarType dtype) {
+  const at::SymDimVector shape = check_draw(seeds, low, high, size, dtype);
+  const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
+  Tensor out = allocate(kOp, sizes, seeds.options().dtype(dtype));
+  if (out.numel() == 0) {
+    return out;
+  }
+  const Tensor dense_seeds = seeds.contiguous();
+  std::array<Tensor, 2> temporaries;
+  const RandomCall call{sizes.vec(),
+                        static_cast<const uint64_t*>(dense_seeds.const_data_ptr()),
+                        out.numel() / seeds.numel(),
+                        to_input(low, at::kLong, sizes.size(), temporaries[0]),
+                        to_input(high, at::kLong, sizes.size(), temporaries[1]),
+                        range_of(dtype),
+                        as_output(out)};
+  if (const auto invalid = DeviceBackend(kOp, out.device())->randint(call)) {
+    check_range(invalid->low, invalid->high, dtype);
+  }
+  return out;
+}
+
+Tensor draw_shape(const Tensor& seeds,
+                  const Tensor& low,
+                  const Tensor& high,
+                  c10::SymIntArrayRef size,
+                  at::ScalarType dtype) {
+  const at::SymDimVector shape = check_draw(seeds, low, high, size, dtype);
+  return at::empty_symint(shape, seeds.options().dtype(dtype));
+}
+
+Tensor randint(const IValue& low,
+               const IValue& high,
+               c10::SymIntArrayRef size,
+               std::optional<at::ScalarType> dtype,
+               std::optional<at::Device> device,
+               const std::optional<at::Generator>& generator) {
+  const std::array bounds{std::pair{Name("low"), &low}, std::pair{Name("high"), &high}};
+  CommonDevice bounds_device(kOp);
+  std::optional<at::ScalarType> bounds_dtype;
+  for (const auto& [name, bound] : bounds) {
+    if (bound->isTensor()) {
+      const at::ScalarType own = bound->toTensor().scalar_type();
+      check_bound_dtype(name, bound->toTensor());
+      bounds_device.add({name}, bound->toTensor());
+      bounds_dtype = at::promoteTypes(bounds_dtype.value_or(own), own);
+    }
+  }
+  const at::ScalarType out_dtype = dtype.value_or(bounds_dtype.value_or(at::kLong));
+  const at::Device out_device = device.value_or(bounds_device.get());
+  check_output(size, out_dtype);
+  if (!bounds_dtype) {
+    EVOX_CHECK_SYM(low.toSymInt().sym_lt(high.toSymInt()), kOp, "high is ", high.toSymInt(),
+                   ", expected more than low, ", low.toSymInt());
+    check_range(low.toSymInt(), high.toSymInt(), out_dtype);
+  }
+  EVOX_CHECK(Error,
+             !generator || out_device.is_meta() || generator->device().type() == out_device.type(),
+             kOp, "generator is on device ", generator->device(), ", expected ", out_device);
+
+  const auto options = at::TensorOptions(at::kLong).device(out_device);
+  const auto as_tensor = [&](Name name, const IValue& bound) {
+    if (!bound.isTensor()) {
+      return at::scalar_tensor(bound.toScalar(), options);
+    }
+    const Tensor& given = bound.toTensor();
+    // A bound may be on any device, but a meta one has no values to copy.
+    check_bound(name, given, size, given.is_meta() ? out_device : given.device());
+    return is_cpu_scalar(given) ? given : given.to(out_device);
+  };
+  const Tensor low_tensor = as_tensor("low", low);
+  const Tensor high_tensor = as_tensor("high", high);
+  // Inductor generates only the overload that has no generator argument.
+  constexpr int64_t kSeeds = int64_t{1} << 62U;
+  const Tensor seed = generator ? at::randint(0, kSeeds, {}, generator, options)
+                                : at::randint(0, kSeeds, {}, options);
+  static const auto kDraw = find_operator<decltype(draw_by_kernel)>("_randint");
+  return kDraw.call(seed, low_tensor, high_tensor, size, out_dtype);
+}
+
+void boxed_randint(const c10::OperatorHandle& /*op*/, Stack* stack) {
+  constexpr size_t kArguments = 6;
+  const auto given = torch::jit::last(*stack, kArguments);
+  Tensor out =
+      randint(given[0], given[1], given[2].toSymIntVector(), given[3].toOptional<at::ScalarType>(),
+              given[4].toOptional<at::Device>(), given[5].toOptional<at::Generator>());
+  torch::jit::drop(*stack, kArguments);
+  stack->emplace_back(std::move(out));
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  // Tensor overloads come first, since a SymInt argument accepts a one-element tensor too.
+  for (const char* bounds :
+       {".Tensor(Tensor low, Tensor high", ".Tensor_int(Tensor low, SymInt high",
+        ".int_Tensor(SymInt low, Tensor high", "(SymInt low, SymInt high"}) {
+    Operator(library,
+             c10::str("randint", bounds, ", SymInt[] size, ScalarType? dtype=None, ",
+                      "Device? device=None, Generator? generator=None) -> Tensor"),
+             Operator::Purity::kRandom)
+        .composite(Boxed<boxed_randint>{})
+        .batched_by_composite();
+  }
+  Operator(
+      library,
+      "_randint(Tensor seeds, Tensor low, Tensor high, SymInt[] size, ScalarType dtype) -> Tensor")
+      .kernel(TORCH_FN(draw_by_kernel))
+      .meta(TORCH_FN(draw_shape))
+      .without_derivative();
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,181 @@
+// The derivatives of _reduce. A selection passes its pick's derivative on. Every other reduction
+// weights each element's.
+
+#include <ATen/OpMathType.h>
+
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "ops/reduce/reduce.h"
+#include "ops/window/product.h"
+
+namespace evox_ops::ops {
+namespace {
+
+struct Reduced {
+  Reduction reduction;
+  at::DimVector dims;
+  c10::SymIntArrayRef shape;
+
+  explicit Reduced(const Call& call)
+      : reduction(parse_reduction(call.options[0].toStringView())),
+        dims(call.options[1].toDimVector()),
+        shape(call.shapes[0]) {}
+
+  Tensor apply(Reduction function, const Tensor& tensor) const {
+    return call_reduce(tensor, function, dims);
+  }
+
+  // The tensor with its reduced dims moved to the end, as one.
+  Tensor to_rows(const Tensor& tensor) const {
+    const Tensor moved = tensor.movedim(dims, trailing_dims());
+    at::SymDimVector sizes(moved.sym_sizes().slice(0, moved.dim() - dims.size()));
+    sizes.push_back(count_in(tensor.sym_sizes()));
+    return moved.reshape_symint(sizes);
+  }
+
+  // Undoes to_rows of an input, or of a result.
+  Tensor from_rows(const Tensor& rows, c10::SymIntArrayRef sizes) const {
+    at::SymDimVector moved(rows.sym_sizes().slice(0, rows.dim() - 1));
+    for (const int64_t dim : dims) {
+      moved.push_back(sizes[dim]);
+    }
+    return rows.reshape_symint(moved).movedim(trailing_dims(), dims);
+  }
+
+  Tensor picks(const Tensor& input) const {
+    return apply(reduction == Reduction::kMax ? Reduction::kArgMax : Reduction::kArgMin, input);
+  }
+
+  c10::SymInt count() const {
+    return count_in(shape);
+  }
+
+ private:
+  c10::SymInt count_in(c10::SymIntArrayRef sizes) const {
+    c10::SymInt product = 1;
+    for (const int64_t dim : dims) {
+      product *= sizes[dim];
+    }
+    return product;
+  }
+
+  at::DimVector trailing_dims() const {
+    at::DimVector trailing(dims.size());
+    std::iota(trailing.begin(), trailing.end(), -std::ssize(dims));
+    return trailing;
+  }
+};
+
+// x / |x|, and 0 at 0. Dividing by a rough norm first keeps that right when the norm overflows or
+// is subnormal.
+Tensor direction(const Reduced& reduced, const Tensor& x) {
+  const bool is_double = x.scalar_type() == at::kDouble;
+  const Tensor rough = reduced.apply(Reduction::kL2, x.detach());
+  const Tensor is_zero = rough.eq(0);
+  const double largest =
+      is_double ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  const Tensor scaled = x.div(rough.clamp_max(largest).masked_fill(is_zero, kHighest<double>));
+  return scaled.div(reduced.apply(Reduction::kL2, scaled).masked_fill(is_zero, 1));
+}
+
+// Normalising by the sum, and not by the rounded result, makes the weights add up to 1.
+Tensor softmax(const Reduced& reduced, const Tensor& x) {
+  const Tensor top = reduced.apply(Reduction::kMax, x.detach());
+  const Tensor is_nothing = top.eq(kLowest<double>);
+  const Tensor shifted = x.sub(top.masked_fill(is_nothing, 0));
+  const Tensor powers = shifted.masked_fill(x.eq(kHighest<double>), 0).exp();
+  return powers.div(reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1));
+}
+
+// A row's product is that of one window as long as the row.
+Tensor product_of_others(const Reduced& reduced, const Tensor& x) {
+  const Tensor rows = reduced.to_rows(x);
+  std::vector<WindowDim> dims;
+  for (const c10::SymInt& size : rows.sym_sizes()) {
+    dims.push_back({size, 1, 1, 0, 0, 1, 1});
+  }
+  dims.back().window = dims.back().size;
+  const WindowShape shape(std::move(dims));
+  const Tensor ones = rows.new_ones({}).expand_symint(shape.out_sizes());
+  return reduced.from_rows(window_product_gradient(rows, ones, shape), reduced.shape);
+}
+
+// The derivative of the result by each element, in float32 or wider. It broadcasts to the input.
+Tensor weights(const Reduced& reduced, const Tensor& input) {
+  const Tensor x = input.to(at::toOpMathType(input.scalar_type()));
+  switch (reduced.reduction) {
+    case Reduction::kSumSquare:
+      return x.mul(2);
+    case Reduction::kL1:
+      return x.sign();
+    case Reduction::kMultiply:
+      return product_of_others(reduced, x);
+    case Reduction::kL2:
+      return direction(reduced, x);
+    case Reduction::kLogSum:
+      return reduced.apply(Reduction::kSum, x).reciprocal();
+    default:
+      return softmax(reduced, x);
+  }
+}
+
+bool is_linear(Reduction reduction) {
+  return reduction == Reduction::kSum || reduction == Reduction::kAverage;
+}
+
+bool reads_tensor(const Call& call, size_t /*index*/) {
+  return !is_linear(Reduced(call).reduction);
+}
+
+bool is_over_nothing(const Reduced& reduced) {
+  return TORCH_GUARD_OR_FALSE(reduced.count().sym_eq(0));
+}
+
+std::vector<Tensor> backward(const Call& call,
+                             const Tensor& grad,
+                             const std::vector<bool>& /*wanted*/) {
+  const Reduced reduced(call);
+  const Tensor& input = call.tensors[0];
+  if (reduced.reduction == Reduction::kSum || is_over_nothing(reduced)) {
+    return {grad.expand_symint(reduced.shape)};
+  }
+  if (reduced.reduction == Reduction::kAverage) {
+    return {grad.div(reduced.count()).expand_symint(reduced.shape)};
+  }
+  if (is_selection(reduced.reduction)) {
+    const Tensor grad_rows = reduced.to_rows(grad);
+    at::SymDimVector shape(grad_rows.sym_sizes());
+    shape.back() = reduced.count();
+    const Tensor zeros = grad_rows.new_zeros({}).expand_symint(shape);
+    return {reduced.from_rows(zeros.scatter(-1, reduced.to_rows(reduced.picks(input)), grad_rows),
+                              reduced.shape)};
+  }
+  return {weights(reduced, input).mul(grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
+}
+
+Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const Reduced reduced(call);
+  const Tensor& input = call.tensors[0];
+  const Tensor& tangent = tangents[0];
+  if (is_over_nothing(reduced)) {
+    return reduced.apply(Reduction::kSum, tangent);
+  }
+  if (is_linear(reduced.reduction)) {
+    return reduced.apply(reduced.reduction, tangent);
+  }
+  if (is_selection(reduced.reduction)) {
+    const Tensor picks = reduced.picks(input);
+    return reduced.from_rows(reduced.to_rows(tangent).gather(-1, reduced.to_rows(picks)),
+                             picks.sym_sizes());
+  }
+  return reduced.apply(Reduction::kSum, weights(reduced, input).mul(tangent))
+      .to(input.scalar_type());
+}
+
+}  // namespace
+
+const Formula kReduceFormula{backward, forward, reads_tensor};
+
+}  // namespace evox_ops::ops

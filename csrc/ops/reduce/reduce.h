@@ -1,0 +1,23 @@
+// What the reduce family's operators and derivatives share.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/reduce/reduction.h"
+#include "ops/base/checks.h"
+#include "ops/base/formula.h"
+
+namespace evox_ops::ops {
+
+// Any name that _reduce takes.
+Reduction parse_reduction(Name function);
+
+// Calls _reduce. `dims` ascend, and stay in the result with size 1.
+Tensor call_reduce(const Tensor& input, Reduction reduction, at::IntArrayRef dims);
+
+// Removes the reduced dims, in ascending order, from a result of call_reduce.
+Tensor drop_dims(Tensor result, at::IntArrayRef dims);
+
+extern const Formula kReduceFormula;
+
+}  // namespace evox_ops::ops

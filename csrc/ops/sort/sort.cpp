@@ -1,0 +1,68 @@
+// lexsort.
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/base/checks.h"
+#include "ops/base/registration.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+constexpr Name kOp = "lexsort";
+
+// Returns the non-negative dim.
+int64_t check_lexsort(at::TensorList keys, int64_t dim) {
+  EVOX_CHECK(ValueError, !keys.empty(), kOp, "keys is empty, expected at least one key");
+  check_tensor(kOp, {"keys", 0}, keys[0], Also::kWideUnsigned);
+  for (int64_t i = 1; i < std::ssize(keys); ++i) {
+    check_like(kOp, {"keys", i}, keys[i], {"keys", 0}, keys[0].sym_sizes(), keys[0].device(),
+               Also::kWideUnsigned);
+  }
+  return wrap_dim(kOp, dim, keys[0].dim());
+}
+
+Tensor lexsort_by_kernel(at::TensorList keys, int64_t dim) {
+  dim = check_lexsort(keys, dim);
+  Tensor order = allocate(kOp, keys[0].sizes(), keys[0].options().dtype(at::kLong));
+  if (order.dim() == 0) {
+    order.zero_();
+  } else if (order.numel() > 0) {
+    std::vector<Input> inputs(keys.size());
+    std::transform(keys.rbegin(), keys.rend(), inputs.begin(),
+                   [](const Tensor& key) { return as_input(key); });
+    DeviceBackend(kOp, order.device())->lexsort(order.sizes().vec(), dim, inputs, as_output(order));
+  }
+  return order;
+}
+
+Tensor lexsort_shape(at::TensorList keys, int64_t dim) {
+  check_lexsort(keys, dim);
+  return at::empty_symint(keys[0].sym_sizes(), keys[0].options().dtype(at::kLong));
+}
+
+// The vmap rule of _lexsort can then count on a dim that is there.
+Tensor lexsort_by_composite(at::TensorList keys, int64_t dim) {
+  static const auto kLexsort = find_operator<decltype(lexsort_by_kernel)>("_lexsort");
+  dim = check_lexsort(keys, dim);
+  return keys[0].dim() == 0 ? at::zeros_like(keys[0], at::kLong) : kLexsort.call(keys, dim);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  Operator(library, "lexsort(Tensor[] keys, int dim=-1) -> Tensor")
+      .composite(TORCH_FN(lexsort_by_composite))
+      .kernel(TORCH_FN(lexsort_by_kernel))
+      .batched_by_composite();
+  Operator(library, "_lexsort(Tensor[] keys, int dim) -> Tensor")
+      .kernel(TORCH_FN(lexsort_by_kernel))
+      .meta(TORCH_FN(lexsort_shape))
+      .without_derivative();
+}
+
+}  // namespace evox_ops::ops

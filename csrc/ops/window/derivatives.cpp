@@ -1,0 +1,256 @@
+// The derivatives of _reduce_window and _window_exp_sums. A gradient flows back through the
+// transposed windows, so it costs about what the result did.
+
+// Otherwise TensorSubclassLikeUtils.h includes every ATen operator.
+#define AT_PER_OPERATOR_HEADERS
+
+#include <ATen/OpMathType.h>
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/ones_like.h>
+#include <ATen/ops/where.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "cpu/window/add_at_picks.h"
+#include "ops/base/tensors.h"
+#include "ops/reduce/reduce.h"
+#include "ops/window/product.h"
+#include "ops/window/window.h"
+
+namespace evox_ops::ops {
+namespace {
+
+Tensor widened(const Tensor& tensor) {
+  return tensor.to(at::toOpMathType(tensor.scalar_type()));
+}
+
+// A call of _reduce_window.
+struct Fold {
+  Tensor operand;
+  Tensor init;
+  int64_t init_rank;
+  Computation computation;
+  WindowShape shape;
+
+  explicit Fold(const Call& call)
+      : operand(call.tensors[0]),
+        init(call.tensors[1]),
+        init_rank(std::ssize(call.shapes[1])),
+        computation(parse_computation(call.options[0].toStringView())),
+        shape(call.shapes[0], c10::SymIntArrayRef(call.options[1].toSymIntVector())) {}
+
+  // A tensor like the init value, made to broadcast to the result.
+  Tensor spread(Tensor like_init) const {
+    while (init_rank > 0 && like_init.dim() < std::ssize(shape.dims())) {
+      like_init = like_init.unsqueeze(-1);
+    }
+    return like_init;
+  }
+
+  // The transpose of `spread`.
+  Tensor collect(const Tensor& like_result) const {
+    at::DimVector dims(like_result.dim() - init_rank);
+    std::iota(dims.begin(), dims.end(), init_rank);
+    return drop_dims(call_reduce(like_result, Reduction::kSum, dims), dims);
+  }
+
+  Tensor products() const {
+    const Tensor x = widened(operand);
+    return call_reduce_window(x, x.new_ones({}), Computation::kMul, shape);
+  }
+
+  Tensor picks() const {
+    return call_window_picks(operand, init, computation, shape);
+  }
+};
+
+// The softmax of each window: an element's weight is e^(element - top) * scale.
+struct Softmax {
+  Tensor x;
+  Tensor top;
+  Tensor scale;
+  Tensor init_weight;
+
+  explicit Softmax(const Fold& fold) : x(widened(fold.operand)) {
+    const Tensor init = widened(fold.init);
+    top = call_reduce_window(x.detach(), init.detach(), Computation::kMax, fold.shape);
+    const Tensor spread = fold.spread(init);
+    const Tensor init_power =
+        spread.sub(top).masked_fill(spread.eq(top).logical_and(top.isinf()), 0).exp();
+    const Tensor total = call_window_exp_sums(x, at::ones_like(x), top, fold.shape).add(init_power);
+    scale = total.reciprocal().masked_fill(top.eq(kLowest<double>), 0);
+    init_weight = init_power.mul(scale);
+  }
+};
+
+// e^(a - b) is also e^(-b - -a), so the transpose of the sums is such a sum too.
+Tensor transposed_exp_sums(const Tensor& exponents,
+                           const Tensor& grad,
+                           const Tensor& shifts,
+                           const WindowShape& shape) {
+  return call_window_exp_sums(shifts.neg(), grad, exponents.neg(), shape.transposed());
+}
+
+// Tensor::flatten has no rule in the vmap that torch.autograd.functional uses.
+Tensor flat(const Tensor& tensor) {
+  return tensor.reshape_symint({tensor.sym_numel()});
+}
+
+// Slot 0 stands for the init value, and element i is at i + 1.
+Tensor slots_of(const Tensor& picks) {
+  return flat(picks).add(1);
+}
+
+// Whether only the tensor's values matter, and they are in its memory on the CPU.
+bool is_plain_cpu(const Tensor& tensor) {
+  return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) && !tensor.is_neg() &&
+         !tensor._is_zerotensor() && !tensor.requires_grad() &&
+         !tensor._fw_grad(/*level=*/0).defined();
+}
+
+// For each of `count` elements, the sum of the gradients of the windows that picked it.
+Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const c10::SymInt& count) {
+  if (!is_plain_cpu(grad) || !is_plain_cpu(picks) || count == 0) {
+    const Tensor slots = grad.new_zeros({}).expand_symint({count + 1});
+    return slots.scatter_add(0, slots_of(picks), flat(grad)).slice(0, 1);
+  }
+  const Tensor dense = grad.contiguous();
+  Tensor sums = allocate(kReduceWindow, count.expect_int(), grad.options());
+  memset(sums.mutable_data_ptr(), 0, sums.nbytes());
+  const auto add = [&]<class T>(T* target) {
+    cpu::add_at_picks(target, picks.const_data_ptr<int64_t>(), dense.const_data_ptr<T>(),
+                      picks.numel());
+  };
+  grad.scalar_type() == at::kFloat ? add(sums.mutable_data_ptr<float>())
+                                   : add(sums.mutable_data_ptr<double>());
+  return sums;
+}
+
+std::vector<Tensor> backward(const Call& call,
+                             const Tensor& grad,
+                             const std::vector<bool>& wanted) {
+  const Fold fold(call);
+  const auto gradients = [&](const auto& of_operand, const auto& of_spread_init) {
+    return std::vector{
+        wanted[0] ? of_operand().to(grad.scalar_type()) : Tensor(),
+        wanted[1] ? fold.collect(of_spread_init()).to(grad.scalar_type()) : Tensor()};
+  };
+  if (fold.computation == Computation::kAdd) {
+    return gradients(
+        [&] {
+          return call_reduce_window(grad, grad.new_zeros({}), Computation::kAdd,
+                                    fold.shape.transposed());
+        },
+        [&] { return grad; });
+  }
+  const Tensor wide = widened(grad);
+  if (fold.computation == Computation::kMul) {
+    return gradients(
+        [&] {
+          return window_product_gradient(widened(fold.operand),
+                                         wide.mul(fold.spread(widened(fold.init))), fold.shape);
+        },
+        [&] { return wide.mul(fold.products()); });
+  }
+  if (fold.computation == Computation::kLogAddExp) {
+    const Softmax softmax(fold);
+    return gradients(
+        [&] {
+          return transposed_exp_sums(softmax.x, wide.mul(softmax.scale), softmax.top, fold.shape);
+        },
+        [&] { return wide.mul(softmax.init_weight); });
+  }
+  const Tensor picks = fold.picks();
+  return gradients(
+      [&] {
+        return sum_by_pick(wide, picks, fold.operand.sym_numel()).view_symint(fold.shape.sizes());
+      },
+      [&] { return wide.masked_fill(picks.ge(0), 0); });
+}
+
+Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const Fold fold(call);
+  const Tensor tangent = tangents[0].defined() ? tangents[0] : at::zeros_like(fold.operand);
+  const Tensor init_tangent = tangents[1].defined() ? tangents[1] : at::zeros_like(fold.init);
+  if (fold.computation == Computation::kAdd) {
+    return call_reduce_window(tangent, init_tangent, Computation::kAdd, fold.shape);
+  }
+  if (is_selection(fold.computation)) {
+    const Tensor picks = fold.picks();
+    // Under autocast, `cat` refuses the 16-bit float that autocast does not use.
+    const Tensor wide = widened(tangent);
+    const Tensor slots = at::cat({wide.new_zeros({1}), flat(wide)}).to(tangent.scalar_type());
+    return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
+                     fold.spread(init_tangent));
+  }
+  Tensor result;
+  const auto add_init_term = [&](const auto& weight) {
+    if (tangents[1].defined()) {
+      result = result.add(weight().mul(fold.spread(widened(init_tangent))));
+    }
+  };
+  if (fold.computation == Computation::kMul) {
+    result = window_product_tangent(widened(fold.operand), widened(tangent), fold.shape)
+                 .mul(fold.spread(widened(fold.init)));
+    add_init_term([&] { return fold.products(); });
+  } else {
+    const Softmax softmax(fold);
+    result = call_window_exp_sums(softmax.x, widened(tangent), softmax.top, fold.shape)
+                 .mul(softmax.scale);
+    add_init_term([&] { return softmax.init_weight; });
+  }
+  return result.to(tangent.scalar_type());
+}
+
+bool reads_tensor(const Call& call, size_t /*index*/) {
+  return parse_computation(call.options[0].toStringView()) != Computation::kAdd;
+}
+
+// A call of _window_exp_sums.
+struct ExpSums {
+  Tensor exponents;
+  Tensor weights;
+  Tensor shifts;
+  WindowShape shape;
+
+  explicit ExpSums(const Call& call)
+      : exponents(call.tensors[0]),
+        weights(call.tensors[1]),
+        shifts(call.tensors[2]),
+        shape(call.shapes[0], c10::SymIntArrayRef(call.options[0].toSymIntVector())) {}
+
+  Tensor with_weights(const Tensor& other) const {
+    return call_window_exp_sums(exponents, other, shifts, shape);
+  }
+};
+
+std::vector<Tensor> exp_sums_backward(const Call& call,
+                                      const Tensor& grad,
+                                      const std::vector<bool>& wanted) {
+  const ExpSums sums(call);
+  const Tensor of_weights = transposed_exp_sums(sums.exponents, grad, sums.shifts, sums.shape);
+  return {wanted[0] ? of_weights.mul(sums.weights) : Tensor(), of_weights,
+          wanted[2] ? sums.with_weights(sums.weights).mul(grad).neg() : Tensor()};
+}
+
+Tensor exp_sums_forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const ExpSums sums(call);
+  Tensor weights = tangents[1].defined() ? tangents[1] : at::zeros_like(sums.weights);
+  if (tangents[0].defined()) {
+    weights = weights.add(sums.weights.mul(tangents[0]));
+  }
+  const Tensor result = sums.with_weights(weights);
+  return tangents[2].defined() ? result.sub(sums.with_weights(sums.weights).mul(tangents[2]))
+                               : result;
+}
+
+}  // namespace
+
+const Formula kReduceWindowFormula{backward, forward, reads_tensor};
+const Formula kExpSumsFormula{exp_sums_backward, exp_sums_forward};
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,212 @@
+// The private operators take jets of shape [length, outer, size, inner], with windows along `size`.
+
+#include "ops/window/product.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <numeric>
+#include <vector>
+
+#include "ops/base/formula.h"
+#include "ops/base/registration.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+using Geometry = c10::SymIntArrayRef;
+
+constexpr Name kOp = "_window_product";
+
+// Each order of derivative doubles a jet, and triples the cost of multiplying two.
+constexpr int64_t kMaxJetLength = int64_t{1} << 16U;
+
+// Returns the shape of the products.
+at::SymDimVector check_product(const Tensor& x, Geometry geometry) {
+  check_tensor(kOp, {"x"}, x);
+  EVOX_CHECK(TypeError, x.scalar_type() == at::kFloat || x.scalar_type() == at::kDouble, kOp,
+             "x has dtype ", dtype_name(x.scalar_type()), ", expected float32 or float64");
+  EVOX_CHECK(
+      ValueError,
+      x.dim() == 4 && std::has_single_bit<uint64_t>(x.sym_size(0).guard_int(__FILE__, __LINE__)),
+      kOp, "x has shape ", x.sym_sizes(), ", expected [2^k, outer, size, inner]");
+  EVOX_CHECK(ValueError, x.sym_size(0) <= kMaxJetLength, kOp, "x has shape ", x.sym_sizes(),
+             ", expected at most 2^16 coefficients, which hold derivatives of order 16");
+  at::SymDimVector sizes(x.sym_sizes());
+  sizes[2] = WindowShape(x.sym_sizes().slice(2, 1), geometry).out_sizes()[0];
+  check_fits_memory(kOp, sizes, x.scalar_type());
+  return sizes;
+}
+
+Tensor run_kernel(const Tensor& x, const Tensor& out_grad, Geometry geometry, Tensor out) {
+  const WindowDim dim = WindowShape(x.sym_sizes().slice(2, 1), geometry).dims()[0];
+  if (out.numel() > 0 && dim.out_size() > 0) {
+    const Tensor dense = x.contiguous();
+    const Tensor dense_grad = out_grad.defined() ? out_grad.contiguous() : Tensor();
+    DeviceBackend(kOp, x.device())
+        ->window_product({as_input(dense).dtype, x.size(0), x.size(1), dim.to_axis(), x.size(3),
+                          as_input(dense).data,
+                          out_grad.defined() ? as_input(dense_grad).data : nullptr,
+                          as_output(out).data});
+  }
+  return out;
+}
+
+Tensor product_by_kernel(const Tensor& x, Geometry geometry) {
+  const at::SymDimVector sizes = check_product(x, geometry);
+  return run_kernel(x, {}, geometry, allocate(kOp, C10_AS_INTARRAYREF_SLOW(sizes), x.options()));
+}
+
+Tensor product_shape(const Tensor& x, Geometry geometry) {
+  const at::SymDimVector sizes = check_product(x, geometry);
+  return at::empty_symint(sizes, x.options());
+}
+
+Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {
+  const at::SymDimVector product_sizes = check_product(x, geometry);
+  check_like(kOp, {"grad"}, grad, {"the products"}, product_sizes, x.device());
+  check_dtype(kOp, {"grad"}, grad, x.scalar_type());
+  return at::empty_symint(x.sym_sizes(), x.options());
+}
+
+Tensor gradient_by_kernel(const Tensor& x, const Tensor& grad, Geometry geometry) {
+  return run_kernel(x, grad, geometry, gradient_shape(x, grad, geometry).zero_());
+}
+
+Tensor product(const Tensor& x, Geometry geometry) {
+  static const auto kProduct = find_operator<decltype(product_by_kernel)>("_window_product");
+  return kProduct.call(x, geometry);
+}
+
+Tensor gradient(const Tensor& x, const Tensor& grad, Geometry geometry) {
+  static const auto kGradient =
+      find_operator<decltype(gradient_by_kernel)>("_window_product_gradient");
+  return kGradient.call(x, grad, geometry);
+}
+
+// Adds an infinitesimal: jets + tangent * epsilon.
+Tensor extend(const Tensor& jets, const Tensor& tangent) {
+  return at::cat({jets, tangent.defined() ? tangent : at::zeros_like(jets)});
+}
+
+// The part of extended jets that goes with epsilon.
+Tensor tangent_part(const Tensor& jets) {
+  return jets.slice_symint(0, jets.sym_size(0) / 2);
+}
+
+// Multiplying by a jet has, as its transpose, the same between two reversals of the coefficients.
+Tensor reversed(const Tensor& jets) {
+  return jets.flip(0);
+}
+
+constexpr Formula kProductFormula{
+    [](const Call& call, const Tensor& grad, const std::vector<bool>& /*wanted*/) {
+      return std::vector{
+          reversed(gradient(call.tensors[0], reversed(grad), call.options[0].toSymIntVector()))};
+    },
+    [](const Call& call, const std::vector<Tensor>& tangents) {
+      return tangent_part(
+          product(extend(call.tensors[0], tangents[0]), call.options[0].toSymIntVector()));
+    },
+};
+
+// The gradient is linear in `grad`, and its derivative by `x` is a Hessian, which is symmetric.
+constexpr Formula kGradientFormula{
+    [](const Call& call, const Tensor& grad, const std::vector<bool>& wanted) {
+      const auto geometry = call.options[0].toSymIntVector();
+      const Tensor x = extend(call.tensors[0], reversed(grad));
+      return std::vector{
+          wanted[0] ? reversed(tangent_part(gradient(x, extend(call.tensors[1], {}), geometry)))
+                    : Tensor(),
+          wanted[1] ? reversed(tangent_part(product(x, geometry))) : Tensor()};
+    },
+    [](const Call& call, const std::vector<Tensor>& tangents) {
+      return tangent_part(gradient(extend(call.tensors[0], tangents[0]),
+                                   extend(call.tensors[1], tangents[1]),
+                                   call.options[0].toSymIntVector()));
+    },
+};
+
+// One dim of a window, applied to jets that have a dim for their coefficients and then the
+// window's.
+struct Step {
+  size_t dim;
+  WindowDim window;
+
+  std::vector<c10::SymInt> geometry() const {
+    return WindowShape({window}).packed();
+  }
+
+  Tensor as_lines(const Tensor& jets) const {
+    const c10::SymIntArrayRef sizes = jets.sym_sizes();
+    const auto count = [](c10::SymIntArrayRef part) {
+      return std::accumulate(part.begin(), part.end(), c10::SymInt(1), std::multiplies());
+    };
+    return jets.reshape_symint(
+        {sizes[0], count(sizes.slice(1, dim)), sizes[dim + 1], count(sizes.slice(dim + 2))});
+  }
+
+  Tensor apply(const Tensor& jets) const {
+    at::SymDimVector sizes(jets.sym_sizes());
+    sizes[dim + 1] = window.out_size();
+    return product(as_lines(jets), geometry()).view_symint(sizes);
+  }
+};
+
+// The dims that shrink go first, so no intermediate exceeds both the input and the output.
+std::vector<Step> steps_of(const WindowShape& shape) {
+  std::vector<Step> steps;
+  for (size_t dim = 0; dim < shape.dims().size(); ++dim) {
+    if (!shape.dims()[dim].is_identity()) {
+      steps.push_back({dim, shape.dims()[dim]});
+    }
+  }
+  std::partition(steps.begin(), steps.end(), [](const Step& step) {
+    return TORCH_GUARD_OR_TRUE(step.window.out_size().sym_le(step.window.size));
+  });
+  return steps;
+}
+
+}  // namespace
+
+Tensor window_product_tangent(const Tensor& x, const Tensor& tangent, const WindowShape& shape) {
+  Tensor jets = at::stack({x, tangent});
+  for (const Step& step : steps_of(shape)) {
+    jets = step.apply(jets);
+  }
+  return jets.select(0, 1);
+}
+
+Tensor window_product_gradient(const Tensor& x, const Tensor& grad, const WindowShape& shape) {
+  const std::vector<Step> steps = steps_of(shape);
+  std::vector<Tensor> inputs{x.unsqueeze(0)};
+  for (size_t i = 0; i + 1 < steps.size(); ++i) {
+    inputs.push_back(steps[i].apply(inputs[i]));
+  }
+  Tensor result = grad.unsqueeze(0);
+  for (size_t i = steps.size(); i-- > 0;) {
+    const Step& step = steps[i];
+    result = gradient(step.as_lines(inputs[i]), step.as_lines(result), step.geometry())
+                 .view_symint(inputs[i].sym_sizes());
+  }
+  return result.squeeze(0);
+}
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  Operator(library, "_window_product(Tensor x, SymInt[] geometry) -> Tensor")
+      .kernel(TORCH_FN(product_by_kernel))
+      .meta(TORCH_FN(product_shape))
+      .autograd(Boxed<differentiate<kProductFormula>>{});
+  Operator(library, "_window_product_gradient(Tensor x, Tensor grad, SymInt[] geometry) -> Tensor")
+      .kernel(TORCH_FN(gradient_by_kernel))
+      .meta(TORCH_FN(gradient_shape))
+      .autograd(Boxed<differentiate<kGradientFormula>>{});
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,160 @@
+#include "ops/window/shape.h"
+
+#include <algorithm>
+#include <array>
+
+namespace evox_ops::ops {
+namespace {
+
+using c10::SymInt;
+
+constexpr size_t kNumbersPerDim = 6;
+
+bool is_known_to_be(const SymInt& number, int64_t value) {
+  return number.maybe_as_int() == value;
+}
+
+// A symbolic value is checked when the kernel runs.
+void check_span(Name what, size_t dim, const SymInt& count, const SymInt& dilation) {
+  const int64_t gaps = count.maybe_as_int().value_or(1) - 1;
+  const int64_t step = dilation.maybe_as_int().value_or(1);
+  EVOX_CHECK(ValueError, gaps <= (kMaxWindowSpan - 1) / step, kReduceWindow, what,
+             " overflows in dim ", dim, ": ", count, " elements ", dilation,
+             " apart, expected to span at most 2^61");
+}
+
+template <class Function>
+auto map_dims(const std::vector<WindowDim>& dims, Function function) {
+  std::vector<decltype(function(dims[0]))> results;
+  results.reserve(dims.size());
+  std::transform(dims.begin(), dims.end(), std::back_inserter(results), function);
+  return results;
+}
+
+}  // namespace
+
+SymInt WindowDim::dilated_size() const {
+  return TORCH_GUARD_OR_FALSE(size.sym_eq(0)) ? SymInt(0) : (size - 1) * base_dilation + 1;
+}
+
+SymInt WindowDim::dilated_window() const {
+  return (window - 1) * window_dilation + 1;
+}
+
+SymInt WindowDim::out_size() const {
+  const SymInt room = dilated_size() + low + high;
+  if (TORCH_GUARD_OR_FALSE(room.sym_lt(dilated_window()))) {
+    return 0;
+  }
+  return (room - dilated_window()) / stride + 1;
+}
+
+bool WindowDim::is_identity() const {
+  return is_known_to_be(window, 1) && is_known_to_be(stride, 1) && is_known_to_be(low, 0) &&
+         is_known_to_be(high, 0) && is_known_to_be(base_dilation, 1);
+}
+
+WindowDim WindowDim::transposed() const {
+  WindowDim result{out_size(), window, base_dilation,  dilated_window() - 1 - low,
+                   0,          stride, window_dilation};
+  // Just enough room for one window per element, and for none if there is no element.
+  result.high = dilated_size() + low - result.dilated_size();
+  return result;
+}
+
+WindowAxis WindowDim::to_axis() const {
+  WindowAxis axis{size.expect_int(), out_size().expect_int(), window.expect_int()};
+  axis.low = low.expect_int();
+  // A step that is never taken is left at 1, however large it is.
+  axis.stride = axis.out_size > 1 ? stride.expect_int() : 1;
+  axis.base_dilation = axis.size > 1 ? base_dilation.expect_int() : 1;
+  axis.window_dilation = axis.window > 1 ? window_dilation.expect_int() : 1;
+  return axis;
+}
+
+WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::ArrayRef<c10::IValue> lists) {
+  const auto read = [&](size_t position, Name name, size_t per_dim, std::optional<int64_t> absent) {
+    std::vector<SymInt> list = lists[position].toSymIntVector();
+    if (list.empty() && absent) {
+      list.assign(per_dim * sizes.size(), *absent);
+    }
+    EVOX_CHECK(ValueError, list.size() == per_dim * sizes.size(), kReduceWindow, name, " is ",
+               c10::SymIntArrayRef(list), ", expected ", per_dim * sizes.size(),
+               " numbers for an operand of shape ", sizes);
+    return list;
+  };
+  const auto windows = read(0, "window_dimensions", 1, std::nullopt);
+  const auto strides = read(1, "window_strides", 1, 1);
+  const auto padding = read(2, "padding", 2, 0);
+  const auto base_dilation = read(3, "base_dilation", 1, 1);
+  const auto window_dilation = read(4, "window_dilation", 1, 1);
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    dims_.push_back({sizes[dim], windows[dim], strides[dim], padding[2 * dim], padding[2 * dim + 1],
+                     base_dilation[dim], window_dilation[dim]});
+  }
+  check();
+}
+
+WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::SymIntArrayRef geometry) {
+  EVOX_CHECK(ValueError, geometry.size() == kNumbersPerDim * sizes.size(), kReduceWindow,
+             "geometry is ", geometry, ", expected six numbers for each dim of ", sizes);
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    const c10::SymIntArrayRef row = geometry.slice(kNumbersPerDim * dim, kNumbersPerDim);
+    dims_.push_back({sizes[dim], row[0], row[1], row[2], row[3], row[4], row[5]});
+  }
+  check();
+}
+
+void WindowShape::check() const {
+  for (size_t i = 0; i < dims_.size(); ++i) {
+    const WindowDim& dim = dims_[i];
+    const auto check_positive = [&](Name name, const SymInt& value) {
+      EVOX_CHECK_SYM(value.sym_ge(1), kReduceWindow, name, "[", i, "] is ", value,
+                     ", expected at least 1");
+    };
+    check_positive("window_dimensions", dim.window);
+    check_positive("window_strides", dim.stride);
+    check_positive("base_dilation", dim.base_dilation);
+    check_positive("window_dilation", dim.window_dilation);
+    check_span("operand with base_dilation", i, dim.size, dim.base_dilation);
+    check_span("window_dimensions with window_dilation", i, dim.window, dim.window_dilation);
+    for (const SymInt& pad : {dim.low, dim.high}) {
+      const int64_t known = pad.maybe_as_int().value_or(0);
+      EVOX_CHECK(ValueError, known >= -kMaxWindowSpan && known <= kMaxWindowSpan, kReduceWindow,
+                 "padding overflows in dim ", i, ": ", pad, ", expected -2^61 to 2^61");
+    }
+  }
+}
+
+std::vector<SymInt> WindowShape::packed() const {
+  std::vector<SymInt> geometry;
+  geometry.reserve(kNumbersPerDim * dims_.size());
+  for (const WindowDim& dim : dims_) {
+    geometry.insert(geometry.end(), {dim.window, dim.stride, dim.low, dim.high, dim.base_dilation,
+                                     dim.window_dilation});
+  }
+  return geometry;
+}
+
+at::SymDimVector WindowShape::sizes() const {
+  return at::SymDimVector(map_dims(dims_, [](const WindowDim& dim) { return dim.size; }));
+}
+
+at::SymDimVector WindowShape::out_sizes() const {
+  return at::SymDimVector(map_dims(dims_, [](const WindowDim& dim) { return dim.out_size(); }));
+}
+
+WindowShape WindowShape::transposed() const {
+  return WindowShape(map_dims(dims_, [](const WindowDim& dim) { return dim.transposed(); }));
+}
+
+WindowShape WindowShape::permuted(at::IntArrayRef order) const {
+  std::vector<WindowDim> dims;
+  dims.reserve(order.size());
+  for (const int64_t dim : order) {
+    dims.push_back(dims_[dim]);
+  }
+  return WindowShape(std::move(dims));
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,128 @@
+// A small window as ATen operators on shifted slices, which a compiler fuses with their neighbours.
+
+#include <ATen/OpMathType.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/where.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/base/promotion.h"
+#include "ops/base/tensors.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/window/window.h"
+
+namespace evox_ops::ops {
+namespace {
+
+constexpr int64_t kMaxPositions = 9;
+// Padding is stored unless the compiler fuses it, so there must be little.
+constexpr int64_t kMaxPad = 64;
+
+at::Scalar identity_of(Computation computation, at::ScalarType dtype) {
+  if (dtype == at::kBool) {
+    return computation == Computation::kAnd;
+  }
+  const DType accumulator = arithmetic_dtype(to_dtype(dtype).value_or(DType::kFloat64));
+  if (computation == Computation::kAnd && dtype == at::kByte) {
+    return UINT8_MAX;
+  }
+  return visit_computation(computation, WindowResult::kValues, accumulator, []<class R, class T>() {
+    return at::Scalar(R::template identity<T>().value);
+  });
+}
+
+Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
+  switch (computation) {
+    case Computation::kAdd:
+      return a.add(b);
+    case Computation::kMul:
+      return a.mul(b);
+    case Computation::kMax:
+      return at::where(holds(Selection::kMaximum, a, b), a, b);
+    case Computation::kMin:
+      return at::where(holds(Selection::kMinimum, a, b), a, b);
+    case Computation::kFMax:
+      return at::where(or_is_nan(a.ge(b), b), a, b);
+    case Computation::kFMin:
+      return at::where(or_is_nan(a.le(b), b), a, b);
+    case Computation::kAnd:
+      return a.bitwise_and(b);
+    case Computation::kOr:
+      return a.bitwise_or(b);
+    default:
+      return a.bitwise_xor(b);
+  }
+}
+
+}  // namespace
+
+bool should_unroll(const Tensor& operand,
+                   const Tensor& init,
+                   Computation computation,
+                   const WindowShape& shape) {
+  // A graph is being captured: above functionalisation if it needs a derivative, else inside. In
+  // eager, the kernel is faster even with a derivative.
+  const bool is_tracing =
+      c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL) ||
+      operand.key_set().has(c10::DispatchKey::Functionalize);
+  // torch.logaddexp's derivative is wrong at infinities, and only the kernel can refuse a NaN.
+  if (!is_tracing || computation == Computation::kLogAddExp ||
+      (init.is_floating_point() && !operand.is_floating_point())) {
+    return false;
+  }
+  const auto is_at_most = [](const c10::SymInt& number, int64_t limit) {
+    return TORCH_GUARD_OR_FALSE(number.sym_le(limit));
+  };
+  c10::SymInt positions = 1;
+  return std::all_of(shape.dims().begin(), shape.dims().end(), [&](const WindowDim& dim) {
+    if (!is_at_most(dim.window, kMaxPositions)) {
+      return false;
+    }
+    positions *= dim.window;
+    return is_at_most(positions, kMaxPositions) && is_at_most(dim.base_dilation, 1) &&
+           is_at_most(dim.low, kMaxPad) && is_at_most(dim.high, kMaxPad) &&
+           TORCH_GUARD_OR_FALSE(dim.out_size().sym_gt(0)) &&
+           TORCH_GUARD_OR_FALSE(dim.size.sym_gt(0));
+  });
+}
+
+Tensor unroll(const Tensor& operand,
+              const Tensor& init,
+              Computation computation,
+              const WindowShape& shape) {
+  const at::ScalarType dtype = operand.scalar_type();
+  const at::ScalarType accumulator = operand.is_floating_point() ? at::toOpMathType(dtype) : dtype;
+  std::vector<c10::SymInt> pads;
+  for (const WindowDim& dim : shape.dims()) {
+    pads.insert(pads.begin(), {dim.low.max(0), dim.high.max(0)});
+  }
+  Tensor padded = operand.to(accumulator);
+  if (!std::all_of(pads.begin(), pads.end(),
+                   [](const auto& pad) { return pad.maybe_as_int() == 0; })) {
+    padded = at::constant_pad_nd_symint(padded, pads, identity_of(computation, dtype));
+  }
+
+  // One view per window position, in row-major order.
+  std::vector<Tensor> views{padded};
+  for (int64_t d = 0; d < operand.dim(); ++d) {
+    const WindowDim& dim = shape.dims()[d];
+    const int64_t window = dim.window.guard_int(__FILE__, __LINE__);
+    const c10::SymInt span = (dim.out_size() - 1) * dim.stride + 1;
+    const c10::SymInt step = TORCH_GUARD_OR_FALSE(dim.stride.sym_gt(span)) ? 1 : dim.stride;
+    for (const Tensor& view : std::exchange(views, {})) {
+      for (int64_t k = 0; k < window; ++k) {
+        const c10::SymInt start = (-dim.low).max(0) + dim.window_dilation * k;
+        views.push_back(dim.is_identity() ? view : view.slice_symint(d, start, start + span, step));
+      }
+    }
+  }
+  Tensor result = saturate(init, dtype).to(accumulator);
+  for (const Tensor& view : views) {
+    result = combine(computation, result, view);
+  }
+  return result.to(dtype);
+}
+
+}  // namespace evox_ops::ops

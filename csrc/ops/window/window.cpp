@@ -1,0 +1,315 @@
+// reduce_window with a named computation.
+
+#include "ops/window/window.h"
+
+#include <ATen/ops/_assert_async.h>
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <string>
+
+#include "ops/base/names.h"
+#include "ops/base/promotion.h"
+#include "ops/base/registration.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+constexpr Name kOp = kReduceWindow;
+
+constexpr auto kNames = std::to_array<Named<Computation>>({
+    {"add", Computation::kAdd},
+    {"mul", Computation::kMul},
+    {"max", Computation::kMax},
+    {"min", Computation::kMin},
+    {"fmax", Computation::kFMax},
+    {"fmin", Computation::kFMin},
+    {"logaddexp", Computation::kLogAddExp},
+    {"and", Computation::kAnd},
+    {"or", Computation::kOr},
+    {"xor", Computation::kXor},
+    {"sum", Computation::kAdd},
+    {"prod", Computation::kMul},
+});
+
+constexpr const char* kNanInit =
+    "evox_ops.reduce_window: init_value is NaN, expected a number for an integer or bool operand";
+
+// Returns the computation that does the work, which on bool is always a bitwise one.
+Computation check_computation(const Tensor& operand, Name name) {
+  const Computation computation = parse_computation(name);
+  const bool does_arithmetic = !is_selection(computation) && !is_bitwise(computation);
+  check_tensor(kOp, {"operand"}, operand, does_arithmetic ? Also::kNone : Also::kWideUnsigned);
+  const bool is_float = operand.is_floating_point();
+  EVOX_CHECK(
+      TypeError, is_float ? !is_bitwise(computation) : computation != Computation::kLogAddExp, kOp,
+      "operand has dtype ", dtype_name(operand.scalar_type()), ", expected ",
+      is_float ? "an integer or bool" : "a floating-point", " dtype for computation '", name, "'");
+  if (operand.scalar_type() != at::kBool || is_bitwise(computation)) {
+    return computation;
+  }
+  const bool is_any = computation == Computation::kAdd || computation == Computation::kMax ||
+                      computation == Computation::kFMax;
+  return is_any ? Computation::kOr : Computation::kAnd;
+}
+
+void check_init(const Tensor& operand,
+                const Tensor& init,
+                c10::SymIntArrayRef out_sizes,
+                bool may_be_batched) {
+  check_tensor(kOp, {"init_value"}, init,
+               is_wide_unsigned(operand.scalar_type()) ? Also::kWideUnsigned : Also::kNone);
+  const bool is_prefix = may_be_batched && init.dim() <= operand.dim() &&
+                         init.sym_sizes() == out_sizes.slice(0, init.dim());
+  EVOX_CHECK(ValueError, init.dim() == 0 || is_prefix, kOp, "init_value has shape ",
+             init.sym_sizes(), ", expected a number or a 0-d tensor");
+  EVOX_CHECK(Error, is_cpu_scalar(init) || init.device() == operand.device(), kOp,
+             "init_value is on device ", init.device(), ", expected ", operand.device(),
+             " like operand");
+}
+
+Tensor run_kernel(WindowCall call, const Tensor& operand, const WindowShape& shape) {
+  const at::SymDimVector out_sizes = shape.out_sizes();
+  const at::ScalarType dtype =
+      call.result == WindowResult::kPicks ? at::kLong : operand.scalar_type();
+  Tensor out = allocate(kOp, C10_AS_INTARRAYREF_SLOW(out_sizes), operand.options().dtype(dtype));
+  if (out.numel() > 0) {
+    const Tensor dense = operand.contiguous();
+    for (const WindowDim& dim : shape.dims()) {
+      call.axes.push_back(dim.to_axis());
+    }
+    call.input = as_input(dense);
+    call.out = as_output(out);
+    // Bits are folded as they are, with no change of order.
+    if (is_bitwise(call.computation) && is_wide_unsigned(dtype)) {
+      call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
+    }
+    DeviceBackend(kOp, out.device())->reduce_window(call);
+  }
+  return out;
+}
+
+template <WindowResult kResult>
+std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
+                                               const Tensor& init,
+                                               Name name,
+                                               c10::SymIntArrayRef geometry) {
+  const Computation computation = check_computation(operand, name);
+  EVOX_CHECK(ValueError,
+             kResult == WindowResult::kValues ||
+                 (is_selection(computation) && operand.is_floating_point()),
+             "_window_picks", "computation is '", name, "' on ", dtype_name(operand.scalar_type()),
+             ", expected a selection of floats");
+  WindowShape shape(operand.sym_sizes(), geometry);
+  check_init(operand, init, shape.out_sizes(), /*may_be_batched=*/true);
+  // The derivatives count on this.
+  if (operand.is_floating_point()) {
+    check_dtype(kOp, {"init_value"}, init, operand.scalar_type());
+  }
+  return {computation, std::move(shape)};
+}
+
+template <WindowResult kResult>
+Tensor fold_by_kernel(const Tensor& operand,
+                      const Tensor& init,
+                      Name name,
+                      c10::SymIntArrayRef geometry) {
+  const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
+  if (init.is_floating_point() && !operand.is_floating_point()) {
+    const Tensor is_valid = init.eq(init).all();
+    TORCH_CHECK_VALUE(!init.is_cpu() || is_valid.item<bool>(), kNanInit);
+    at::_assert_async(is_valid, kNanInit);
+  }
+  WindowCall call{computation, kResult};
+  Tensor dense_init = saturate(init, operand.scalar_type()).contiguous();
+  call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
+  call.init_count = init.numel();
+  return run_kernel(std::move(call), operand, shape);
+}
+
+template <WindowResult kResult>
+Tensor fold_shape(const Tensor& operand,
+                  const Tensor& init,
+                  Name name,
+                  c10::SymIntArrayRef geometry) {
+  const at::SymDimVector sizes =
+      check_fold<kResult>(operand, init, name, geometry).second.out_sizes();
+  const at::ScalarType dtype = kResult == WindowResult::kPicks ? at::kLong : operand.scalar_type();
+  check_fits_memory(kOp, sizes, dtype);
+  return at::empty_symint(sizes, operand.options().dtype(dtype));
+}
+
+WindowShape check_exp_sums(const Tensor& exponents,
+                           const Tensor& weights,
+                           const Tensor& shifts,
+                           c10::SymIntArrayRef geometry) {
+  constexpr Name kExpSums = "_window_exp_sums";
+  check_computation(exponents, "logaddexp");
+  WindowShape shape(exponents.sym_sizes(), geometry);
+  check_like(kExpSums, {"weights"}, weights, {"exponents"}, exponents.sym_sizes(),
+             exponents.device());
+  check_like(kExpSums, {"shifts"}, shifts, {"the result"}, shape.out_sizes(), exponents.device());
+  check_dtype(kExpSums, {"weights"}, weights, exponents.scalar_type());
+  check_dtype(kExpSums, {"shifts"}, shifts, exponents.scalar_type());
+  return shape;
+}
+
+Tensor exp_sums_by_kernel(const Tensor& exponents,
+                          const Tensor& weights,
+                          const Tensor& shifts,
+                          c10::SymIntArrayRef geometry) {
+  const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
+  const Tensor dense_weights = weights.contiguous();
+  const Tensor dense_shifts = shifts.contiguous();
+  WindowCall call{Computation::kLogAddExp, WindowResult::kExpSums};
+  call.weights = as_input(dense_weights);
+  call.init = as_input(dense_shifts);
+  call.init_count = shifts.numel();
+  return run_kernel(std::move(call), exponents, shape);
+}
+
+Tensor exp_sums_shape(const Tensor& exponents,
+                      const Tensor& weights,
+                      const Tensor& shifts,
+                      c10::SymIntArrayRef geometry) {
+  const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
+  return at::empty_symint(shape.out_sizes(), exponents.options());
+}
+
+// The order of dims in which the tensor is contiguous, if there is one other than its own.
+std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
+  if (TORCH_GUARD_OR_TRUE(tensor.sym_is_contiguous())) {
+    return std::nullopt;
+  }
+  at::DimVector order(tensor.dim());
+  std::iota(order.begin(), order.end(), 0);
+  // An insertion sort, which stays in bounds even if symbolic strides compare inconsistently.
+  const auto is_outside = [&](int64_t a, int64_t b) {
+    return TORCH_GUARD_OR_FALSE(tensor.sym_stride(a).sym_gt(tensor.sym_stride(b)));
+  };
+  for (size_t next = 1; next < order.size(); ++next) {
+    for (size_t i = next; i > 0 && is_outside(order[i], order[i - 1]); --i) {
+      std::swap(order[i], order[i - 1]);
+    }
+  }
+  return TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous()) ? std::optional(order)
+                                                                         : std::nullopt;
+}
+
+using FoldSignature = decltype(fold_by_kernel<WindowResult::kValues>);
+
+bool keeps_window_order(at::IntArrayRef order, const WindowShape& shape) {
+  at::DimVector windowed;
+  std::copy_if(order.begin(), order.end(), std::back_inserter(windowed),
+               [&](int64_t dim) { return !shape.dims()[dim].is_identity(); });
+  return std::is_sorted(windowed.begin(), windowed.end());
+}
+
+// A tensor that is to be converted to integers stays as it is, for the kernel to refuse a NaN.
+Tensor init_tensor(const Tensor& operand, const c10::IValue& init) {
+  if (init.isTensor()) {
+    check_init(operand, init.toTensor(), {}, /*may_be_batched=*/false);
+    const Tensor plain = with_plain_bools(init.toTensor());
+    return operand.is_floating_point() ? plain.to(operand.scalar_type()) : plain;
+  }
+  const at::Scalar number = init.toScalar();
+  EVOX_CHECK(TypeError, !number.isComplex(), kOp,
+             "init_value is a complex number, expected a real one");
+  if (number.isFloatingPoint() && !operand.is_floating_point()) {
+    TORCH_CHECK_VALUE(!std::isnan(number.toDouble()), kNanInit);
+  }
+  return to_tensor(init, operand.options());
+}
+
+template <bool kIsComposite>
+void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
+  constexpr size_t kArguments = 8;
+  const auto arguments = torch::jit::last(*stack, kArguments);
+  const Tensor& operand = arguments[0].toTensor();
+  const Computation computation = check_computation(operand, arguments[2].toStringView());
+  const WindowShape shape(operand.sym_sizes(), arguments.slice(3));
+  const Tensor init = init_tensor(operand, arguments[1]);
+  Tensor out = kIsComposite && !is_wide_unsigned(operand.scalar_type()) &&
+                       should_unroll(operand, init, computation, shape)
+                   ? unroll(with_plain_bools(operand), init, computation, shape)
+                   : call_reduce_window(operand, init, computation, shape);
+  torch::jit::drop(*stack, kArguments);
+  stack->emplace_back(std::move(out));
+}
+
+}  // namespace
+
+Computation parse_computation(Name computation) {
+  return parse_name<Computation>(kOp, "computation", computation, kNames);
+}
+
+// Spares a channels-last or transposed operand a copy, and gives the result its layout. A
+// selection's ties go by the windows' own order, so there the dims with a window must stay in
+// order.
+Tensor call_reduce_window(const Tensor& operand,
+                          const Tensor& init,
+                          Computation computation,
+                          const WindowShape& shape) {
+  static const auto kFold = find_operator<FoldSignature>("_reduce_window");
+  const Name name = name_of<Computation>(computation, kNames);
+  const auto order = init.dim() == 0 ? other_memory_order(operand) : std::nullopt;
+  if (!order || (is_selection(computation) && !keeps_window_order(*order, shape))) {
+    return kFold.call(operand, init, name, shape.packed());
+  }
+  at::DimVector inverse(order->size());
+  for (int64_t dim = 0; dim < std::ssize(inverse); ++dim) {
+    inverse[(*order)[dim]] = dim;
+  }
+  return kFold.call(operand.permute(*order), init, name, shape.permuted(*order).packed())
+      .permute(inverse);
+}
+
+Tensor call_window_picks(const Tensor& operand,
+                         const Tensor& init,
+                         Computation computation,
+                         const WindowShape& shape) {
+  static const auto kPicks = find_operator<FoldSignature>("_window_picks");
+  return kPicks.call(operand, init, name_of<Computation>(computation, kNames), shape.packed());
+}
+
+Tensor call_window_exp_sums(const Tensor& exponents,
+                            const Tensor& weights,
+                            const Tensor& shifts,
+                            const WindowShape& shape) {
+  static const auto kExpSums = find_operator<decltype(exp_sums_by_kernel)>("_window_exp_sums");
+  return kExpSums.call(exponents, weights, shifts, shape.packed());
+}
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  for (const char* head : {".Tensor(Tensor operand, Tensor", "(Tensor operand, Scalar"}) {
+    Operator(library, c10::str("reduce_window", head, " init_value, str computation, ",
+                               "SymInt[] window_dimensions, SymInt[] window_strides=[], ",
+                               "SymInt[] padding=[], SymInt[] base_dilation=[], ",
+                               "SymInt[] window_dilation=[]) -> Tensor"))
+        .composite(Boxed<reduce_window<true>>{})
+        .kernel(Boxed<reduce_window<false>>{})
+        .batched_by_composite();
+  }
+  const std::string fold_arguments =
+      "(Tensor operand, Tensor init, str computation, SymInt[] geometry) -> Tensor";
+  Operator(library, "_reduce_window" + fold_arguments)
+      .kernel(TORCH_FN(fold_by_kernel<WindowResult::kValues>))
+      .meta(TORCH_FN(fold_shape<WindowResult::kValues>))
+      .autograd(Boxed<differentiate<kReduceWindowFormula>>{});
+  Operator(library, "_window_picks" + fold_arguments)
+      .kernel(TORCH_FN(fold_by_kernel<WindowResult::kPicks>))
+      .meta(TORCH_FN(fold_shape<WindowResult::kPicks>))
+      .without_derivative();
+  Operator(library,
+           "_window_exp_sums(Tensor exponents, Tensor weights, Tensor shifts, SymInt[] geometry) "
+           "-> Tensor")
+      .kernel(TORCH_FN(exp_sums_by_kernel))
+      .meta(TORCH_FN(exp_sums_shape))
+      .autograd(Boxed<differentiate<kExpSumsFormula>>{});
+}
+
+}  // namespace evox_ops::ops

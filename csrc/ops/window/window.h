@@ -1,0 +1,45 @@
+// What the window family's operators and derivatives share.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/window/fold.h"
+#include "ops/base/checks.h"
+#include "ops/base/formula.h"
+#include "ops/window/shape.h"
+
+namespace evox_ops::ops {
+
+Computation parse_computation(Name computation);
+
+// These call the private operators of the same names. `init` has the shape of some leading dims of
+// the result, none unless vmap has batched it.
+Tensor call_reduce_window(const Tensor& operand,
+                          const Tensor& init,
+                          Computation computation,
+                          const WindowShape& shape);
+// The flat index of the element that each window picks, or -1 for the init value.
+Tensor call_window_picks(const Tensor& operand,
+                         const Tensor& init,
+                         Computation computation,
+                         const WindowShape& shape);
+// Each window's sum of weights * e^(exponents - shift). No exponent in a window exceeds its shift.
+Tensor call_window_exp_sums(const Tensor& exponents,
+                            const Tensor& weights,
+                            const Tensor& shifts,
+                            const WindowShape& shape);
+
+extern const Formula kReduceWindowFormula;
+extern const Formula kExpSumsFormula;
+
+// Whether to spell a window out in ATen operators, and that spelling.
+bool should_unroll(const Tensor& operand,
+                   const Tensor& init,
+                   Computation computation,
+                   const WindowShape& shape);
+Tensor unroll(const Tensor& operand,
+              const Tensor& init,
+              Computation computation,
+              const WindowShape& shape);
+
+}  // namespace evox_ops::ops
