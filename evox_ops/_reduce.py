@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from ._arguments import as_int, as_ints, check_bool, check_tensor, from_numpy, refuse_type
 from ._library import ops, scripts_as_operator
@@ -37,6 +38,9 @@ class ValuesAndIndices(NamedTuple):
     values: Tensor
     indices: Tensor
 
+
+# Saved programs hold this name, so it must never change.
+pytree._register_namedtuple(ValuesAndIndices, serialized_type_name="evox_ops.ValuesAndIndices")
 
 _NAN_EXTREMES = {"nanmin": ops.nanmin.default, "nanmax": ops.nanmax.default}
 

@@ -5,9 +5,12 @@ import io
 import pytest
 import torch
 from torch.export import Dim
+from torch.utils._pytree import tree_structure, treespec_dumps
 
+import evox_ops
+from tests.checks import as_function_of
 from tests.exporting import TRACED_ROWS, batched_cases, check_outputs, export, inputs_of
-from tests.table import OPERATORS
+from tests.table import OPERATORS, for_each_function
 from tests.table.window import Geometry, window_sample
 from tests.tensors import Maker, special
 
@@ -41,6 +44,24 @@ def test_saved_program_serves_any_batch_size(family):
     program = export(cases_of(TRACED_ROWS), Dim("rows"))
     for stage in (program, program.run_decompositions()):
         check_batch_sizes(saved_and_loaded(stage).module(), cases_of)
+
+
+@for_each_function()
+def test_saved_program_returns_the_functions_own_type(op):
+    class Module(torch.nn.Module):
+        def forward(self, *inputs):
+            return function(*inputs)
+
+    sample = op.samples.typical(Maker(op.default_dtype), 3, 4)
+    function, inputs = as_function_of(op.function, sample)
+    result = saved_and_loaded(torch.export.export(Module(), inputs)).module()(*inputs)
+    assert type(result) is type(function(*inputs))
+    op.check(result, sample)
+
+
+def test_named_tuple_keeps_its_saved_name():
+    structure = tree_structure(evox_ops.nanmin(torch.ones(2)))
+    assert '"evox_ops.ValuesAndIndices"' in treespec_dumps(structure)
 
 
 @pytest.mark.parametrize("window", [3, 11], ids=["unrolled", "kernel"])

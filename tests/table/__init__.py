@@ -32,6 +32,12 @@ def for_each_operator(where=lambda op: True):
     return pytest.mark.parametrize("op", rows)
 
 
+def for_each_function():
+    """Parametrises a test by `op`, with one row for each function that is not an alias."""
+    first = {op.name: op for op in reversed(OPERATORS) if not op.is_alias}
+    return for_each_operator(lambda op: first.get(op.name) is op)
+
+
 def for_each_operator_and_dtype():
     """Parametrises a test by `op` and `dtype`. Each operator's default dtype is marked quick."""
     rows = [
