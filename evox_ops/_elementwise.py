@@ -10,6 +10,7 @@ from typing import Any, cast
 from torch import Tensor
 
 from ._arguments import Number, as_list, as_number, check_tensor, number_as_tensor
+from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
 
@@ -30,6 +31,8 @@ _OVERLOADS = {
 
 
 def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+    if has_proxy(a, lb, ub):
+        return record(globals()[op], a, lb, ub)
     if type(a) is not Tensor:
         check_tensor(op, "a", a)
     overload = 0
@@ -44,6 +47,8 @@ def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tens
 
 
 def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
+    if has_proxy(a, b):
+        return record(globals()[op], a, b)
     if type(a) is not Tensor:
         check_tensor(op, "a", a)
     with_tensor, with_number = _OVERLOADS[op]
@@ -79,6 +84,8 @@ def clamp_int(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
 @scripts_as_operator
 def clip(a: Tensor) -> Tensor:
     """Limit `a` to [0, 1], keeping its dtype."""
+    if has_proxy(a):
+        return record(clip, a)
     check_tensor("clip", "a", a)
     return cast(Tensor, ops.clip.default(a))
 
@@ -134,6 +141,8 @@ def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) 
         values: One or more tensors or numbers, or one tensor stacked along dim 0. They broadcast
             with `label` and promote together. What is not picked has no effect, NaN included.
     """
+    if has_proxy(label, values):
+        return record(switch, label, values)
     check_tensor("switch", "label", label)
     items = as_list("switch", "values", values)
     if not all(isinstance(item, Tensor) for item in items):

@@ -5,6 +5,7 @@ from typing import cast
 from torch import Tensor
 
 from ._arguments import check_tensor
+from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
 
@@ -21,6 +22,8 @@ def non_dominate_rank(x: Tensor) -> Tensor:
     Returns:
         int32 ranks of shape [..., points].
     """
+    if has_proxy(x):
+        return record(non_dominate_rank, x)
     check_tensor("non_dominate_rank", "x", x)
     return cast(Tensor, ops.non_dominate_rank.default(x))
 
@@ -40,6 +43,8 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
     Returns:
         Distances of shape [..., points], in `costs`'s dtype, or the default float for integers.
     """
+    if has_proxy(costs, mask):
+        return record(crowding_distance, costs, mask)
     check_tensor("crowding_distance", "costs", costs)
     if mask is not None:
         check_tensor("crowding_distance", "mask", mask)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ._arguments import as_device, as_int, as_ints, refuse_type
+from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
 
@@ -37,6 +38,8 @@ def randint(
         device: By default the tensor bounds' device, or torch's default one.
         generator: By default torch's own for the device.
     """
+    if has_proxy(low, high, size, dtype, device, generator):
+        return record(randint, low, high, size, dtype, device, generator)
     start, stop = _as_bound("low", low), _as_bound("high", high)
     if dtype is not None and not isinstance(dtype, torch.dtype):
         refuse_type("randint", "dtype", dtype, "a torch.dtype")

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from ._arguments import as_int, as_ints, check_bool, check_tensor, from_numpy, refuse_type
+from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
 
@@ -47,6 +48,8 @@ _NAN_EXTREMES = {"nanmin": ops.nanmin.default, "nanmax": ops.nanmax.default}
 
 @torch.jit.unused
 def _nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+    if has_proxy(input_tensor, dim, keepdim):
+        return record(globals()[op], input_tensor, dim, keepdim)
     check_tensor(op, "input_tensor", input_tensor)
     check_bool(op, "keepdim", keepdim)
     values, indices = _NAN_EXTREMES[op](input_tensor, as_int(op, "dim", dim), keepdim)
@@ -96,6 +99,8 @@ def reduce(
         dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
         keepdim: Whether reduced dims stay, with size 1.
     """
+    if has_proxy(input, function, dim, keepdim):
+        return record(reduce, input, function, dim, keepdim)
     check_tensor("reduce", "input", input)
     check_bool("reduce", "keepdim", keepdim)
     if isinstance(function, ReduceFunction):

@@ -6,6 +6,7 @@ from typing import cast
 from torch import Tensor
 
 from ._arguments import as_int, as_list, check_tensor
+from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
 
@@ -19,6 +20,8 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
         keys: One or more tensors of one shape and any dtypes, or one tensor stacked along dim 0.
         dim: The dim of each key to sort along. The others are batch dims.
     """
+    if has_proxy(keys, dim):
+        return record(lexsort, keys, dim)
     tensors = as_list("lexsort", "keys", keys)
     for i, key in enumerate(tensors):
         check_tensor("lexsort", f"keys[{i}]", key)

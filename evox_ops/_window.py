@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 
 from ._arguments import as_ints, as_number, check_tensor, from_numpy, refuse_type
 from ._elementwise import maximum, minimum
+from ._fx import has_proxy, record, trace_computation, tracer_of, unpack
 from ._window_general import Geometry, fold_by_callable, fold_by_name
 
 Padding = str | Sequence[Sequence[int]]
@@ -85,6 +86,8 @@ def padtype_to_pads(
         padding: "VALID" pads nothing. "SAME" pads so that there are ceil(size / stride) windows,
             with any odd cell at the high end, and "SAME_LOWER" puts it at the low end.
     """
+    if has_proxy(in_shape, window_shape, window_strides, padding):
+        return record(padtype_to_pads, in_shape, window_shape, window_strides, padding)
     op = "padtype_to_pads"
     if not isinstance(padding, str):
         refuse_type(op, "padding", padding, "a string")
@@ -195,6 +198,9 @@ def reduce_window(
     Returns:
         A tensor of the operand's dtype, or a tree of them.
     """
+    options = window_dimensions, window_strides, padding, base_dilation, window_dilation
+    if has_proxy(operand, init_value, computation, options):
+        return _record_window(operand, init_value, computation, options)
     leaves, structure = (
         ([operand], None) if isinstance(operand, Tensor) else pytree.tree_flatten(operand)
     )
@@ -211,9 +217,7 @@ def reduce_window(
         init if isinstance(init, Tensor) else as_number(_OP, "init_value", init, (leaf,))
         for leaf, init in zip(leaves, _leaves_like("init_value", init_value, operand), strict=True)
     ]
-    geometry = _geometry(
-        leaves[0].shape, window_dimensions, window_strides, padding, base_dilation, window_dilation
-    )
+    geometry = _geometry(leaves[0].shape, *options)
 
     def as_tree(tensors: list[Tensor]) -> Any:
         return tensors[0] if structure is None else pytree.tree_unflatten(tensors, structure)
@@ -227,6 +231,14 @@ def reduce_window(
     if name is None or (callable(computation) and leaves[0].is_complex()):
         return as_tree(fold_by_callable(leaves, inits, step, geometry))
     return as_tree([_fold_leaf(*pair, name, geometry) for pair in zip(leaves, inits, strict=True)])
+
+
+def _record_window(operand: Any, init_value: Any, computation: Any, options: Sequence[Any]) -> Any:
+    if not has_proxy(computation) and _name_of(computation) is None:
+        computation = trace_computation(
+            tracer_of(operand, init_value, options), computation, operand
+        )
+    return unpack(record(reduce_window, operand, init_value, computation, *options), operand)
 
 
 def _fold_leaf(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:

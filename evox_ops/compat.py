@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from . import _arguments, _reduce
+from . import _arguments, _fx, _reduce
 
 __all__ = ["ReduceLogSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "reduce_prod"]
 
@@ -31,6 +31,8 @@ def reduce_prod(
     It keeps the input's dtype. Reducing every dim without `keep_dim` gives shape (1,). `name` is
     ignored.
     """
+    if _fx.has_proxy(input, dim, keep_dim, name):
+        return _fx.record(reduce_prod, input, dim, keep_dim, name)
     op = "compat.reduce_prod"
     _arguments.check_bool(op, "keep_dim", keep_dim)
     product = _reduce_as(op, "input", input, "multiply", dim, keep_dim).to(input.dtype)
@@ -38,6 +40,8 @@ def reduce_prod(
 
 
 def _reduce_axis(op: str, function: str, x: Tensor, axis: int | None) -> Tensor:
+    if _fx.has_proxy(x, axis):
+        return _fx.record(globals()[op.removeprefix("compat.")], x, axis)
     _arguments.check_tensor(op, "x", x)
     if axis is None:
         return _reduce_as(op, "x", x, function, None, keep=False)
