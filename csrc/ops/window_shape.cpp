@@ -34,7 +34,8 @@ auto map_dims(const std::vector<WindowDim>& dims, Function function) {
 }  // namespace
 
 SymInt WindowDim::dilated_size() const {
-  return TORCH_GUARD_OR_FALSE(size.sym_eq(0)) ? SymInt(0) : (size - 1) * base_dilation + 1;
+  const SymInt span = (size - 1) * base_dilation + 1;
+  return TORCH_GUARD_OR_FALSE(size.sym_gt(0)) ? span : span.max(0);
 }
 
 SymInt WindowDim::dilated_window() const {
@@ -46,7 +47,10 @@ SymInt WindowDim::out_size() const {
   if (TORCH_GUARD_OR_FALSE(room.sym_lt(dilated_window()))) {
     return 0;
   }
-  return (room - dilated_window()) / stride + 1;
+  const SymInt slack = room - dilated_window();
+  // Neither test passes on a size that depends on data.
+  return TORCH_GUARD_OR_FALSE(slack.sym_ge(0)) ? slack / stride + 1
+                                               : (slack + stride).max(0) / stride;
 }
 
 bool WindowDim::is_identity() const {

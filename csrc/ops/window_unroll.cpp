@@ -6,6 +6,7 @@
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "ops/elementwise.h"
@@ -72,8 +73,10 @@ bool should_unroll(const Tensor& operand,
       (init.is_floating_point() && !operand.is_floating_point())) {
     return false;
   }
+  // Slicing by a symbolic geometry would tie the graph to its values. The kernel takes any.
   const auto is_at_most = [](const c10::SymInt& number, int64_t limit) {
-    return TORCH_GUARD_OR_FALSE(number.sym_le(limit));
+    const std::optional<int64_t> value = number.maybe_as_int();
+    return value && *value <= limit;
   };
   c10::SymInt positions = 1;
   return std::all_of(shape.dims().begin(), shape.dims().end(), [&](const WindowDim& dim) {
@@ -82,6 +85,7 @@ bool should_unroll(const Tensor& operand,
     }
     positions *= dim.window;
     return is_at_most(positions, kMaxPositions) && is_at_most(dim.base_dilation, 1) &&
+           dim.stride.maybe_as_int() && dim.window_dilation.maybe_as_int() &&
            is_at_most(dim.low, kMaxPad) && is_at_most(dim.high, kMaxPad) &&
            TORCH_GUARD_OR_FALSE(dim.out_size().sym_gt(0)) &&
            TORCH_GUARD_OR_FALSE(dim.size.sym_gt(0));
