@@ -10,6 +10,9 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from ._symbolic import has_value
 
 Number = bool | int | float
 
@@ -22,15 +25,33 @@ _ROUNDS_TO_INFINITY = 2**1024 - 2**970
 # A range, or a tensor that is expanded or empty, can stand for more items than a list could hold.
 _MAX_ITEMS = 2**24
 
+_HELD_AS_THEY_ARE = (float, bool, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
+
 
 def refuse_type(op: str, name: str, value: object, expected: str) -> NoReturn:
     kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
     raise TypeError(f"evox_ops.{op}: {name} has type {kind}, expected {expected}")
 
 
+def is_numpy(value: object) -> bool:
+    return type(value).__module__ == "numpy"
+
+
 def from_numpy(value: Any) -> Any:
     """A NumPy scalar or array as Python numbers, and anything else as it is."""
-    return value.tolist() if type(value).__module__ == "numpy" else value
+    if not is_numpy(value):
+        return value
+    if not is_dynamo_compiling():
+        return value.tolist()
+    tensor = torch.as_tensor(value)
+    # Read directly, an int64 input gets a symbol that Inductor's code never defines. Inductor would
+    # drop a `clone`.
+    return _items(tensor.sum() if tensor.dim() == 0 and tensor.dtype == torch.int64 else tensor)
+
+
+def _items(tensor: Tensor) -> Any:
+    """`tolist`, which Dynamo traces for signed integers only."""
+    return tensor.item() if tensor.dim() == 0 else [_items(row) for row in tensor.unbind()]
 
 
 def check_tensor(op: str, name: str, value: object) -> None:
@@ -41,9 +62,31 @@ def check_tensor(op: str, name: str, value: object) -> None:
         raise TypeError(f"evox_ops.{op}: {name} is a nested tensor, expected a strided one")
 
 
-def check_bool(op: str, name: str, value: object) -> None:
-    if not isinstance(value, bool):
+def as_constant(op: str, name: str, value: Any) -> Any:
+    """Make Dynamo specialise on ints or bools that decide what the graph is, such as dims."""
+    if not is_dynamo_compiling():
+        return value
+    if is_numpy(value):
+        value = _items(torch.as_tensor(value))
+    if isinstance(value, (list, tuple)):
+        return [as_constant(op, name, item) for item in value]
+    if not isinstance(value, int):
+        return value
+    if not has_value(value):
+        raise TypeError(
+            f"evox_ops.{op}: {name} is a number that torch.compile treats as data, expected a "
+            "constant. Convert it with int() or bool() outside the compiled function"
+        )
+    return torch.fx.experimental.symbolic_shapes.guard_scalar(value)
+
+
+def as_bool(op: str, name: str, value: Any) -> bool:
+    if isinstance(value, bool):
+        return value
+    flag = from_numpy(as_constant(op, name, value))
+    if not isinstance(flag, bool):
         refuse_type(op, name, value, "a bool")
+    return flag
 
 
 def exceeds_int64(value: int) -> bool:
@@ -60,12 +103,17 @@ def as_int(op: str, name: str, value: Any, expected: str = "an int") -> int:
         return value
     if isinstance(value, torch.SymInt):
         return value  # type: ignore[return-value]
-    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
+    number = from_numpy(value)
+    if isinstance(number, bool) or not isinstance(number, int | numbers.Integral):
         refuse_type(op, name, value, expected)
-    result = value if isinstance(value, int) else int(value)
+    result = number if isinstance(number, int) else int(number)
     if exceeds_int64(result):
         raise ValueError(f"evox_ops.{op}: {name} is {result}, expected an int that fits int64")
     return result
+
+
+def as_dim(op: str, name: str, value: Any, expected: str = "an int") -> int:
+    return as_int(op, name, as_constant(op, name, value), expected)
 
 
 def as_ints(op: str, name: str, values: Any) -> list[int]:
@@ -109,10 +157,18 @@ def as_device(op: str, value: Any) -> torch.device:
 
 
 def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
-    """A number that torch can hold. Its `peers` decide how an int beyond int64 saturates."""
-    if isinstance(value, (float, bool, complex, torch.SymInt, torch.SymFloat, torch.SymBool)):
+    """A number that torch can hold. Its `peers` decide how an int beyond int64 saturates.
+
+    Under Dynamo a NumPy number stays a 0-d tensor, so that one graph serves all its values.
+    """
+    if isinstance(value, _HELD_AS_THEY_ARE):
         return value
     if not isinstance(value, int):
+        if is_dynamo_compiling() and is_numpy(value) and value.ndim == 0:
+            tensor = torch.as_tensor(value, device="cpu")
+            # Only a uint64 may be beyond int64.
+            if tensor.dtype != torch.uint64:
+                return tensor.to(_widest_like(tensor))
         given, value = value, from_numpy(value)
         if not isinstance(value, (int, float, complex)):
             refuse_type(op, name, given, "a tensor or a number")
@@ -126,13 +182,25 @@ def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
 
 
 def _is_inexact(operand: object) -> bool:
+    if is_dynamo_compiling() and is_numpy(operand):
+        operand = torch.as_tensor(operand)
     if isinstance(operand, Tensor):
         return operand.is_floating_point() or operand.is_complex()
     return isinstance(operand, numbers.Complex) and not isinstance(operand, numbers.Integral)
 
 
+def _widest_like(number: Tensor) -> torch.dtype:
+    if number.is_complex():
+        return torch.complex128
+    if number.is_floating_point():
+        return torch.float64
+    return torch.bool if number.dtype == torch.bool else torch.int64
+
+
 def number_as_tensor(number: Any) -> Tensor:
-    """A 0-d CPU tensor that holds the number exactly."""
+    """A 0-d CPU tensor that holds what `as_number` gave, exactly."""
+    if isinstance(number, Tensor):
+        return number
     if isinstance(number, (bool, torch.SymBool)):
         dtype = torch.bool
     elif isinstance(number, (int, torch.SymInt)):

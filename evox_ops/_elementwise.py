@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from ._arguments import Number, as_list, as_number, check_tensor, number_as_tensor
+from ._arguments import Number, as_list, as_number, check_tensor, is_numpy, number_as_tensor
 from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
@@ -29,12 +30,26 @@ _OVERLOADS = {
     for suffix in ["", "_float", "_int"]
 }
 
+_PLAIN = (Tensor, float, int)
+
+
+def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Tensor]:
+    """Tensors and numbers as tensors of their common dtype, in which a number has the least say."""
+    ranks = [operand.dim() if isinstance(operand, Tensor) else -1 for operand in operands]
+    tensors = [
+        operand if rank >= 0 else number_as_tensor(as_number(op, name, operand, operands))
+        for name, operand, rank in zip(names, operands, ranks, strict=True)
+    ]
+    return cast(list[Tensor], ops._promote.default(tensors, ranks))
+
 
 def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
-    if has_proxy(a, lb, ub):
-        return record(globals()[op], a, lb, ub)
-    if type(a) is not Tensor:
+    if type(a) is not Tensor or type(lb) not in _PLAIN or type(ub) not in _PLAIN:
+        if has_proxy(a, lb, ub):
+            return cast(Tensor, record(globals()[op], a, lb, ub))
         check_tensor(op, "a", a)
+        if is_dynamo_compiling() and (is_numpy(lb) or is_numpy(ub)):
+            _, lb, ub = _promoted(op, ("a", "lb", "ub"), (a, lb, ub))
     overload = 0
     if not isinstance(lb, Tensor):
         lb = as_number(op, "lb", lb, (a, ub))
@@ -47,10 +62,12 @@ def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tens
 
 
 def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
-    if has_proxy(a, b):
-        return record(globals()[op], a, b)
-    if type(a) is not Tensor:
+    if type(a) is not Tensor or type(b) not in _PLAIN:
+        if has_proxy(a, b):
+            return cast(Tensor, record(globals()[op], a, b))
         check_tensor(op, "a", a)
+        if is_dynamo_compiling() and is_numpy(b):
+            _, b = _promoted(op, ("a", "b"), (a, b))
     with_tensor, with_number = _OVERLOADS[op]
     result: Tensor = (
         with_tensor(a, b) if isinstance(b, Tensor) else with_number(a, as_number(op, "b", b, (a,)))
@@ -146,12 +163,5 @@ def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) 
     check_tensor("switch", "label", label)
     items = as_list("switch", "values", values)
     if not all(isinstance(item, Tensor) for item in items):
-        ranks = [item.dim() if isinstance(item, Tensor) else -1 for item in items]
-        tensors = [
-            item
-            if isinstance(item, Tensor)
-            else number_as_tensor(as_number("switch", f"values[{i}]", item, items))
-            for i, item in enumerate(items)
-        ]
-        items = ops._promote.default(tensors, ranks)
+        items = _promoted("switch", [f"values[{i}]" for i in range(len(items))], items)
     return cast(Tensor, ops.switch.default(label, items))

@@ -8,7 +8,16 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._arguments import as_int, as_ints, check_bool, check_tensor, from_numpy, refuse_type
+from ._arguments import (
+    as_bool,
+    as_constant,
+    as_dim,
+    as_int,
+    as_ints,
+    check_tensor,
+    from_numpy,
+    refuse_type,
+)
 from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
@@ -49,10 +58,10 @@ _NAN_EXTREMES = {"nanmin": ops.nanmin.default, "nanmax": ops.nanmax.default}
 @torch.jit.unused
 def _nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
     if has_proxy(input_tensor, dim, keepdim):
-        return record(globals()[op], input_tensor, dim, keepdim)
+        return cast(ValuesAndIndices, record(globals()[op], input_tensor, dim, keepdim))
     check_tensor(op, "input_tensor", input_tensor)
-    check_bool(op, "keepdim", keepdim)
-    values, indices = _NAN_EXTREMES[op](input_tensor, as_int(op, "dim", dim), keepdim)
+    keepdim = as_bool(op, "keepdim", keepdim)
+    values, indices = _NAN_EXTREMES[op](input_tensor, as_dim(op, "dim", dim), keepdim)
     return ValuesAndIndices(values, indices)
 
 
@@ -102,11 +111,12 @@ def reduce(
     if has_proxy(input, function, dim, keepdim):
         return record(reduce, input, function, dim, keepdim)
     check_tensor("reduce", "input", input)
-    check_bool("reduce", "keepdim", keepdim)
+    keepdim = as_bool("reduce", "keepdim", keepdim)
     if isinstance(function, ReduceFunction):
         function = function.value
     elif not isinstance(function, str):
         refuse_type("reduce", "function", function, "a string or a ReduceFunction")
+    dim = as_constant("reduce", "dim", dim)
     if dim is not None and not isinstance(dim, (int, list, tuple, range)):
         dim = from_numpy(dim)
     if isinstance(dim, (list, tuple, range)):

@@ -5,7 +5,7 @@ from typing import cast
 
 from torch import Tensor
 
-from ._arguments import as_int, as_list, check_tensor
+from ._arguments import as_dim, as_list, check_tensor
 from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
@@ -25,4 +25,4 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
     tensors = as_list("lexsort", "keys", keys)
     for i, key in enumerate(tensors):
         check_tensor("lexsort", f"keys[{i}]", key)
-    return cast(Tensor, ops.lexsort.default(tensors, as_int("lexsort", "dim", dim)))
+    return cast(Tensor, ops.lexsort.default(tensors, as_dim("lexsort", "dim", dim)))

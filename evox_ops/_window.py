@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._arguments import as_ints, as_number, check_tensor, from_numpy, refuse_type
+from ._arguments import as_constant, as_ints, as_number, check_tensor, from_numpy, refuse_type
 from ._elementwise import maximum, minimum
 from ._fx import has_proxy, record, trace_computation, tracer_of, unpack
+from ._symbolic import has_shape, holds, is_known
 from ._window_general import Geometry, fold_by_callable, fold_by_name
 
 Padding = str | Sequence[Sequence[int]]
@@ -43,7 +44,7 @@ def _per_dim(op: str, name: str, values: object, rank: int) -> list[int]:
     if len(ints) != rank:
         raise ValueError(f"evox_ops.{op}: {name} is {ints}, expected {rank} numbers, one per dim")
     for dim, value in enumerate(ints):
-        if value < 1:
+        if holds(value < 1):
             raise ValueError(f"evox_ops.{op}: {name}[{dim}] is {value}, expected at least 1")
     return ints
 
@@ -62,10 +63,10 @@ def _named_pads(
     for size, window, stride in zip(sizes, windows, strides, strict=True):
         # The same as max((ceil(size / stride) - 1) * stride + window - size, 0), but a constant
         # for stride 1 even when the size is symbolic.
-        total = window - 1 if stride == 1 else window - 1 - (size + stride - 1) % stride
+        total = window - 1 if is_known(stride == 1) else window - 1 - (size + stride - 1) % stride
         # Only where it matters, since a symbolic max ties an exported program to one remainder.
-        if window < stride:
-            total = max(total, 0)
+        if not is_known(window >= stride):
+            total = torch.sym_max(total, 0)
         less, more = total // 2, total - total // 2
         pads.append((less, more) if kind == "SAME" else (more, less))
     return pads
@@ -92,7 +93,7 @@ def padtype_to_pads(
     if not isinstance(padding, str):
         refuse_type(op, "padding", padding, "a string")
     sizes = as_ints(op, "in_shape", in_shape)
-    if any(size < 0 for size in sizes):
+    if any(holds(size < 0) for size in sizes):
         raise ValueError(f"evox_ops.{op}: in_shape is {sizes}, expected no negative size")
     windows = _per_dim(op, "window_shape", window_shape, len(sizes))
     strides = _per_dim(op, "window_strides", window_strides, len(sizes))
@@ -152,7 +153,7 @@ def _name_of(computation: object) -> str | None:
 def _leaves_like(name: str, tree: Any, operand: Any) -> list[Any]:
     """The leaves of `tree` in the operand's order. A list matches a tuple; keys have no order."""
     if isinstance(operand, dict):
-        if isinstance(tree, dict) and sorted(tree) == sorted(operand):
+        if isinstance(tree, dict) and set(tree) == set(operand):
             return [leaf for key in operand for leaf in _leaves_like(name, tree[key], operand[key])]
     elif isinstance(operand, (list, tuple)):
         if isinstance(tree, (list, tuple)) and len(tree) == len(operand):
@@ -208,7 +209,7 @@ def reduce_window(
         raise ValueError(f"evox_ops.{_OP}: operand is an empty tree, expected at least one tensor")
     for leaf in leaves:
         check_tensor(_OP, "operand", leaf)
-        if leaf.shape != leaves[0].shape:
+        if leaf is not leaves[0] and not has_shape(leaf, leaves[0].shape):
             raise ValueError(
                 f"evox_ops.{_OP}: a tensor in operand has shape {list(leaf.shape)}, "
                 f"expected {list(leaves[0].shape)} like the first"
@@ -217,7 +218,11 @@ def reduce_window(
         init if isinstance(init, Tensor) else as_number(_OP, "init_value", init, (leaf,))
         for leaf, init in zip(leaves, _leaves_like("init_value", init_value, operand), strict=True)
     ]
-    geometry = _geometry(leaves[0].shape, *options)
+    name = _name_of(computation)
+    if name is None or any(leaf.is_complex() for leaf in leaves):
+        # The graph holds a call for each position.
+        window_dimensions = as_constant(_OP, "window_dimensions", window_dimensions)
+    geometry = _geometry(leaves[0].shape, window_dimensions, *options[1:])
 
     def as_tree(tensors: list[Tensor]) -> Any:
         return tensors[0] if structure is None else pytree.tree_unflatten(tensors, structure)
@@ -227,10 +232,10 @@ def reduce_window(
         result = computation(as_tree(accumulators), as_tree(elements))
         return _leaves_like("the result of computation", result, operand)
 
-    name = _name_of(computation)
-    if name is None or (callable(computation) and leaves[0].is_complex()):
+    if name is None:
         return as_tree(fold_by_callable(leaves, inits, step, geometry))
-    return as_tree([_fold_leaf(*pair, name, geometry) for pair in zip(leaves, inits, strict=True)])
+    pairs = zip(leaves, inits, strict=True)
+    return as_tree([_fold_leaf(*pair, computation, name, geometry) for pair in pairs])
 
 
 def _record_window(operand: Any, init_value: Any, computation: Any, options: Sequence[Any]) -> Any:
@@ -241,8 +246,13 @@ def _record_window(operand: Any, init_value: Any, computation: Any, options: Seq
     return unpack(record(reduce_window, operand, init_value, computation, *options), operand)
 
 
-def _fold_leaf(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
-    if operand.is_complex() and name.lower() in _COMPLEX_COMPUTATIONS:
-        function = _COMPLEX_COMPUTATIONS[name.lower()]
+def _fold_leaf(
+    operand: Tensor, init: Any, computation: Any, name: str, geometry: Geometry
+) -> Tensor:
+    # Torch defines no other named callable on complex numbers, so the operator refuses the rest.
+    if operand.is_complex() and (
+        name.lower() in _COMPLEX_COMPUTATIONS or computation is torch.logaddexp
+    ):
+        function = _COMPLEX_COMPUTATIONS.get(name.lower(), computation)
         return fold_by_callable([operand], [init], lambda a, b: [function(a[0], b[0])], geometry)[0]
     return fold_by_name(operand, init, name, geometry)

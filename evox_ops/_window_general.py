@@ -12,6 +12,7 @@ from ._arguments import check_tensor
 from ._dtensor import is_dtensor
 from ._library import ops
 from ._sharding_rules import window_free_dims
+from ._symbolic import has_shape, holds, is_known
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
@@ -32,7 +33,8 @@ class Geometry(NamedTuple):
 class _Taps(NamedTuple):
     """Along one dim, the element that each output takes at one window position."""
 
-    elements: slice | Tensor
+    # Indices, or a slice's start, stop and step: Dynamo would specialise a `slice` in here.
+    elements: Tensor | tuple[int, int, int]
     is_real: Tensor | None  # None if all are
 
 
@@ -68,25 +70,44 @@ _KERNEL_DTYPES = (
 )
 
 
-def _taps(like: Tensor, out_shape: list[int], geometry: Geometry, dim: int, k: int) -> _Taps:
+def _taps(like: Tensor, out_shape: list[int], geometry: Geometry, dim: int) -> list[_Taps]:
+    """One for each of the window's positions along `dim`."""
     size, out_size = like.shape[dim], out_shape[dim]
     low, high = geometry.padding[2 * dim], geometry.padding[2 * dim + 1]
     # A step that is never taken may be too large to multiply.
-    stride = geometry.window_strides[dim] if out_size > 1 else 1
-    spacing = geometry.base_dilation[dim]
-    start = k * geometry.window_dilation[dim] - low
-    if low <= 0 and high <= 0 and spacing == 1:
-        return _Taps(slice(start, start + (out_size - 1) * stride + 1, stride), None)
+    stride = 1 if is_known(out_size <= 1) else geometry.window_strides[dim]
+    spacing, dilation = geometry.base_dilation[dim], geometry.window_dilation[dim]
+    starts = [k * dilation - low for k in range(geometry.window_dimensions[dim])]
+    all_real = is_known(low <= 0) and is_known(high <= 0) and is_known(spacing == 1)
+    if all_real and holds(out_size > 0):
+        span = (out_size - 1) * stride + 1
+        return [_Taps((start, start + span, stride), None) for start in starts]
     # Torch 2.16 rounds the length of a meta `arange` to a float64.
     outputs = (
         like.new_empty(out_size, dtype=torch.int64)
         if like.is_meta
         else torch.arange(out_size, device=like.device)
     )
-    places = outputs * stride + start
-    index = (places // spacing).clamp(0, size - 1)
-    is_real = index * spacing == places
-    return _Taps(index, is_real.view([out_size] + [1] * (like.dim() - dim - 1)))
+    offsets = outputs * stride
+    if all_real:
+        return [_Taps(offsets + start, None) for start in starts]
+    may_be_empty = not holds(size > 0)
+    last = torch.sym_max(size - 1, 0) if may_be_empty else size - 1
+
+    def at(places: Tensor) -> _Taps:
+        index = (places // spacing).clamp(0, last)
+        is_real = index * spacing == places
+        if may_be_empty:
+            is_real = is_real & (index < size)
+        return _Taps(index, is_real.view([out_size] + [1] * (like.dim() - dim - 1)))
+
+    return [at(offsets + start) for start in starts]
+
+
+def _never_empty(operand: Tensor) -> Tensor:
+    """A size that depends on data may be 0, and a skipped position still needs an element."""
+    pads = [pad for size in reversed(operand.shape) for pad in (0, 0 if holds(size > 0) else 1)]
+    return torch.constant_pad_nd(operand, pads, 1) if any(pads) else operand
 
 
 def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
@@ -94,13 +115,13 @@ def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
         if isinstance(taps.elements, Tensor):
             tensor = tensor.index_select(dim, taps.elements)
         else:
-            tensor = tensor[(*[slice(None)] * dim, taps.elements)]
+            tensor = tensor[(*[slice(None)] * dim, slice(*taps.elements))]
     return tensor
 
 
 def _as_accumulator(result: Tensor, previous: Tensor) -> Tensor:
     check_tensor("reduce_window", "the result of computation", result)
-    if result.shape != previous.shape:
+    if not has_shape(result, previous.shape):
         raise ValueError(
             f"evox_ops.reduce_window: the result of computation has shape {list(result.shape)}, "
             f"expected {list(previous.shape)} like its arguments"
@@ -125,7 +146,7 @@ def fold_by_callable(
     # The registered operator checks the geometry, and knows the shape.
     shape_only = torch.empty(operands[0].shape, dtype=torch.bool, device="meta")
     out_shape = list(fold_by_name(shape_only, False, "or", geometry).shape)
-    is_empty = shape_only.numel() == 0 or math.prod(out_shape) == 0
+    is_empty = any(holds(size == 0) for size in [*shape_only.shape, *out_shape])
     if not is_empty and math.prod(geometry.window_dimensions) > _MAX_POSITIONS:
         raise ValueError(
             f"evox_ops.reduce_window: window_dimensions is {geometry.window_dimensions}, expected "
@@ -182,12 +203,10 @@ def _fold(
         for operand, init in zip(operands, inits, strict=True)
     ]
     if not is_empty:
-        taps_by_dim = [
-            [_taps(like, out_shape, geometry, dim, k) for k in range(window)]
-            for dim, window in enumerate(geometry.window_dimensions)
-        ]
+        taps_by_dim = [_taps(like, out_shape, geometry, dim) for dim in range(like.dim())]
+        sources = [_never_empty(operand) for operand in operands]
         for position in itertools.product(*taps_by_dim):
-            accumulators = _fold_position(accumulators, operands, step, position)
+            accumulators = _fold_position(accumulators, sources, step, position)
     # `step` may have returned its own argument, a view of an operand.
     return [
         accumulator.clone(memory_format=torch.contiguous_format) for accumulator in accumulators

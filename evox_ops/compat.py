@@ -1,6 +1,7 @@
 """Spellings of `evox_ops.reduce` for code ported from Paddle and CNTK."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from torch import Tensor
 
@@ -34,18 +35,18 @@ def reduce_prod(
     if _fx.has_proxy(input, dim, keep_dim, name):
         return _fx.record(reduce_prod, input, dim, keep_dim, name)
     op = "compat.reduce_prod"
-    _arguments.check_bool(op, "keep_dim", keep_dim)
+    keep_dim = _arguments.as_bool(op, "keep_dim", keep_dim)
     product = _reduce_as(op, "input", input, "multiply", dim, keep_dim).to(input.dtype)
     return product.unsqueeze(0) if product.dim() == 0 and not keep_dim else product
 
 
 def _reduce_axis(op: str, function: str, x: Tensor, axis: int | None) -> Tensor:
     if _fx.has_proxy(x, axis):
-        return _fx.record(globals()[op.removeprefix("compat.")], x, axis)
+        return cast(Tensor, _fx.record(globals()[op.removeprefix("compat.")], x, axis))
     _arguments.check_tensor(op, "x", x)
     if axis is None:
         return _reduce_as(op, "x", x, function, None, keep=False)
-    axis = _arguments.as_int(op, "axis", axis, "an int or None")
+    axis = _arguments.as_dim(op, "axis", axis, "an int or None")
     if not 1 <= axis <= x.dim():
         raise IndexError(
             f"evox_ops.{op}: axis is {axis}, expected None or 1 to {x.dim()} (CNTK counts from 1)"

@@ -1,5 +1,6 @@
 """`reduce_window` with any callable, and with trees of tensors."""
 
+import operator
 import random
 from math import inf
 
@@ -91,6 +92,44 @@ def test_each_result_is_cast_to_the_operands_dtype(device):
 def test_complex_operands(computation, device):
     x = torch.tensor([1j, 2, 4j], device=device)
     assert reduce_window(x, 1j, computation, [2]).tolist() == [2 + 2j, 2 + 5j]
+
+
+@pytest.mark.parametrize("computation", [torch.add, operator.mul, torch.multiply, torch.logaddexp])
+@pytest.mark.parametrize("is_complex", [(True, True), (True, False), (False, True)])
+def test_named_callable_applies_to_each_leaf_complex_or_not(computation, is_complex, device):
+    x = floats([1, 2, 4]).to(device)
+    operands = tuple(x * (1 + 1j) if flag else x for flag in is_complex)
+    expected = tuple(
+        computation(computation(torch.ones_like(z[1:]), z[:-1]), z[1:]) for z in operands
+    )
+    torch.testing.assert_close(reduce_window(operands, (1, 1), computation, [2]), expected)
+
+
+@pytest.mark.parametrize("computation", [torch.maximum, torch.fmin, operator.xor])
+def test_named_callable_without_a_complex_meaning_is_refused(computation):
+    with refuses("reduce_window", TypeError, "operand"):
+        reduce_window((torch.ones(3) * 1j, torch.ones(3)), (0, 0), computation, [2])
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_keys_of_mixed_types(is_compiled, compiled):
+    def swap(a, b):
+        return {"b": a["b"] + b[1], None: b[None], 1: a[1] + b["b"]}
+
+    def pool(x, init_value):
+        operand = {1: x, "b": -x, None: x * 1j}
+        return [reduce_window(operand, init_value, f, [2]) for f in (torch.add, swap)]
+
+    function, x = compiled(pool) if is_compiled else pool, floats([1, 2, 4])
+    assert tree_map(torch.Tensor.tolist, function(x, {None: 0, "b": 10, 1: 0})) == [
+        {1: [3, 6], "b": [7, 4], None: [3j, 6j]},
+        {1: [-3, -6], "b": [13, 16], None: [2j, 4j]},
+    ]
+    with pytest.raises(
+        RuntimeError if is_compiled else ValueError,
+        match=r"init_value has the structure \{2: .*, expected \{1: ",
+    ):
+        function(x, {2: 0, "b": 0, None: 0})
 
 
 @pytest.mark.quick
