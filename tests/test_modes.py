@@ -9,11 +9,12 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import evox_ops
-from tests.checks import as_function_of, assert_same_bits, tensors_in
-from tests.table import for_each_operator
+from tests.checks import as_function_of, assert_matches, assert_same_bits, tensors_in
+from tests.table import for_each_function, for_each_operator
 from tests.tensors import Maker
 
 THREADS = 4
+HALVES = [torch.float16, torch.bfloat16]
 
 for_each_kernel = for_each_operator(lambda op: not op.is_alias)
 
@@ -42,9 +43,48 @@ def test_autocast_changes_nothing(op, dtype, device):
         return result_and_gradients(op, sample) + tensors_in(tangents)
 
     expected = run()
-    with torch.autocast(device, torch.bfloat16):
-        op.check(op.function(*sample), sample)
-        assert_same_bits(run(), expected, sample)
+    for lower in HALVES:
+        with torch.autocast(device, lower):
+            op.check(op.function(*sample), sample)
+            assert_same_bits(run(), expected, sample)
+
+
+@for_each_function()
+def test_autocast_changes_nothing_when_compiled(op, compiled, device):
+    """Each 16-bit float meets the other's autocast, which some of torch's operators refuse."""
+    dtypes = [torch.float32, torch.bfloat16, torch.float16]
+    makers = [Maker(dtype if dtype in op.dtypes else op.default_dtype, device) for dtype in dtypes]
+    samples = [op.samples.typical(make, 3, 4) for make in makers]
+
+    def call_each():
+        results = []
+        for sample, lower in zip(samples, [torch.float16, *HALVES], strict=True):
+            with torch.autocast(device, lower):
+                results.append(op.function(*sample))
+        return results
+
+    for result, sample in zip(compiled(call_each)(), samples, strict=True):
+        op.check(result, sample)
+
+
+@pytest.mark.parametrize("lower", HALVES)
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_callable_runs_under_autocast_and_its_result_is_cast_back(
+    lower, is_compiled, compiled, device
+):
+    def pool(x):
+        return [
+            evox_ops.reduce_window(x.to(dtype), 0, step, (2, 1), padding=[(1, 0), (0, 0)])
+            for dtype, step in [
+                (x.dtype, lambda a, b: b @ identity),
+                *((h, torch.sub) for h in HALVES),
+            ]
+        ]
+
+    x, identity = Maker(device=device)(3, 4), torch.eye(4, device=device)
+    expected = [x.to(lower).float(), *pool(x)[1:]]
+    with torch.autocast(device, lower):
+        assert_matches((compiled(pool) if is_compiled else pool)(x), expected)
 
 
 @for_each_kernel
