@@ -4,7 +4,8 @@ from typing import cast
 
 from torch import Tensor
 
-from ._arguments import check_bool, check_tensor
+from ._arguments import as_bool, check_tensor
+from ._fx import has_proxy, record
 from ._library import ops, scripts_as_operator
 
 
@@ -25,10 +26,12 @@ def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = Fals
     Returns:
         int32 ranks of shape [..., points].
     """
+    if has_proxy(x, cv, nan_last):
+        return record(non_dominate_rank, x, cv, nan_last)
     check_tensor("non_dominate_rank", "x", x)
     if cv is not None:
         check_tensor("non_dominate_rank", "cv", cv)
-    check_bool("non_dominate_rank", "nan_last", nan_last)
+    nan_last = as_bool("non_dominate_rank", "nan_last", nan_last)
     return cast(Tensor, ops.non_dominate_rank.default(x, cv, nan_last))
 
 
@@ -48,6 +51,8 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
     Returns:
         Distances of shape [..., points], in `costs`'s dtype, or the default float for integers.
     """
+    if has_proxy(costs, mask):
+        return record(crowding_distance, costs, mask)
     check_tensor("crowding_distance", "costs", costs)
     if mask is not None:
         check_tensor("crowding_distance", "mask", mask)

@@ -113,5 +113,7 @@ def test_processor_that_lacks_any_extension_of_the_avx2_build_gets_the_baseline(
 
 def test_processor_is_asked_for_every_extension_that_the_build_uses():
     extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "setup.py").read_text()))
-    asked = re.findall(r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/base/processor.h").read_text())
+    asked = re.findall(
+        r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/base/processor.h").read_text()
+    )
     assert {name.lower() for name in asked} == extensions

@@ -116,6 +116,8 @@ def registered_args(operand, init_value, computation, window, strides, padding, 
         extents = [(w - 1) * d + 1 for w, d in zip(window, dilation or ones, strict=True)]
         padding = evox_ops.padtype_to_pads(operand.shape, extents, strides or ones, padding)
     flat = [pad for pair in padding for pad in pair]
+    if type(init_value) is int and init_value >= 2**63:
+        init_value = torch.tensor(init_value, dtype=torch.uint64)
     return operand, init_value, computation, window, strides or [], flat, base or [], dilation or []
 
 
