@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 flags=$(sed -n '/^COMPILE_FLAGS/,/^]/s/^ *"\(.*\)",$/\1/p' setup.py | xargs)
-sources=(csrc/cpu/*.cpp csrc/cpu/simd/*.cpp tests/cross/kernels.cpp)
+sources=(csrc/cpu/*.cpp csrc/cpu/simd/*.cpp tests/support/cross/kernels.cpp)
 
 # Builds build/cross/$1/kernels with the compiler $2 and the linker flags $3.
 build() {

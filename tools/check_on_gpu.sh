@@ -10,9 +10,9 @@ cd "$(dirname "$0")/.."
 STAGES=(build values derivatives compile memcheck initcheck bench)
 PYTHON=${PYTHON:-python3}
 STAGE_SECONDS=${STAGE_SECONDS:-580}
-KERNEL_TESTS=(tests/test_cuda_plans.py tests/test_values.py)
-DERIVATIVE_TESTS=(tests/test_autograd.py tests/test_vmap.py tests/test_registration.py)
-COMPILE_TESTS=(tests/test_compile.py tests/test_fusion.py)
+KERNEL_TESTS=(tests/contracts/test_cuda_plans.py tests/contracts/test_values.py)
+DERIVATIVE_TESTS=(tests/contracts/test_autograd.py tests/contracts/test_vmap.py tests/contracts/test_registration.py)
+COMPILE_TESTS=(tests/contracts/test_compile.py tests/contracts/test_fusion.py)
 HUGE=more_than_2_to_the_31
 
 limited() {
@@ -53,13 +53,13 @@ run_stage() {
   case $1 in
     build)
       EVOX_OPS_CUDA=1 limited "$PYTHON" setup.py --quiet build_ext --inplace
-      EVOX_OPS_CUDA=1 limited "$PYTHON" -m pytest -q tests/test_cuda_build.py
+      EVOX_OPS_CUDA=1 limited "$PYTHON" -m pytest -q tests/packaging/test_cuda_build.py
       ;;
     values)
       local others=("${DERIVATIVE_TESTS[@]}" "${COMPILE_TESTS[@]}")
       parallel_tests -m 'cuda and not inductor' -k "not $HUGE" "${others[@]/#/--ignore=}"
       # These need the GPU's memory to themselves.
-      limited "$PYTHON" -m pytest -q -m cuda -k "$HUGE" tests/test_memory.py
+      limited "$PYTHON" -m pytest -q -m cuda -k "$HUGE" tests/contracts/test_memory.py
       ;;
     derivatives) parallel_tests "${DERIVATIVE_TESTS[@]}" ;;
     compile) parallel_tests -k 'inductor or test_compile.py or test_fusion.py' ;;

@@ -22,14 +22,14 @@ test-cuda:
 HOST := build/cuda-host
 HOST_SANITIZERS := -fsanitize=address,alignment,bounds,shift,signed-integer-overflow \
   -fno-sanitize-recover=all
-HOST_SOURCES := $(filter-out %/radix_sort.cu,$(wildcard csrc/cuda/*.cu)) tests/cuda_host/runtime.cpp
+HOST_SOURCES := $(filter-out %/radix_sort.cu,$(wildcard csrc/cuda/*.cu)) tests/support/cuda_host/runtime.cpp
 HOST_OBJECTS := $(HOST_SOURCES:%=$(HOST)/objects/%.o)
 HOST_OPS := $(filter-out %/backends.cpp %/cuda_runtime.cpp,$(wildcard csrc/ops/*.cpp))
 HOST_TESTS := $(patsubst %,tests/test_%.py,cuda_plans elementwise memory pareto random reduce sort \
   values window window_derivatives)
 # The first expects the CPU's error for bad tensor bounds. The others would take too long.
-HOST_DESELECTED := tests/test_random.py::test_refusal tests/test_memory.py::test_more_than_2 \
-  tests/test_pareto.py::test_large
+HOST_DESELECTED := tests/families/random/test_random.py::test_refusal tests/contracts/test_memory.py::test_more_than_2 \
+  tests/families/pareto/test_pareto.py::test_large
 TORCH_DIR = $(shell $(BIN)/python -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 PYTHON_TAG = $(shell $(BIN)/python -c 'import sys; print(sys.implementation.cache_tag)')
 

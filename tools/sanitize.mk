@@ -25,7 +25,7 @@ SANITIZED_OBJECTS := $(SANITIZED_SOURCES:%=$(SANITIZED)/objects/%.o) \
 
 SANITIZED_TESTS := $(patsubst %,tests/test_%.py,bad_input elementwise expanded pareto properties \
   random reduce sort values window window_derivatives)
-# The cap on each allocation stands in for that of tests/bad_input/caps.py.
+# The cap on each allocation stands in for that of tests/support/bad_input/caps.py.
 ASAN_CAP := allocator_may_return_null=1:max_allocation_size_mb=256
 SANITIZED_PYTEST = cd $(SANITIZED) && UBSAN_OPTIONS=print_stacktrace=1 \
   ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:$(ASAN_CAP) \

@@ -4,7 +4,11 @@ from math import inf, nan
 
 import torch
 
-from tests.reference import elementwise, pareto, reduce, sort, window
+from tests.families.elementwise import reference as elementwise
+from tests.families.pareto import reference as pareto
+from tests.families.reduce import reference as reduce
+from tests.families.sort import reference as sort
+from tests.families.window import reference as window
 
 INPUTS = (
     torch.tensor(

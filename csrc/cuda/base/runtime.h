@@ -1,5 +1,5 @@
 // What the CUDA kernels need from their host. ops/base/cuda_runtime.cpp and radix_sort.cu supply it
-// for a GPU, and tests/cuda_host for a run without one. Nothing here waits for the device.
+// for a GPU, and tests/support/cuda_host for a run without one. Nothing here waits for the device.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// In a file of its own, so that tests/cuda_host can link another choice in its place.
+// In a file of its own, so that tests/support/cuda_host can link another choice in its place.
 
 #include "ops/base/backends.h"
 

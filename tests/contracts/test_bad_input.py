@@ -1,0 +1,67 @@
+"""Whatever the arguments, a call ends soon, in a right answer or a clear error."""
+
+import collections
+import functools
+import os
+import signal
+import sys
+
+import pytest
+import torch
+
+from tests.support.bad_input import caps, verdict
+from tests.support.bad_input.private import PRIVATE_OPERATORS
+from tests.support.bad_input.targets import NAMES, registered_overloads
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+
+
+def call_count(name):
+    """Windows have the most arguments, and the elementwise overloads all share their code."""
+    if any(family in name for family in ("clamp", "maximum", "minimum")):
+        return 60
+    return 600 if "window" in name else 200
+
+
+def check_calls(name, seed, count):
+    outcomes, faults = caps.run_capped(functools.partial(verdict.make_call, name, seed), count)
+    assert not faults, "\n".join(faults)
+    tally = collections.Counter(outcomes)
+    assert min(tally[verdict.ANSWERED], tally[verdict.REFUSED]) >= count // 20, tally
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_right_answer_or_clear_error(name):
+    check_calls(name, seed=0, count=call_count(name))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_right_answer_or_clear_error_for_longer(name):
+    check_calls(name, seed=1, count=10 * call_count(name))
+
+
+@pytest.mark.quick
+def test_every_private_operator_has_samples():
+    assert set(PRIVATE_OPERATORS) == {name for name in registered_overloads() if name[0] == "_"}
+
+
+def misbehave(number):
+    def hang():
+        signal.setitimer(signal.ITIMER_PROF, min(signal.getitimer(signal.ITIMER_PROF)[0], 0.01))
+        sum(range(10**9))
+
+    return [
+        ("crash", lambda: os.kill(os.getpid(), signal.SIGKILL)),
+        ("hang", hang),
+        ("hoard", lambda: torch.empty(2 * caps.SPARE_BYTES, dtype=torch.uint8).numel()),
+        ("behave", lambda: 7),
+    ][number]
+
+
+def test_caps_name_the_calls_that_misbehave():
+    results, (crash, hang, hoard) = caps.run_capped(misbehave, 4)
+    assert results == [7]
+    assert crash == "crash\n  ended the process with status -9"
+    assert hang.startswith("hang\n  took over")
+    assert hoard.startswith("hoard\n") and verdict.OUT_OF_MEMORY in hoard  # noqa: PT018

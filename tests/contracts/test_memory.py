@@ -1,0 +1,164 @@
+"""Peak memory, and tensors of more than 2^31 elements."""
+
+import functools
+import itertools
+import os
+
+import pytest
+import torch
+
+import evox_ops
+from tests.families.window.table import Geometry, window_sample
+from tests.support.checks import Match, assert_matches, profile, tensors_in
+from tests.support.table import for_each_operator
+from tests.support.tensors import Maker, contiguous, sliced, transposed
+
+HUGE = 2**31 + 67
+
+DEMANDING_GEOMETRIES = {
+    "small": Geometry([500, 500], [3, 3], padding="SAME"),
+    "wide": Geometry([250_000], [4_000]),
+    "wide_in_every_dim": Geometry([60, 60, 60], [40, 40, 40], padding="SAME"),
+    "running": Geometry([250_000], [250_000], padding=[(249_999, 0)]),
+    "vast_padding": Geometry([250_000], [10**9], [10**8], [(10**9, 10**9)]),
+    "vast_holes": Geometry([250_000], [3_000], [1_000], base_dilation=[1_000]),
+    "vast_dilation": Geometry([250_000], [50], padding="SAME", window_dilation=[10**6]),
+    "rows_grow": Geometry([50, 5_000], [2, 5_000], padding=[(0, 0)] * 2, base_dilation=[100, 1]),
+    "columns_grow": Geometry([5_000, 50], [5_000, 2], padding=[(0, 0)] * 2, base_dilation=[1, 100]),
+}
+
+
+def peak_bytes(function, device):
+    """The most that `function` holds at once from torch's allocator, its result included."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        function()
+        return torch.cuda.max_memory_allocated() - before
+    events = [e for e in profile(function, profile_memory=True) if e.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return max(itertools.accumulate(event.nbytes() for event in events))
+
+
+@pytest.fixture
+def one_thread(set_num_threads):
+    """The profiler sees only what the calling thread allocates."""
+    set_num_threads(1)
+
+
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("layout", [contiguous, transposed, sliced])
+@for_each_operator(lambda op: op.family in ("elementwise", "reduce"))
+def test_no_temporary_of_the_inputs_size(op, layout, device):
+    sample = op.samples.typical(Maker(device=device, layout=layout), 500, 500)
+    output_bytes = sum(x.nbytes for x in tensors_in(op.function(*sample)))
+    extra = peak_bytes(lambda: op.function(*sample), device) - output_bytes
+    assert 0 <= extra < 500 * 500  # a byte for each element
+
+
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("computation", ["add", "mul", "max", "logaddexp"])
+@pytest.mark.parametrize("geometry", DEMANDING_GEOMETRIES.values(), ids=DEMANDING_GEOMETRIES)
+def test_window_memory_follows_input_plus_output(computation, geometry, device):
+    operand, *rest = window_sample(Maker(device=device), computation, geometry)
+    output = evox_ops.reduce_window(operand, *rest)
+    data_bytes = operand.nbytes + output.nbytes
+    forward = peak_bytes(lambda: evox_ops.reduce_window(operand, *rest), device)
+    assert forward - output.nbytes <= 3 * data_bytes
+
+    def forward_and_backward():
+        evox_ops.reduce_window(operand.requires_grad_(), *rest).backward(output)
+
+    assert peak_bytes(forward_and_backward, device) <= 16 * data_bytes
+
+
+N = 250_000
+LONG_WINDOWS = [
+    *(Geometry([N], [int(N * share)]) for share in (1 / 40, 1 / 9, 1 / 8.6, 1 / 8, 1 / 3, 0.7, 1)),
+    Geometry([N], [N // 9], padding="SAME"),
+    Geometry([N], [N // 9], [3]),
+    Geometry([N // 5, 5], [N // 45, 1]),
+    Geometry([8, N // 8], [2, N // 70]),
+    Geometry([500, 500], [499, 499]),
+    DEMANDING_GEOMETRIES["running"],
+    DEMANDING_GEOMETRIES["wide_in_every_dim"],
+]
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize(
+    ("computation", "dtype"),
+    [
+        *itertools.product(["add", "max", "logaddexp"], [torch.float16, torch.float32]),
+        *[("xor", torch.bool), ("add", torch.uint8), ("max", torch.uint16)],
+    ],
+    ids=str,
+)
+def test_long_windows_take_three_times_input_plus_output(computation, dtype):
+    for geometry in LONG_WINDOWS:
+        sample = window_sample(Maker(dtype), computation, geometry)
+        output = evox_ops.reduce_window(*sample)
+        extra = (
+            peak_bytes(functools.partial(evox_ops.reduce_window, *sample), "cpu") - output.nbytes
+        )
+        assert extra <= max(3 * (sample[0].nbytes + output.nbytes), 2**20), geometry
+
+
+@pytest.mark.parametrize("geometry", LONG_WINDOWS, ids=str)
+@pytest.mark.parametrize("computation", ["add", "max", "logaddexp"])
+def test_windows_that_are_cut_up_to_save_memory_keep_their_values(computation, geometry, device):
+    """float64 needs no such cuts."""
+    x, *rest = window_sample(Maker(torch.bfloat16, device), computation, geometry)
+    if computation == "max":
+        x.view(-1)[N // 3] = torch.nan
+
+    def result_and_gradient(x):
+        result = evox_ops.reduce_window(x.requires_grad_(), *rest)
+        return result, *torch.autograd.grad(result.sum(), x)
+
+    expected = [wide.bfloat16() for wide in result_and_gradient(x.double())]
+    assert_matches(result_and_gradient(x), expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.fixture
+def huge(device):
+    """Zeros, but for a 9 at an index that 32 bits cannot hold."""
+    if device == "cuda":
+        memory = torch.cuda.mem_get_info()[0]
+    else:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if memory < 7 * HUGE:
+        pytest.skip("needs 15 GB of memory")
+    x = torch.zeros(HUGE, dtype=torch.uint8, device=device)
+    x[-2] = 9
+    return x
+
+
+def test_more_than_2_to_the_31_elements(huge):
+    assert evox_ops.clamp(huge, 1, 5)[-3:].tolist() == [1, 5, 1]
+    assert evox_ops.switch(huge, [huge, 7])[-3:].tolist() == [0, 7, 0]
+    assert [x.item() for x in evox_ops.nanmax(huge)] == [9, HUGE - 2]
+    assert evox_ops.reduce(huge, "argmax").item() == HUGE - 2
+    assert evox_ops.reduce(huge, "sum").item() == 9
+    assert evox_ops.reduce_window(huge, 0, "max", [2])[-3:].tolist() == [0, 9, 9]
+    far_apart = huge[65 :: 2**30]
+    assert evox_ops.lexsort([far_apart.flip(0), far_apart]).tolist() == [1, 0, 2]
+
+
+@pytest.mark.cuda
+def test_more_than_2_to_the_31_draws():
+    draws = evox_ops.randint(1, 200, [HUGE], torch.uint8, "cuda")
+    assert (draws[-10_000:].min(), draws[-10_000:].max()) == (1, 199)
+    assert not torch.equal(draws[:67], draws[-67:])
+
+
+@pytest.mark.cuda
+def test_sort_of_more_than_2_to_the_31_elements():
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 34 * HUGE:
+        pytest.skip("needs 73 GB of GPU memory")
+    # Tiny rows need the least memory.
+    key = torch.zeros(HUGE // 2, 2, dtype=torch.uint8, device="cuda")
+    key[-1, 0] = 9
+    assert evox_ops.lexsort([key])[-2:].tolist() == [[0, 1], [1, 0]]

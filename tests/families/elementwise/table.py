@@ -1,0 +1,140 @@
+from math import inf, nan
+
+import torch
+
+from tests.families.elementwise import reference
+from tests.support.entry import Operator, Samples
+from tests.support.samples import another_dtype, broadcastable_to, random_shape
+from tests.support.tensors import DTYPES
+
+# Pairs of shapes: the first operand's, and that of the others.
+SMALL_SHAPES = [
+    ((3, 5), (3, 5)),
+    ((67,), ()),
+    ((4, 3), (3,)),
+    ((4, 3), (4, 1)),
+    ((3,), (2, 3)),
+    ((2, 1, 3), (4, 1)),
+    ((), ()),
+    ((0, 3), (3,)),
+]
+LARGE_SHAPES = [
+    ((4 * 64 + 64 + 5,), (4 * 64 + 64 + 5,)),  # unrolled vectors, one more, and a tail
+    ((3, 4501), (4501,)),  # rows of several tiles
+    ((3, 4501), (3, 1)),
+    *(((701, width), (width,)) for width in (3, 8, 30)),  # short rows
+    *(((701, width), (701, 1)) for width in (3, 8, 30)),
+    ((5, 4, 33, 7), (4, 1, 7)),
+    ((70_001,), (70_001,)),  # threads
+    ((10_007, 7), (7,)),
+]
+
+
+def small_bounded(make, bounds):
+    """Samples for `clamp` (two bounds), `maximum` and `minimum` (one) and `clip` (none)."""
+    for shape, bound_shape in SMALL_SHAPES:
+        yield make(*shape), *(make(*bound_shape) for _ in range(bounds))
+    if bounds == 0:
+        return
+    for numbers in [(0, 1), (-0.0, 1.1), (-300, 2**40), (nan, inf)]:
+        yield make(19), *numbers[:bounds]
+    other = another_dtype(make.dtype)
+    yield make(2, 9), *(make(9, dtype=other), make(2, 1))[:bounds]
+    yield make(9), *(make(dtype=torch.int64), make(dtype=other))[:bounds]
+    if bounds == 2:
+        yield make(2, 9), 0, make(9)
+        yield make(2, 9), make(2, 1), 1.5
+
+
+def large_bounded(make, bounds):
+    for shape, bound_shape in LARGE_SHAPES:
+        yield make(*shape), *(make(*bound_shape) for _ in range(bounds))
+    # Bounds that never cross take a cheaper loop.
+    for shape, bound_shape in LARGE_SHAPES[:4] if bounds == 2 else []:
+        low = make(*bound_shape)
+        yield make(*shape), low, make.place(low.cpu().maximum(make(*bound_shape).cpu()))
+    yield make(3, 4501), *(make(4501), 1)[:bounds]
+    yield make(5, 4, 33, 7), *(make(1, 33, 7), make(7))[:bounds]
+    yield make(70_001), *(0, 1)[:bounds]
+    yield make(701, 7), *(make(7), make(701, 1))[:bounds]
+    yield make(9_001), *(make(9_001, dtype=another_dtype(make.dtype)), make(1))[:bounds]
+
+
+def typical_bounded(make, rows, columns, bounds):
+    return make(rows, columns), *(make(columns) for _ in range(bounds))
+
+
+def random_tensor(make, rng, shape):
+    return make(*broadcastable_to(shape, rng), dtype=rng.choice([make.dtype, rng.choice(DTYPES)]))
+
+
+def random_bounded(make, rng, bounds):
+    shape = random_shape(rng)
+    numbers = [True, 0, 1, -1, 200, -(2**40), 0.0, -0.0, 0.1, 1e5, -1e300, inf, nan]
+    return make(*shape), *(
+        random_tensor(make, rng, shape) if rng.randint(0, 2) else rng.choice(numbers)
+        for _ in range(bounds)
+    )
+
+
+def labels(make, shape, count, dtype=torch.int64):
+    """Labels that pick each of `count` values, and overshoot at both ends."""
+
+    def spread(x):
+        near = torch.rand(shape, generator=make.generator) * (count + 3) - 2
+        return x.where(~x.isfinite(), (near if dtype.is_floating_point else near.long()).to(dtype))
+
+    return make(*shape, dtype=dtype, domain=spread)
+
+
+def small_switch(make):
+    for label_shape, shape in SMALL_SHAPES:
+        yield labels(make, label_shape, 3), [make(*shape) for _ in range(3)]
+    yield labels(make, (7,), 1), [make(2, 1)]
+    yield labels(make, (2, 9), 2, torch.bool), [make(9), make(2, 1)]
+    yield labels(make, (19,), 4, torch.float32), [make(19), make(), make(1), make(19)]
+    yield labels(make, (19,), 11, torch.uint8), [make(19) for _ in range(11)]
+    mixed = [make(9), make(9, dtype=another_dtype(make.dtype)), make(dtype=torch.int64)]
+    yield labels(make, (2, 9), 3), mixed
+
+
+def large_switch(make):
+    for label_shape, shape in LARGE_SHAPES:
+        yield labels(make, label_shape, 3), [make(*shape), make(*label_shape), make(*shape)]
+    for count, dtype in enumerate(DTYPES, start=2):
+        yield labels(make, (4501,), count, dtype), [make(4501) for _ in range(count)]
+    yield labels(make, (701, 1), 4), [make(701, 7) for _ in range(4)]
+    yield labels(make, (9_001,), 2), [make(9_001), make(9_001, dtype=another_dtype(make.dtype))]
+    values = list(make(300, 1031))  # more values than a byte can count
+    for dtype in (torch.uint8, torch.int8, torch.float16):
+        yield labels(make, (1031,), 300, dtype), values
+
+
+def typical_switch(make, rows, columns):
+    return labels(make, (rows, columns), 3), [make(rows, columns) for _ in range(3)]
+
+
+def random_switch(make, rng):
+    shape, count = random_shape(rng), rng.randint(1, 12)
+    values = [random_tensor(make, rng, shape) for _ in range(count)]
+    return labels(make, broadcastable_to(shape, rng), count, rng.choice(DTYPES)), values
+
+
+BOUNDED = Samples(small_bounded, large_bounded, typical_bounded, random_bounded)
+SWITCH = Samples(small_switch, large_switch, typical_switch, random_switch)
+
+OPERATORS = [
+    *(
+        Operator(
+            name + suffix,
+            "elementwise",
+            getattr(reference, name),
+            BOUNDED.given(bounds=bounds),
+            is_alias=bool(suffix),
+        )
+        for name, bounds in [("clamp", 2), ("maximum", 1), ("minimum", 1)]
+        for suffix in ["", "_float", "_int"]
+    ),
+    Operator("clip", "elementwise", reference.clip, BOUNDED.given(bounds=0)),
+    Operator("switch", "elementwise", reference.switch, SWITCH),
+]

@@ -1,0 +1,129 @@
+import torch
+
+from tests.families.reduce import reference
+from tests.support.checks import Match
+from tests.support.entry import Operator, Samples
+from tests.support.samples import factors, random_shape
+from tests.support.tensors import DTYPES, WIDE_UNSIGNED
+
+# Shapes with the dim, or dims, to reduce.
+SMALL_ONE_DIM = [((3, 5), -1), ((3, 5), 0), ((67,), 0), ((2, 3, 4), 1), ((4, 1), 1), ((0, 3), 1)]
+SMALL_ANY_DIMS = [((3, 5), None), ((2, 3, 4), [-1, 0]), ((2, 3), []), ((), None)]
+LARGE_ONE_DIM = [
+    *(((501, length), 1) for length in (2, 3, 15)),  # short rows
+    *(((37, length), 1) for length in (16, 100, 333)),
+    ((3, 9_001), 1),
+    *(((1_031, width), 0) for width in (2, 7, 31)),  # narrow columns
+    *(((37, width), 0) for width in (32, 333)),
+    ((3, 9_001), 0),
+    ((5, 67, 9), 1),
+    ((14_009, 5), 1),  # threads, from here on
+    ((263, 271), 1),
+    ((263, 271), 0),
+    ((140_003,), 0),  # too few outputs to share among them
+    ((2, 70_001), 1),
+    ((35_003, 3), 0),
+]
+LARGE_ANY_DIMS = [
+    ((7, 5, 67), [0, 2]),
+    ((67, 5, 3), [0, 2]),
+    ((5, 6, 7, 37), [0, 2]),
+    ((3, 4, 5, 6, 7), [0, 2, 4]),
+    ((131, 2, 301), [0, 2]),
+    ((263, 271), None),
+]
+
+
+def small_nan_extreme(make):
+    for shape, dim in SMALL_ONE_DIM:
+        yield make(*shape), dim
+    yield make(2, 3, 4), -2, True
+    yield (make(2, 3),)
+    yield (make(),)
+
+
+def large_nan_extreme(make):
+    for shape, dim in LARGE_ONE_DIM:
+        yield make(*shape), dim
+
+
+def typical_nan_extreme(make, rows, columns):
+    return make(rows, columns), 1
+
+
+def random_nan_extreme(make, rng):
+    shape = random_shape(rng, min_rank=1, min_size=1)
+    return make(*shape), rng.randrange(-len(shape), len(shape)), rng.choice([False, True])
+
+
+def well_conditioned(x, function):
+    """Keeps to values for which a tolerance relative to the result is fair."""
+    if function == "multiply":
+        return factors(x)
+    if function in reference.REAL_FUNCTIONS and x.dtype in (torch.int16, torch.int32, torch.int64):
+        x = x % 100 - 10
+    if function == "log_sum" and x.dtype != torch.bool:
+        x = x.abs()
+    return x
+
+
+def input_for(function, make, shape):
+    return make(*shape, domain=lambda x: well_conditioned(x, function))
+
+
+def small_reduce(make, function):
+    for shape, dim in SMALL_ONE_DIM + SMALL_ANY_DIMS:
+        yield input_for(function, make, shape), function, dim
+    yield input_for(function, make, (2, 3, 4)), function, [0, 1], True
+    if not function.startswith("arg"):
+        yield make(3, 0), function, 1
+
+
+def large_reduce(make, function):
+    for shape, dim in LARGE_ONE_DIM + LARGE_ANY_DIMS:
+        yield input_for(function, make, shape), function, dim
+
+
+def typical_reduce(make, rows, columns, function):
+    return input_for(function, make, (rows, columns)), function, 1
+
+
+def random_reduce(make, rng, function):
+    shape = random_shape(rng, min_size=1 if function.startswith("arg") else 0)
+    dims = rng.sample(range(len(shape)), rng.randint(0, len(shape)))
+    dims = [rng.choice([dim, dim - len(shape)]) for dim in dims]
+    return input_for(function, make, shape), function, dims, rng.choice([False, True])
+
+
+NAN_EXTREME = Samples(small_nan_extreme, large_nan_extreme, typical_nan_extreme, random_nan_extreme)
+REDUCE = Samples(small_reduce, large_reduce, typical_reduce, random_reduce)
+
+ACCUMULATIONS = [*reference.RING_FUNCTIONS, *reference.REAL_FUNCTIONS]
+FUNCTIONS = [*ACCUMULATIONS, "max", "min", "argmax", "argmin"]
+
+OPERATORS = [
+    *(
+        Operator(
+            name,
+            "reduce",
+            getattr(reference, name),
+            NAN_EXTREME,
+            dtypes=DTYPES + WIDE_UNSIGNED,
+            match=Match.UP_TO_ZERO_SIGN,
+        )
+        for name in ["nanmin", "nanmax"]
+    ),
+    *(
+        Operator(
+            "reduce",
+            "reduce",
+            reference.reduce,
+            REDUCE.given(function=function),
+            variant=function,
+            dtypes=DTYPES if function in ACCUMULATIONS else DTYPES + WIDE_UNSIGNED,
+            match=Match.UP_TO_ROUNDING if function in ACCUMULATIONS else Match.UP_TO_ZERO_SIGN,
+            differentiable=not function.startswith("arg"),
+        )
+        for function in FUNCTIONS
+    ),
+]

@@ -1,0 +1,57 @@
+import torch
+
+from tests.families.sort import reference
+from tests.support.entry import Operator, Samples
+from tests.support.samples import another_dtype, random_shape
+from tests.support.tensors import DTYPES, WIDE_UNSIGNED, arbitrary_bits, special
+
+
+def keys(make, *shape):
+    """The primary key is full of ties, so that the other one matters."""
+    return [make(*shape), make(*shape, values=special)]
+
+
+def small_lexsort(make):
+    yield (keys(make, 19),)
+    yield ([make(3, 5)],)
+    yield keys(make, 6, 3), 0
+    yield keys(make, 2, 7, 3), -2
+    yield ([make(2, 19, dtype=another_dtype(make.dtype)), *keys(make, 2, 19)],)
+    for shape in [(), (3, 1), (0, 3), (3, 0)]:
+        yield (keys(make, *shape),)
+
+
+def large_lexsort(make):
+    for shape in [(301, 2), (301, 16), (9, 17), (9, 130), (3, 1_031), (9_001,), (14_009, 5)]:
+        yield ([make(*shape, values=arbitrary_bits)],)
+        yield (keys(make, *shape),)
+    yield keys(make, 16, 301), 0
+    yield keys(make, 263, 271), 0
+    yield (keys(make, 2**17 + 5),)
+    for shape in [(301, 11), (9, 130), (9_001,)]:  # ties that last beyond 64 bits of key
+        wide = [make(*shape, dtype=d, values=special) for d in (torch.float64, torch.int64)]
+        yield ([make(*shape, values=arbitrary_bits), *wide, *keys(make, *shape)[1:]],)
+
+
+def typical_lexsort(make, rows, columns):
+    return (keys(make, rows, columns),)
+
+
+def random_lexsort(make, rng):
+    shape = random_shape(rng, min_rank=1)
+    dtypes = [*rng.choices(DTYPES + WIDE_UNSIGNED, k=rng.randint(0, 4)), make.dtype]
+    return [make(*shape, dtype=dtype) for dtype in dtypes], rng.randrange(-len(shape), len(shape))
+
+
+LEXSORT = Samples(small_lexsort, large_lexsort, typical_lexsort, random_lexsort)
+
+OPERATORS = [
+    Operator(
+        "lexsort",
+        "sort",
+        reference.lexsort,
+        LEXSORT,
+        dtypes=DTYPES + WIDE_UNSIGNED,
+        differentiable=False,
+    )
+]

@@ -1,0 +1,148 @@
+from typing import NamedTuple
+
+import torch
+
+import evox_ops
+from tests.families.window import reference
+from tests.support.checks import Match
+from tests.support.entry import Operator, Samples
+from tests.support.samples import factors
+from tests.support.tensors import DTYPES, FLOATS, INTEGERS, WIDE_UNSIGNED
+
+
+class Geometry(NamedTuple):
+    """The operand's shape, then the arguments of `reduce_window` that follow the computation."""
+
+    shape: list
+    window: list
+    strides: list | None = None
+    padding: list | str = "VALID"
+    base_dilation: list | None = None
+    window_dilation: list | None = None
+
+
+SMALL_GEOMETRIES = [
+    Geometry([4, 5], [2, 3]),
+    Geometry([19], [2]),
+    Geometry([5, 6], [3, 3], [2, 2], "SAME"),
+    Geometry([7], [4], padding="SAME_LOWER", window_dilation=[2]),
+    Geometry([3, 4], [2, 2], [1, 2], [(3, 1), (-1, 2)], [2, 3], [1, 2]),
+    Geometry([2, 50], [1, 40], padding=[(0, 0), (5, 0)]),
+    Geometry([], []),
+    Geometry([2], [3]),
+    Geometry([0, 3], [2, 1], padding=[(2, 1), (0, 0)]),
+]
+LARGE_GEOMETRIES = [
+    Geometry([333], [5], padding="SAME"),
+    Geometry([3, 333], [1, 33]),  # wide along the last dim
+    Geometry([3, 333], [1, 70], [1, 3], "SAME", window_dilation=[1, 2]),
+    Geometry([3, 333], [1, 70], [1, 64]),  # barely overlapping
+    Geometry([333, 3], [70, 1], padding="SAME"),  # wide along another, with a narrow trailing dim
+    Geometry([101, 70], [40, 1], [2, 1], [(9, 39), (0, 0)]),  # and with a wide one
+    Geometry([101, 37], [35, 1], [1, 1], [(4, -3), (0, 0)], [2, 1], [3, 1]),
+    Geometry([2, 333], [1, 50], [1, 2], [(0, 0), (-7, 60)], [1, 3], [1, 2]),
+    Geometry([2, 2_503], [1, 1_030]),
+    Geometry([5], [200], [3], [(300, 450)]),  # window and padding dwarf the input
+    Geometry([3, 90], [2, 40], [1, 40], [(40, 40), (0, 0)], [9, 1]),  # one dim grows, one shrinks
+    Geometry([90, 3], [40, 2], [40, 1], [(0, 0), (40, 40)], [1, 9]),
+    Geometry([3, 9, 10, 11], [2, 3, 2, 3], padding="SAME"),
+    Geometry([110_017], [3]),  # several tiles and threads, from here on
+    Geometry([331, 337], [3, 3], padding="SAME"),
+    Geometry([2, 19, 53, 57], [1, 1, 3, 3], [1, 1, 2, 2], "SAME"),
+    Geometry([2, 53, 57, 19], [1, 2, 2, 1], [1, 2, 2, 1]),
+]
+# The naive loop is slow on these, so they run for one dtype only.
+HEAVY_GEOMETRIES = [
+    Geometry([110_017], [70], padding="SAME"),
+    Geometry([331, 337], [35, 2], window_dilation=[2, 1]),
+    Geometry([150, 170], [15, 15], padding="SAME"),
+    Geometry([2_503, 3], [1_030, 1], padding=[(1_029, 0), (0, 0)]),
+    Geometry([1_201, 37], [1_030, 1]),
+]
+
+
+def random_geometry(rng, crop=True):
+    """Rank 0 to 5. One dim may be long and have a wide window; the rest stay small."""
+    rank = rng.randint(0, 5)
+    shape = [rng.choice([3, 4, 5, 2, 1] * 4 + [0]) for _ in range(rank)]
+    window = [1] * rank
+    for dim in rng.sample(range(rank), min(rank, 3)):
+        window[dim] = rng.randint(1, 3)
+    if 0 < rank < 4 and rng.randint(0, 1):
+        dim = rng.randrange(rank)
+        shape[dim], window[dim] = rng.randint(30, 150), rng.randint(1, 45)
+
+    def steps():
+        return [rng.choice([1, 1, 1, 2, 3]) for _ in range(rank)]
+
+    def pad(width):
+        return rng.randint(-1 if crop else 0, width + 1)
+
+    pairs = [(pad(width), pad(width)) for width in window]
+    padding = rng.choice([pairs, pairs, "SAME", "SAME_LOWER", "VALID"])
+    return Geometry(shape, window, steps(), padding, steps(), steps())
+
+
+def window_sample(make, computation, geometry, init_value=None):
+    if init_value is None:
+        init_value = reference.identity(computation, make.dtype)
+    operand = make(*geometry.shape, domain=factors if computation == "mul" else None)
+    return operand, init_value, computation, *geometry[1:]
+
+
+def small_window(make, computation):
+    for index, geometry in enumerate(SMALL_GEOMETRIES):
+        yield window_sample(make, computation, geometry, None if index % 2 else make())
+    yield window_sample(make, computation, Geometry([5], [2], padding=[(2, 2)]), 2)
+
+
+def large_window(make, computation):
+    heavy = HEAVY_GEOMETRIES if make.dtype == torch.float32 else []
+    for geometry in LARGE_GEOMETRIES + heavy:
+        yield window_sample(make, computation, geometry)
+
+
+def typical_window(make, rows, columns, computation):
+    return window_sample(make, computation, Geometry([rows, columns], [2, 3], padding="SAME"))
+
+
+def random_window(make, rng, computation):
+    return window_sample(make, computation, random_geometry(rng), rng.choice([None, 2, make()]))
+
+
+def registered_args(operand, init_value, computation, window, strides, padding, base, dilation):
+    if isinstance(padding, str):
+        ones = [1] * operand.ndim
+        extents = [(w - 1) * d + 1 for w, d in zip(window, dilation or ones, strict=True)]
+        padding = evox_ops.padtype_to_pads(operand.shape, extents, strides or ones, padding)
+    flat = [pad for pair in padding for pad in pair]
+    if type(init_value) is int and init_value >= 2**63:
+        init_value = torch.tensor(init_value, dtype=torch.uint64)
+    return operand, init_value, computation, window, strides or [], flat, base or [], dilation or []
+
+
+def window_operator(computation, dtypes=DTYPES, match=Match.UP_TO_ZERO_SIGN):
+    samples = Samples(small_window, large_window, typical_window, random_window)
+    return Operator(
+        "reduce_window",
+        "window",
+        reference.reduce_window,
+        samples.given(computation=computation),
+        variant=computation,
+        dtypes=dtypes,
+        match=match,
+        differentiable=torch.float64 in dtypes,
+        registered_args=registered_args,
+        scriptable_function=False,
+    )
+
+
+OPERATORS = [
+    *(window_operator(name, match=Match.UP_TO_ROUNDING) for name in ["add", "mul"]),
+    window_operator("logaddexp", FLOATS, Match.UP_TO_ROUNDING),
+    *(window_operator(name, DTYPES + WIDE_UNSIGNED) for name in ["max", "min", "fmax", "fmin"]),
+    *(
+        window_operator(name, (torch.bool, *INTEGERS, *WIDE_UNSIGNED))
+        for name in ["and", "or", "xor"]
+    ),
+]

@@ -1,0 +1,143 @@
+"""The derivatives of `reduce_window` against those of the naive loop."""
+
+import random
+from math import inf
+
+import pytest
+import torch
+
+from evox_ops import reduce_window
+from tests.families.window import reference
+from tests.families.window.table import LARGE_GEOMETRIES, Geometry, random_geometry, window_sample
+from tests.support.checks import describe, gradient
+from tests.support.known_answers import floats
+from tests.support.table import for_each_operator
+from tests.support.tensors import (
+    Maker,
+    channels_last,
+    contiguous,
+    ordinary,
+    sliced,
+    special,
+    transposed,
+)
+
+for_each_computation = for_each_operator(lambda op: op.family == "window" and op.differentiable)
+
+# A direct loop, a wide window, and two dims with padding and holes.
+GEOMETRIES = [
+    Geometry([9], [3]),
+    Geometry([45], [34]),
+    Geometry([4, 5], [3, 3], [1, 2], [(1, 1), (2, -1)], [2, 1], [1, 1]),
+]
+
+
+def derivatives(function, sample, order):
+    """Reverse and forward derivatives in the operand and init value, along fixed directions."""
+    operand, init_value, *rest = sample
+    make = Maker(torch.float64, operand.device)
+    inputs, tangents = (operand, init_value), (make(*operand.shape), make())
+
+    def call(operand, init_value):
+        return function(operand, init_value, *rest)
+
+    output, pull_back = torch.func.vjp(call, *inputs)
+    cotangent = make(*output.shape)
+    results = [*pull_back(cotangent), torch.func.jvp(call, inputs, tangents)[1]]
+    if order == 2:
+
+        def gradients(*inputs):
+            return torch.func.vjp(call, *inputs)[1](cotangent)
+
+        results += torch.func.jvp(gradients, inputs, tangents)[1]
+        results += torch.func.vjp(gradients, *inputs)[1](tangents)
+    return [result.cpu() for result in results]
+
+
+def shifted_logaddexp(a, b):
+    """The second derivative of `torch.logaddexp` is NaN where its operands are far apart."""
+    shift = torch.maximum(a, b).detach()
+    return shift + ((a - shift).exp() + (b - shift).exp()).log()
+
+
+def check_derivatives(sample, order=1, fold=None):
+    operand, init_value, computation, *geometry = sample
+    twin = operand.cpu(), init_value.cpu(), fold or computation, *geometry
+    expected = derivatives(reference.reduce_window, twin, order)
+    torch.testing.assert_close(
+        derivatives(reduce_window, sample, order),
+        expected,
+        msg=lambda problem: f"{problem}\nsample: {describe(sample)}",
+    )
+
+
+def maker_for(op, device):
+    """Selections get ties and NaNs, which decide where their gradient goes."""
+    values = ordinary if op.accumulates else (ordinary, special)
+    return Maker(torch.float64, device, values, (contiguous, transposed, channels_last, sliced))
+
+
+@for_each_computation
+def test_random_geometries(op, device):
+    rng, make = random.Random(op.variant), maker_for(op, device)
+    for _ in range(40):
+        check_derivatives(window_sample(make, op.variant, random_geometry(rng), make()))
+
+
+@for_each_computation
+def test_large_geometries(op, device):
+    make = maker_for(op, device)
+    for geometry in LARGE_GEOMETRIES:
+        check_derivatives(window_sample(make, op.variant, geometry, make(values=ordinary)))
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+@pytest.mark.parametrize("zeros", [[3], [3, 4], [2, 3, 4]])
+@pytest.mark.parametrize("init_value", [1.5, 0])
+def test_products_with_zeros_to_second_order(geometry, zeros, init_value, device):
+    make = Maker(torch.float64, device)
+    sample = window_sample(make, "mul", geometry, make().fill_(init_value))
+    sample[0].view(-1)[zeros] = 0
+    check_derivatives(sample, order=2)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+@pytest.mark.parametrize("scale", [1, 1e3])
+def test_logaddexp_of_widely_spread_values_to_second_order(geometry, scale, device):
+    make = Maker(torch.float64, device)
+    operand = make(*geometry.shape, domain=lambda x: x + scale * x.round())
+    check_derivatives(
+        (operand, make(), "logaddexp", *geometry[1:]), order=2, fold=shifted_logaddexp
+    )
+
+
+@pytest.mark.parametrize(
+    ("computation", "init_value", "x", "jacobian"),
+    [
+        ("mul", 1, [1e-30, 1e-30, 2], [[1e-30, 1e-30, 0], [0, 2, 1e-30]]),
+        ("logaddexp", -inf, [1e8, 1e8, -1e8], [[0.5, 0.5, 0], [0, 1, 0]]),
+        ("logaddexp", -inf, [-inf, -inf, 1], [[0, 0, 0], [0, 0, 1]]),
+        ("logaddexp", -inf, [inf, inf, 1], [[0.5, 0.5, 0], [0, 1, 0]]),
+    ],
+)
+@pytest.mark.parametrize("differentiate", [torch.func.jacrev, torch.func.jacfwd])
+def test_extreme_values(computation, init_value, x, jacobian, differentiate, device):
+    function = differentiate(lambda x: reduce_window(x, init_value, computation, [2]))
+    actual = function(floats(x).to(device)).cpu()
+    torch.testing.assert_close(actual, floats(jacobian), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("x", [[1e8, 1e8, -inf], [-inf, 0, 0]])
+def test_second_derivative_of_logaddexp_at_extreme_values(x, device):
+    x = floats(x).to(device)
+    weights = x.softmax(0)
+    hessian = torch.func.hessian(lambda x: reduce_window(x, -inf, "logaddexp", [3])[0])(x)
+    torch.testing.assert_close(hessian, weights.diag() - weights.outer(weights))
+
+
+@pytest.mark.parametrize("computation", ["add", "max", "logaddexp"])
+def test_16_bit_gradients_accumulate_in_float32(computation, device):
+    x = torch.zeros(1_023, dtype=torch.bfloat16, device=device)
+    x[511] = 100  # It is in all 512 windows, and dominates them.
+    weights = gradient(lambda x: reduce_window(x, 0, computation, [512]), x)
+    assert weights[511] == 512

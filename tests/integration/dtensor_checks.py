@@ -1,0 +1,458 @@
+"""What each rank runs for `test_dtensor.py`. All ranks build the same whole tensors."""
+
+import contextlib
+import functools
+import itertools
+import random
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.autograd import forward_ad
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.debug import CommDebugMode
+from torch.distributed.tensor.experimental import implicit_replication
+from torch.distributed.tensor.placement_types import _StridedShard
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils.checkpoint import checkpoint
+
+import evox_ops
+from tests.families.window import reference as window_reference
+from tests.families.window.table import SMALL_GEOMETRIES, Geometry, window_sample
+from tests.support.checks import Match, as_function_of, assert_matches, refuses, tensors_in
+from tests.support.table import OPERATORS
+from tests.support.tensors import LAYOUTS, VALUES, Maker
+
+BY_NAME = {str(op): op for op in OPERATORS}
+
+
+@functools.cache
+def the_mesh():
+    """A line of two ranks, or a square of four."""
+    return init_device_mesh("cpu", (2,) if dist.get_world_size() == 2 else (2, 2))
+
+
+def place(x, *placements):
+    """`x` as a DTensor, with no communication. A single placement serves every dim of the mesh."""
+    mesh = the_mesh()
+    placements = placements * (mesh.ndim // len(placements))
+    cuts = [Replicate() if placement.is_partial() else placement for placement in placements]
+    local = distribute_tensor(x.detach(), mesh, cuts, src_data_rank=None).to_local()
+    for mesh_dim, placement in enumerate(placements):
+        if placement.is_partial():
+            # Each rank has every other element. Adding -0.0 changes no bit.
+            owners = torch.arange(local.numel()).view(local.shape) // (mesh_dim + 1) % 2
+            local = local.masked_fill(owners != mesh.get_local_rank(mesh_dim), -0.0)
+    stride = torch.empty(x.shape).stride()
+    return DTensor.from_local(local.contiguous(), mesh, placements, shape=x.shape, stride=stride)
+
+
+def place_at_random(tree, rng):
+    def choose(x):
+        options = [Replicate(), *(2 * [Shard(dim) for dim in range(x.ndim)])]
+        options += [Partial()] * (x.dtype != torch.bool)
+        return place(x, *rng.choices(options, k=the_mesh().ndim))
+
+    return tree_map_only(torch.Tensor, choose, tree)
+
+
+def whole(tree):
+    """Gathers results, after checking that each shard has the shape that its placements imply."""
+
+    def gather(x):
+        assert isinstance(x, DTensor)
+        cuts = [Replicate() if placement.is_partial() else placement for placement in x.placements]
+        assert x.to_local().shape == place(torch.empty(x.shape), *cuts).to_local().shape
+        return x.detach().full_tensor()
+
+    return tree_map_only(torch.Tensor, gather, tree)
+
+
+@contextlib.contextmanager
+def collectives(count):
+    with CommDebugMode() as mode:
+        yield
+    assert mode.get_total_counts() == count, mode.get_comm_counts()
+
+
+def small_samples(op, make):
+    """Those that have a tensor. Gloo cannot send int16, so int32 takes its place."""
+
+    def sendable(leaf):
+        if torch.is_tensor(leaf):
+            return leaf.to(sendable(leaf.dtype))
+        return torch.int32 if leaf is torch.int16 else leaf
+
+    return [tree_map(sendable, sample) for sample in op.samples.small(make) if tensors_in(sample)]
+
+
+def is_float(x):
+    return x.is_floating_point()
+
+
+def leaves_of(tensors):
+    return [x.detach().requires_grad_() for x in tensors]
+
+
+def gradients(output, inputs, weights, create_graph=False):
+    return torch.autograd.grad(
+        output, inputs, weights, create_graph=create_graph, materialize_grads=True
+    )
+
+
+def first_result(function):
+    return lambda *inputs: tensors_in(function(*inputs))[0]
+
+
+# Values and derivatives, whatever the placements
+
+
+def check_values(name):
+    op, rng = BY_NAME[name], random.Random(name)
+    registered = getattr(torch.ops.evox_ops, op.name)
+    modes = itertools.cycle([torch.enable_grad, torch.no_grad, torch.inference_mode])
+    for sample in small_samples(op, Maker(op.default_dtype, values=VALUES)):
+        with next(modes)():
+            op.check(whole(op.function(*place_at_random(sample, rng))), sample)
+        args = place_at_random(op.registered_args(*sample), rng)
+        op.check(whole(registered(*args)), sample)
+
+
+def compare_gradients(function, inputs, placed_function, placed, rng):
+    inputs, placed = leaves_of(inputs), leaves_of(placed)
+    expected = function(*inputs)
+    if expected.requires_grad:
+        weights = Maker(expected.dtype)(*expected.shape)
+        actual = gradients(placed_function(*placed), placed, place_at_random(weights, rng))
+        assert_matches(whole(actual), gradients(expected, inputs, weights), Match.UP_TO_ROUNDING)
+
+
+def check_gradients(name):
+    op, rng = BY_NAME[name], random.Random(name)
+    for sample in small_samples(op, Maker(torch.float64)):
+        function, inputs = as_function_of(first_result(op.function), sample, is_float)
+        placed = as_function_of(first_result(op.function), place_at_random(sample, rng), is_float)
+        compare_gradients(function, inputs, *placed, rng)
+
+
+def smooth(accumulator, element):
+    return accumulator.sin() * element + element.cos()
+
+
+def score(x, bound):
+    """Gathers, keeps shards and broadcasts, with no ATen operator on a DTensor."""
+    rolled = evox_ops.reduce_window(evox_ops.maximum(x, bound), 1, "mul", (1, 2))
+    return evox_ops.reduce(evox_ops.reduce(rolled, "log_sum_exp", 0, True), "l2", 1)
+
+
+def check_higher_derivatives():
+    make, rng = Maker(torch.float64), random.Random(0)
+    inputs, tangents, weights = (make(5, 4), make(4)), (make(5, 4), make(4)), make(1)
+
+    def derivatives(inputs, tangents, weights):
+        inputs = leaves_of(inputs)
+        orders = [gradients(score(*inputs), inputs, weights, create_graph=True)]
+        for _ in range(2):
+            orders.append(gradients(orders[-1], inputs, tangents, create_graph=True))
+        return orders
+
+    expected = derivatives(inputs, tangents, weights)
+    assert all(x.abs().sum() > 0 for x in tensors_in(expected))
+    for _ in range(6):
+        actual = derivatives(*place_at_random((inputs, tangents, weights), rng))
+        assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+
+
+def check_private_operators():
+    """Replays on DTensors each private call that derivatives make, as an exported graph would."""
+    calls = []
+
+    class Record(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            if func.name().startswith("evox_ops::_"):
+                calls.append(tree_map_only(torch.Tensor, torch.clone, (func, args, result)))
+            return result
+
+    for op in OPERATORS:
+        if op.differentiable and not op.is_alias:
+            sample = population_sample(op, Maker(torch.float64), 5)
+            function, inputs = as_function_of(first_result(op.function), sample, is_float)
+            inputs = leaves_of(inputs)
+            with Record():
+                first = gradients(function(*inputs).square().sum(), inputs, None, True)
+                gradients(first[0].sum(), inputs, None)
+    make, ops = Maker(), torch.ops.evox_ops
+    with Record():
+        ops._lexsort([make(5, 4), make(5, 4)], 1)
+        ops._non_dominate_rank(make(3, 5, 2))
+        ops._crowding_distance(make(3, 5, 2), make(3, 5) > 0)
+    assert len({op for op, *_ in calls}) >= 9
+    rng = random.Random(0)
+    for op, args, expected in calls:
+        for _ in range(3):
+            actual = whole(op(*place_at_random(args, rng)))
+            assert_matches(actual, expected, Match.UP_TO_ROUNDING, (op, *args))
+
+
+def check_transforms():
+    def total(x):
+        return evox_ops.reduce(evox_ops.clip(x), "sum_square", 1).sum()
+
+    x = Maker()(5, 4)
+    (placed,) = leaves_of([by_rows(x)])
+    checkpoint(total, placed, use_reentrant=False).backward()
+    expected = 2 * x * (x == x.clamp(0, 1))
+    assert_matches(whole(placed.grad), expected, Match.UP_TO_ZERO_SIGN)
+    assert_matches(whole(torch.func.grad(total)(by_rows(x))), expected, Match.UP_TO_ZERO_SIGN)
+    assert_matches(whole(torch.vmap(evox_ops.clip, 1, 1)(by_rows(x))), x.clamp(0, 1))
+
+
+def check_changes_in_place_spoil_no_gradient():
+    x = Maker()(5, 4)
+    (placed,) = leaves_of([by_rows(x)])
+    operand = placed.clone()
+    norms = evox_ops.reduce(operand, "l2", 1)
+    operand.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        norms.sum().backward()
+    values, indices = evox_ops.nanmin(placed, 1)
+    indices.zero_()
+    values.mul_(2).sum().backward()
+    assert_matches(whole(placed.grad), 2.0 * (x == x.amin(1, keepdim=True)))
+
+
+def check_forward_derivative_is_refused():
+    """Torch makes no dual DTensor, so the tangent of a plain operand has nowhere to go."""
+    with forward_ad.dual_level():
+        bound = forward_ad.make_dual(torch.tensor(2.0), torch.tensor(1.0))
+        with pytest.raises(NotImplementedError, match="jvp"):
+            evox_ops.maximum(by_rows(torch.ones(3, 2)), bound)
+
+
+# Communication
+
+
+def population_sample(op, make, rows):
+    """A call that treats each slice along dim 0 on its own. Only vectors broadcast."""
+    if op.family == "window":
+        geometry = Geometry([rows, 7, 4], [1, 3, 2], [1, 2, 1], "SAME", [1, 1, 2])
+        return window_sample(make, op.variant, geometry, make())
+    if op.name == "non_dominate_rank":
+        return (make(rows, 9, 3),)
+    if op.name == "crowding_distance":
+        return make(rows, 9, 3), make(rows, 9, dtype=torch.bool)
+    return op.samples.typical(make, rows, 4)
+
+
+def by_rows(tree):
+    return tree_map_only(
+        torch.Tensor, lambda x: place(x, Shard(0) if x.ndim > 1 else Replicate()), tree
+    )
+
+
+def check_rows_need_no_communication(name):
+    op = BY_NAME[name]
+    # Even shards, uneven ones, and an empty one.
+    for rows in (4, 5, 1):
+        make = Maker(torch.float64 if op.differentiable else op.default_dtype)
+        sample = population_sample(op, make, rows)
+        function, inputs = as_function_of(op.function, sample, is_float)
+        placed_function, placed = as_function_of(op.function, by_rows(sample), is_float)
+        with collectives(0):
+            result = placed_function(*placed)
+        assert {x.placements[0] for x in tensors_in(result)} == {Shard(0)}
+        op.check(whole(result), sample)
+        if op.differentiable:
+            inputs, placed = leaves_of(inputs), leaves_of(placed)
+            weights = make(*tensors_in(result)[0].shape)
+            with collectives(0):
+                output = first_result(placed_function)(*placed)
+                actual = gradients(output, placed, place(weights, Shard(0)))
+            expected = gradients(first_result(function)(*inputs), inputs, weights)
+            assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+
+
+def check_sharded_dim_is_gathered_once():
+    x = Maker()(5, 4)
+    placed = place(x, Shard(0)).requires_grad_()
+    with collectives(1):
+        result = evox_ops.reduce(placed, "max", 0)
+        (grad,) = gradients(result, placed, torch.ones_like(result))
+    assert result.placements == (Replicate(),)
+    assert grad.placements == (Shard(0),)
+    assert_matches(whole([result, grad]), [x.amax(0), (x == x.amax(0)).float()])
+
+
+# Other operands
+
+
+def check_numbers_and_plain_scalars():
+    x, label = Maker()(5, 4), torch.arange(5).view(5, 1) % 3
+    placed, placed_label = by_rows([x, label])
+    with collectives(0):
+        clamped = evox_ops.clamp(placed, torch.tensor(0.5), 2)
+        switched = evox_ops.switch(placed_label, [placed, 7, torch.tensor(0.5)])
+    expected = x.where(label == 0, torch.where(label == 1, 7, 0.5))
+    assert_matches(whole([clamped, switched]), [x.clamp(0.5, 2), expected])
+    # The gradient of a plain scalar counts every rank's elements.
+    bound = torch.tensor(0.5, requires_grad=True)
+    evox_ops.maximum(placed, bound).sum().backward()
+    assert_matches(bound.grad, (x < 0.5).sum().float())
+    # Integers that are still to be summed are summed before they are converted.
+    terms = DTensor.from_local(torch.tensor([100], dtype=torch.int8), the_mesh(), [Partial()])
+    assert whole(evox_ops.switch(place(torch.tensor([0]), Replicate()), [terms, 0.5])) == -56
+
+
+def check_stacked_operands():
+    keys, label = Maker()(3, 5, 4), torch.arange(4) % 3
+    for placement in (Shard(1), Shard(2)):
+        placed = place(keys, placement)
+        assert_matches(whole(evox_ops.lexsort(placed)), keys[-1].argsort(stable=True))
+        picked = evox_ops.switch(place(label, Replicate()), placed)
+        assert_matches(whole(picked), keys.gather(0, label.expand(1, 5, 4))[0])
+
+
+def check_layouts():
+    for layout in LAYOUTS:
+        x = layout(Maker()(5, 3, 4))
+        local = layout(place(x, Shard(0)).to_local())
+        placed = DTensor.from_local(local, the_mesh(), [Shard(0)], shape=x.shape, stride=x.stride())
+        expected = placed.full_tensor().clamp(0, 1).flatten(1)
+        assert_matches(whole(evox_ops.clip(placed).view(5, 12)), expected)
+
+
+def check_strided_shards():
+    x, y = Maker()(2, 8, 3)
+    strided = distribute_tensor(x, the_mesh(), [_StridedShard(0, split_factor=2)])
+    assert_matches(whole(evox_ops.maximum(strided, place(y, Shard(0)))), x.maximum(y))
+    assert_matches(whole(evox_ops.reduce(strided, "max", 1)), x.amax(1))
+
+
+def check_plain_tensors_need_implicit_replication():
+    x, bound = Maker()(2, 5, 4)
+    with refuses("maximum", TypeError, "plain tensor"):
+        evox_ops.maximum(place(x, Shard(0)), bound)
+    with implicit_replication():
+        assert_matches(whole(evox_ops.maximum(place(x, Shard(0)), bound)), x.maximum(bound))
+
+
+def check_bad_arguments():
+    """Every rank refuses, even one whose own shards would fit together."""
+    three, four = by_rows([torch.ones(3, 2), torch.ones(4, 2)])
+    for name, error, argument, args in [
+        ("maximum", ValueError, "b", (three, four)),
+        ("lexsort", ValueError, "keys", ([three, four],)),
+        ("lexsort", IndexError, "dim", ([three], 2)),
+        ("reduce", IndexError, "dim", (three, "sum", -3)),
+        ("reduce", ValueError, "function", (three, "median", 1)),
+        ("crowding_distance", ValueError, "mask", (three, four > 0)),
+        ("randint", ValueError, "high", (0, three.long(), (4, 2))),
+        ("reduce_window", ValueError, "init_value", (three, three, "add", (1, 1))),
+    ]:
+        with refuses(name, error, argument):
+            getattr(evox_ops, name)(*args)
+    for windows in ([1], [1, 1, 1]):
+        with refuses("reduce_window", ValueError, "window_dimensions"):
+            torch.ops.evox_ops.reduce_window(three, 0, "add", windows)
+    alone = DTensor.from_local(torch.ones(3, 2), DeviceMesh("cpu", [0]), [Replicate()])
+    with refuses("maximum", ValueError, "like the first"):
+        evox_ops.maximum(three, alone)
+    with refuses("clip", ValueError, "this rank") if dist.get_rank() else contextlib.nullcontext():
+        evox_ops.clip(alone)
+
+
+# reduce_window with a callable
+
+
+def check_callable():
+    make, rng = Maker(torch.float64), random.Random(0)
+    for shape, *geometry in [*SMALL_GEOMETRIES[:5], *SMALL_GEOMETRIES[6:], ([3, 4], [1, 2])]:
+
+        def fold(x, init, geometry=geometry):
+            return evox_ops.reduce_window(x, init, smooth, *geometry)
+
+        inputs = make(*shape), make()
+        placed = place_at_random(inputs, rng)
+        assert_matches(whole(fold(*placed)), fold(*inputs), Match.UP_TO_ROUNDING)
+        if fold(*inputs).numel() > 0 and inputs[0].numel() > 0:
+            compare_gradients(fold, inputs, fold, placed, rng)
+
+
+def check_callable_on_rows():
+    """The callable folds a tree, and uses a DTensor of its own."""
+
+    def fold(x, counts, weight):
+        def step(accumulators, elements):
+            return accumulators[0] * weight + elements[0], 3 * accumulators[1] + elements[1]
+
+        return evox_ops.reduce_window((x, counts), (0.5, 7), step, (1, 3), padding="SAME")
+
+    make = Maker(torch.float64)
+    for rows in (5, 1):
+        x, counts, weight = make(rows, 6), make(rows, 6, dtype=torch.int64), make()
+        inputs, placed = leaves_of([x, weight]), leaves_of(by_rows([x, weight]))
+        with collectives(0):
+            result = fold(placed[0], by_rows(counts), placed[1])
+            actual = gradients(result[0], placed, torch.ones_like(result[0]))
+        horner = window_reference.reduce_window(
+            counts, 7, lambda a, b: 3 * a + b, (1, 3), None, "SAME"
+        )
+        assert_matches(whole(result[1]), horner)
+        expected = gradients(fold(inputs[0], counts, inputs[1])[0].sum(), inputs, None)
+        assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+
+
+# randint
+
+
+def assert_drawn_once(draws, placements):
+    """From a range so wide that only a repeated stream gives a value twice."""
+    assert draws.placements == placements
+    gathered = whole(draws)
+    assert gathered.unique().numel() == gathered.numel()
+    assert torch.equal(draws.to_local(), place(gathered, *placements).to_local())
+
+
+def check_draws():
+    options = [Replicate(), Shard(0), Shard(1)]
+    for placements in itertools.product(options, repeat=the_mesh().ndim):
+        low = place(torch.zeros(5, 6, dtype=torch.int64), *placements)
+        shifted = tuple(Shard(p.dim + 1) if p.is_shard() else p for p in placements)
+        for seed in (0, dist.get_rank()):
+            torch.manual_seed(seed)
+            draws = evox_ops.randint(low, 2**60, (3, 5, 6))
+            assert draws.shape == (3, 5, 6)
+            assert_drawn_once(draws, shifted)
+            assert not torch.equal(whole(evox_ops.randint(low, 2**60, (3, 5, 6))), whole(draws))
+            generator = torch.Generator().manual_seed(seed)
+            again = evox_ops.randint(low, 2**60, (3, 5, 6), generator=generator)
+            assert_matches(whole(again), whole(draws))
+
+
+# torch.compile
+
+
+def check_compiled(backend):
+    def generation(x, lb, low):
+        x = evox_ops.clamp(x, lb, 2.5)
+        rolled = evox_ops.reduce_window(x, -torch.inf, "max", (1, 3), padding="SAME")
+        folded = evox_ops.reduce_window(rolled, 0.0, smooth, (1, 2))
+        best = evox_ops.nanmin(evox_ops.reduce(folded, "l2", 1), 0).values
+        # The gradient of a sum is replicated, unlike what a compiler would guess.
+        best = best + evox_ops.reduce_window(x, 0.0, smooth, (1, 2)).sum()
+        return best, evox_ops.lexsort([x]), evox_ops.randint(low, 2**60, low.shape)
+
+    make = Maker(torch.float64)
+    inputs, low = leaves_of([make(5, 6), make(6)]), torch.zeros(5, 6, dtype=torch.int64)
+    placed = leaves_of(by_rows(inputs))
+    torch.manual_seed(0)
+    compiled = torch.compile(generation, backend=backend, fullgraph=True)
+    *actual, draws = compiled(*placed, by_rows(low))
+    *expected, _ = generation(*inputs, low)
+    actual.append(gradients(actual[0], placed, None))
+    expected.append(gradients(expected[0], inputs, None))
+    assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+    assert_drawn_once(draws, (Shard(0),))

@@ -1,0 +1,205 @@
+"""`torch.onnx.export`: a model gives the references' answers in ONNX Runtime, or is refused."""
+
+import io
+from math import inf, nan
+
+import pytest
+import torch
+from torch.export import Dim
+
+import evox_ops
+from tests.families.window.table import Geometry, window_sample
+from tests.support.checks import Match, run_python
+from tests.support.exporting import (
+    TRACED_ROWS,
+    Calls,
+    batched_cases,
+    check_outputs,
+    export,
+    inputs_of,
+)
+from tests.support.table import OPERATORS
+from tests.support.tensors import Maker, ordinary, special
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+ROWS = {str(op): op for op in OPERATORS if not op.is_alias}
+REFUSED = ["randint", "non_dominate_rank", "crowding_distance"]
+FAMILIES = sorted({op.family for name, op in ROWS.items() if name not in REFUSED})
+
+
+def to_onnx(program, translations=True, optimize=False):
+    """As docs/deploy.md advises, unless told otherwise."""
+    return torch.onnx.export(
+        program,
+        custom_translation_table=evox_ops.onnx_translations() if translations else None,
+        optimize=optimize,
+        verbose=False,
+    ).model_proto
+
+
+def in_runtime(model):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+    def run(*inputs):
+        feed = {i.name: x.numpy() for i, x in zip(session.get_inputs(), inputs, strict=True)}
+        return [torch.from_numpy(output) for output in session.run(None, feed)]
+
+    return run
+
+
+def check(run, cases, rows=TRACED_ROWS):
+    # ONNX Runtime's Where turns -0 into +0.
+    check_outputs(run(*inputs_of(cases, rows)), cases, closest=Match.UP_TO_ZERO_SIGN)
+
+
+def exportable(family, dtype=None):
+    return [
+        op
+        for op in ROWS.values()
+        if op.family == family
+        and (dtype is None or dtype in op.dtypes)
+        and (dtype is None or dtype.is_floating_point or str(op) != "reduce.multiply")
+    ]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_any_batch_size_with_nan_infinity_and_ties(family):
+    operators = exportable(family)
+    program = export(batched_cases(operators, TRACED_ROWS), Dim("rows"))
+    run = in_runtime(to_onnx(program, optimize=family != "window"))  # There it is slow.
+    for rows in [1, 2, 7, 67]:
+        for values in (ordinary, special):
+            check(run, batched_cases(operators, rows, values), rows)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_options_and_dtypes(family):
+    """A few of each operator's small samples, in each of some dtypes."""
+    cases = []
+    for dtype in [torch.int64, torch.float64, torch.uint8, torch.float16, torch.uint32]:
+        for op in exportable(family, dtype):
+            make = Maker(dtype, values=(ordinary, special), seed=len(cases))
+            small = list(op.samples.small(make))
+            cases += [(op, sample) for sample in make.random.sample(small, 2)]
+    check(in_runtime(to_onnx(export(cases))), cases)
+
+
+def test_reductions_and_sorts_at_their_limits():
+    huge = torch.full((2, 3), 1.5e308, dtype=torch.float64)
+    wrapping = torch.tensor([[2**62 + 1, 2**62 + 3, 2**53 + 1], [2**53 + 1, 2**53, 2**31]])
+    around_2_to_31 = torch.arange(-16, 16).view(2, 16) * 2**28
+    rows = torch.tensor([[nan, nan, nan], [nan, -inf, -inf], [inf, nan, inf], [-inf, -inf, -inf]])
+    samples = [
+        ("reduce.log_sum_exp", huge, "log_sum_exp", 1),
+        ("reduce.log_sum_exp", rows, "log_sum_exp", 1),
+        *[(f"reduce.{name}", wrapping, name, 1) for name in ["sum", "sum_square", "max", "argmin"]],
+        *[(f"reduce.{name}", rows, name, [0, 1]) for name in ["argmax", "min"]],
+        *[(f"reduce.{name}", rows[:, :0], name, 1) for name in ["average", "max", "log_sum_exp"]],
+        *[(name, x) for name in ["nanmin", "nanmax"] for x in (rows, rows[0, 0], rows > 0)],
+        ("reduce.min", rows[:, :0].to(torch.int16), "min", 1),
+        ("lexsort", [rows, rows > 0], 0),
+        ("lexsort", [wrapping]),
+        ("maximum", rows, rows > 0),
+        ("reduce_window.xor", rows > 0, False, "xor", [2, 2]),
+        *[("lexsort", [rows[:0]], dim) for dim in (0, 1)],
+        *[(f"reduce.{name}", around_2_to_31, name, 1) for name in ["max", "argmin"]],
+    ]
+    cases = [(ROWS[name], tuple(sample)) for name, *sample in samples]
+    check(in_runtime(to_onnx(export(cases))), cases)
+
+
+def test_l2_and_average_stay_in_range():
+    x = torch.tensor([[1e308, 1e308], [3e-200, 4e-200]], dtype=torch.float64)
+    cases = [(ROWS[f"reduce.{name}"], (x, name, 1)) for name in ["l2", "average"]]
+    l2, average = in_runtime(to_onnx(export(cases)))(*inputs_of(cases))
+    assert l2.tolist() == pytest.approx([2**0.5 * 1e308, 5e-200], rel=1e-12, abs=0)
+    assert average.tolist() == pytest.approx([1e308, 3.5e-200], rel=1e-12, abs=0)
+
+
+def test_python_numbers_keep_every_digit():
+    zeros, ones = (torch.full([12], value, dtype=torch.float64) for value in (0, 1))
+    cases = [
+        (ROWS["clamp"], (zeros, 0.1, 1e300)),
+        (ROWS["maximum"], (zeros.clone(), 1e-300)),
+        (ROWS["maximum"], (zeros.long(), 2**60 + 1)),
+        (ROWS["reduce_window.add"], (zeros.clone(), 1e-9, "add", [2])),
+        (ROWS["reduce_window.mul"], (ones, 1.000001, "mul", [11])),
+    ]
+    outputs = in_runtime(to_onnx(export(cases)))(*inputs_of(cases))
+    assert [x[0].item() for x in outputs] == [0.1, 1e-300, 2**60 + 1, 1e-9, 1.000001]
+
+
+def test_windows_that_shrink_the_batch():
+    """ONNX drops the program's guards, so even batches that those refuse must come out right."""
+
+    def cases_of(rows):
+        make = Maker(values=special)
+        return [
+            (ROWS["reduce_window.max"], window_sample(make, "max", geometry))
+            for window in (3, 11)
+            for stride, padding in [(1, "VALID"), (2, "VALID"), (3, "SAME"), (4, "SAME")]
+            for geometry in [Geometry([rows, 2], [window, 1], [stride, 1], padding)]
+        ]
+
+    run = in_runtime(to_onnx(export(cases_of(TRACED_ROWS), Dim.DYNAMIC)))
+    for rows in range(16):
+        check(run, cases_of(rows), rows)
+
+
+def test_window_with_a_callable():
+    def cases_of(rows):
+        x = Maker()(rows, 5)
+        return [(ROWS["reduce_window.add"], (x, 1, lambda a, b: a / 2 + b, [2, 3], None, "SAME"))]
+
+    run = in_runtime(to_onnx(export(cases_of(TRACED_ROWS), Dim("rows"))))
+    for rows in [1, 7]:
+        check(run, cases_of(rows), rows)
+
+
+def test_elementwise_operators_and_small_windows_of_float32_need_no_translations():
+    operators = [*exportable("elementwise"), ROWS["reduce_window.add"], ROWS["reduce_window.fmin"]]
+    cases = [(op, op.samples.typical(Maker(values=special), 7, 5)) for op in operators]
+    check(in_runtime(to_onnx(export(cases), translations=False)), cases)
+
+
+def typical(name, dtype=None):
+    op = ROWS[name]
+    return [(op, op.samples.typical(Maker(dtype or op.default_dtype), 3, 4))]
+
+
+@pytest.mark.parametrize(
+    ("name", "translations"),
+    [*((name, True) for name in REFUSED), ("nanmin", False)],
+)
+def test_operator_with_no_translation_is_refused(name, translations):
+    with pytest.raises(torch.onnx.OnnxExporterError, match=r"No ONNX function.*evox_ops\._"):
+        to_onnx(export(typical(name)), translations)
+
+
+@pytest.mark.parametrize(
+    ("name", "sample", "problem"),
+    [
+        ("reduce.multiply", (torch.arange(4), "multiply"), "input has an integer"),
+        ("lexsort", ([torch.ones(4, dtype=torch.uint64)],), "dtype uint64"),
+        ("reduce_window.max", (torch.arange(4), torch.tensor(nan), "max", [2]), "init_value has"),
+        ("reduce_window.max", (torch.ones(99), 0, "max", [TRACED_ROWS]), "window is dynamic"),
+    ],
+)
+def test_inexact_translation_is_refused(name, sample, problem):
+    with pytest.raises(torch.onnx.OnnxExporterError) as refusal:
+        to_onnx(export([(ROWS[name], sample)], Dim.AUTO))
+    assert problem in str(refusal.getrepr(style="short"))
+
+
+def test_the_torchscript_exporter_refuses():
+    cases = typical("clamp")
+    with pytest.raises(torch.onnx.errors.UnsupportedOperatorError, match="evox_ops::clamp"):
+        torch.onnx.export(Calls(cases), inputs_of(cases), io.BytesIO(), dynamo=False)
+
+
+def test_onnx_is_not_imported_before_an_export():
+    script = "import evox_ops, sys; evox_ops.onnx_translations(); print(*sys.modules)"
+    assert not [name for name in run_python("-c", script).split() if name.startswith("onnx")]

@@ -1,0 +1,76 @@
+"""The package's surface: names, signatures and what importing it does."""
+
+import inspect
+from pathlib import Path
+
+import pytest
+import torch
+
+import evox_ops
+from tests.support.checks import run_python
+from tests.support.table import OPERATORS
+
+pytestmark = pytest.mark.quick
+
+# People call these by keyword, so the parameters' names are part of the interface.
+SIGNATURES = {
+    **dict.fromkeys(["clamp", "clamp_float", "clamp_int"], "a, lb, ub"),
+    **dict.fromkeys(["maximum", "maximum_float", "maximum_int"], "a, b"),
+    **dict.fromkeys(["minimum", "minimum_float", "minimum_int"], "a, b"),
+    **dict.fromkeys(["nanmin", "nanmax"], "input_tensor, dim=-1, keepdim=False"),
+    "clip": "a",
+    "switch": "label, values",
+    "lexsort": "keys, dim=-1",
+    "non_dominate_rank": "x, cv=None, nan_last=False",
+    "crowding_distance": "costs, mask=None",
+    "randint": "low, high, size, dtype=None, device=None, generator=None",
+    "reduce": "input, function, dim=None, keepdim=False",
+    "reduce_window": "operand, init_value, computation, window_dimensions, window_strides=None, "
+    "padding='VALID', base_dilation=None, window_dilation=None",
+}
+NAMES = sorted({op.name for op in OPERATORS})
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_function_is_exported_documented_and_typed(name):
+    function = getattr(evox_ops, name)
+    assert name in evox_ops.__all__
+    assert function.__doc__
+    assert set(function.__annotations__) == {*inspect.signature(function).parameters, "return"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_parameter_names_and_defaults(name):
+    parameters = inspect.signature(getattr(evox_ops, name)).parameters
+    untyped = [p.replace(annotation=inspect.Parameter.empty) for p in parameters.values()]
+    assert ", ".join(map(str, untyped)) == SIGNATURES[name]
+    packet = getattr(torch.ops.evox_ops, name)
+    for overload in packet.overloads():
+        registered = [argument.name for argument in getattr(packet, overload)._schema.arguments]
+        assert registered[: len(parameters)] == list(parameters)
+
+
+def test_build_info():
+    info = evox_ops.build_info()
+    assert set(info) == {"version", "torch", "instruction_set", "openmp", "cuda"}
+    assert info["version"] == evox_ops.__version__
+    assert info["torch"].split(".")[:2] == torch.__version__.split(".")[:2]
+    assert info["cuda"] is None or torch.version.cuda is not None
+
+
+def test_library_path_is_absolute_and_names_the_loaded_library():
+    assert Path(evox_ops.library_path()).is_absolute()
+    assert evox_ops.library_path() in torch.ops.loaded_libraries
+
+
+def test_import_and_eager_calls_load_nothing_heavy():
+    script = """
+import sys, torch
+before = set(sys.modules)
+import evox_ops
+evox_ops.nanmin(evox_ops.clip(torch.ones(3)))
+print(*set(sys.modules) - before)
+"""
+    loaded = set(run_python("-c", script).split())
+    assert "evox_ops" in loaded
+    assert not loaded & {"evox", "jax", "torch._inductor", "torch._dynamo"}
