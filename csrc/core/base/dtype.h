@@ -56,6 +56,11 @@ struct Bits128 {
   uint64_t high;
 };
 
+struct Bounds {
+  int64_t low;
+  int64_t high;
+};
+
 template <class T>
 inline constexpr bool kIs16BitFloat = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
@@ -103,6 +108,14 @@ constexpr decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
     default:
       return visitor.template operator()<uint8_t>();
   }
+}
+
+// The same for a dtype that is known not to be floating-point.
+template <class Visitor>
+constexpr decltype(auto) visit_integer(DType dtype, const Visitor& visitor) {
+  return visit_dtype(dtype, [&]<class T>() -> decltype(auto) {
+    return visitor.template operator()<std::conditional_t<kIsFloat<T>, int64_t, T>>();
+  });
 }
 
 // The same with the type in a tensor's memory, for code that reads or writes that.

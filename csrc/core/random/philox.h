@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "core/base/lanes.h"
+#include "core/base/dtype.h"
 
 namespace evox_ops {
 
@@ -78,11 +78,6 @@ EVOX_INLINE uint64_t scale_to_wide_range(uint64_t bits, uint64_t more_bits, uint
   const __uint128_t carry = static_cast<__uint128_t>(more_bits) * range >> 64U;
   return static_cast<uint64_t>((static_cast<__uint128_t>(bits) * range + carry) >> 64U);
 }
-
-struct Bounds {
-  int64_t low;
-  int64_t high;
-};
 
 // Whether every draw from [low, high) lies in [limits.low, limits.high].
 // An empty range gives `low`.

@@ -1,4 +1,4 @@
-// The reductions over dims: which reducer each one is, and in what type it accumulates.
+// What follows from a reduction's row: its traits, and the type in which it accumulates.
 #pragma once
 
 #include <cstdint>
@@ -9,37 +9,27 @@
 
 namespace evox_ops {
 
-enum class Reduction : uint8_t {
-  // Integers give int64.
-  kSum,
-  kSumSquare,
-  kL1,
-  kMultiply,
-  // Integers give floats.
-  kAverage,
-  kL2,
-  kLogSum,
-  kLogSumExp,
-  // Selections.
-  kMax,
-  kMin,
-  // Selections with their index.
-  kArgMax,
-  kArgMin,
-  kNanArgMax,
-  kNanArgMin,
+struct ReductionTraits {
+  const char* name;
+  const char* alias;
+  Domain domain;
+  Copies copies;
+  Flag flag;
+  Scaling scaling;
 };
 
-constexpr bool is_selection(Reduction reduction) {
-  return reduction >= Reduction::kMax;
+constexpr ReductionTraits traits_of(Reduction reduction) {
+  return visit_row(reduction, []<class R, Domain kDomain>(ReductionRow<R, kDomain> row) {
+    return ReductionTraits{row.name, row.alias, kDomain, row.copies, row.flag, R::kScaling};
+  });
 }
 
 constexpr bool is_indexed(Reduction reduction) {
-  return reduction >= Reduction::kArgMax;
+  return traits_of(reduction).domain == Domain::kIndexed;
 }
 
-constexpr bool is_always_floating(Reduction reduction) {
-  return reduction >= Reduction::kAverage && !is_selection(reduction);
+constexpr bool is_selection(Reduction reduction) {
+  return traits_of(reduction).domain == Domain::kSelection || is_indexed(reduction);
 }
 
 // The type of the state when `count` elements of `input` are reduced. An index is as wide as the
@@ -55,68 +45,33 @@ constexpr DType accumulator_dtype(Reduction reduction, DType input, int64_t coun
   if (is_floating(input) || is_selection(reduction)) {
     return arithmetic_dtype(input);
   }
-  return is_always_floating(reduction) ? DType::kFloat64 : DType::kInt64;
+  return traits_of(reduction).domain == Domain::kReal ? DType::kFloat64 : DType::kInt64;
 }
 
 // Calls `visitor.template operator()<Reducer, T>()`, for a dtype from accumulator_dtype.
 template <class Visitor>
 decltype(auto) visit_reduction(Reduction reduction, DType accumulator, const Visitor& visitor) {
-  using namespace reducers;
-  const auto floats = [&]<class R>(R) -> decltype(auto) {
+  return visit_row(reduction, [&]<class R, Domain kDomain>(ReductionRow<R, kDomain>) {
+    if (!is_floating(accumulator)) {
+      if constexpr (kDomain == Domain::kRing) {
+        return visitor.template operator()<R, int64_t>();
+      } else if constexpr (kDomain == Domain::kSelection) {
+        return visit_integer(accumulator, [&]<class T>() {
+          return visitor.template operator()<typename R::ForIntegers, T>();
+        });
+      } else if constexpr (kDomain == Domain::kIndexed) {
+        return accumulator == DType::kInt32
+                   ? visitor.template operator()<typename R::ForIntegers, int32_t>()
+                   : visitor.template operator()<typename R::ForIntegers, int64_t>();
+      }
+    }
     return accumulator == DType::kFloat32 ? visitor.template operator()<R, float>()
                                           : visitor.template operator()<R, double>();
-  };
-  const auto sums = [&]<class R>(R reducer) -> decltype(auto) {
-    return is_floating(accumulator) ? floats(reducer) : visitor.template operator()<R, int64_t>();
-  };
-  const auto extremes = [&]<class R>(R) -> decltype(auto) {
-    return visit_dtype(accumulator, [&]<class T>() -> decltype(auto) {
-      return visitor.template operator()<R, std::conditional_t<kIs16BitFloat<T>, float, T>>();
-    });
-  };
-  // Integers have no NaN to skip.
-  const auto indexed = [&]<class R, class ForIntegers>(R reducer, ForIntegers) -> decltype(auto) {
-    if (is_floating(accumulator)) {
-      return floats(reducer);
-    }
-    return accumulator == DType::kInt32 ? visitor.template operator()<ForIntegers, int32_t>()
-                                        : visitor.template operator()<ForIntegers, int64_t>();
-  };
-  switch (reduction) {
-    case Reduction::kSum:
-      return sums(Sum{});
-    case Reduction::kSumSquare:
-      return sums(SumSquare{});
-    case Reduction::kL1:
-      return sums(L1{});
-    case Reduction::kMultiply:
-      return sums(Product{});
-    case Reduction::kAverage:
-      return floats(Average{});
-    case Reduction::kL2:
-      return floats(L2{});
-    case Reduction::kLogSum:
-      return floats(LogSum{});
-    case Reduction::kLogSumExp:
-      return floats(LogSumExp{});
-    case Reduction::kMax:
-      return extremes(Max{});
-    case Reduction::kMin:
-      return extremes(Min{});
-    case Reduction::kArgMax:
-      return indexed(Arg<Max>{}, Arg<Max>{});
-    case Reduction::kArgMin:
-      return indexed(Arg<Min>{}, Arg<Min>{});
-    case Reduction::kNanArgMax:
-      return indexed(Arg<NanMax>{}, Arg<Max>{});
-    case Reduction::kNanArgMin:
-      break;
-  }
-  return indexed(Arg<NanMin>{}, Arg<Min>{});
+  });
 }
 
-// `average` and `l2` can leave the accumulator's range although their result fits. Both scale with
-// their input, so such a result is computed again from inputs times a power of two (Blue, 1978).
+// A result that left the accumulator's range is computed again from inputs times a power of two
+// (Blue, 1978).
 template <class T>
 struct Rescaling {
   static constexpr bool kIsFloat32 = sizeof(T) == 4;
@@ -125,20 +80,28 @@ struct Rescaling {
   static constexpr T kGrow = static_cast<T>(kIsFloat32 ? 0x1p90 : 0x1p600);
   static constexpr T kTinyNorm = static_cast<T>(kIsFloat32 ? 0x1p-32 : 0x1p-450);
 
-  // Overflows of both signs make an average NaN.
-  static EVOX_INLINE bool must_shrink(Reduction reduction, T result) {
-    return (wrapping_abs(result) == kHighest<T>) |
-           ((reduction == Reduction::kAverage) & (result != result));
+  Scaling scaling;
+
+  // What to multiply the elements of this result by: 1 if it stands.
+  EVOX_INLINE T scale_for(T result) const {
+    const bool is_over =
+        (wrapping_abs(result) == kHighest<T>) | (scaling.overflows_to_nan & (result != result));
+    return is_over ? kShrink : (scaling.underflows & (result < kTinyNorm) ? kGrow : T{1});
   }
-  static EVOX_INLINE bool must_grow(Reduction reduction, T result) {
-    return (reduction == Reduction::kL2) & (result < kTinyNorm);
+
+  // The final result, from the first and from that for scaled elements.
+  EVOX_INLINE T unscaled(T first, T scaled, T scale) const {
+    // Large elements overflow as they grow. They are equal, if the first result was tiny.
+    if (scale == kGrow && !(scaled < kHighest<T>)) {
+      return first;
+    }
+    return scaling.degree == 2 ? scaled / scale / scale : scaled / scale;
   }
 };
 
 // Only these dtypes span enough of their accumulator's range to need it.
 constexpr bool may_need_rescaling(Reduction reduction, DType input) {
-  return (reduction == Reduction::kAverage || reduction == Reduction::kL2) && is_floating(input) &&
-         input != DType::kFloat16;
+  return traits_of(reduction).scaling.degree > 0 && is_floating(input) && input != DType::kFloat16;
 }
 
 }  // namespace evox_ops

@@ -1,81 +1,14 @@
-// Every way of folding elements, defined once for all reductions and windows on all devices.
-//
-// A reducer has, for lanes V of a built-in type:
-//   State<V>                   a partial result: one V, or two fields as wide as V
-//   identity<V>()              the state of no elements
-//   lift(x, index)             the state of one element
-//   combine(a, b)              associative and commutative, up to rounding and the sign of zero
-//   finish(state, count)       the result, from a scalar state of `count` elements
-//   Fold                       the reducer whose loops it shares: it differs at most in `finish`
+// Every reducer, and a row of traits for each one that `reduce` offers. reducer.h has the protocol.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
-#include "core/base/dtype.h"
 #include "core/base/exp_log.h"
-#include "core/base/lanes.h"
-#include "core/base/order.h"
+#include "core/reducers/reducer.h"
 
-namespace evox_ops::reducers {
-
-template <class V>
-struct Single {
-  V value;
-};
-
-template <class V, class Extra>
-struct Pair {
-  V value;
-  Extra extra;
-};
-
-// Defaults for a reducer whose state is the running result.
-template <class Derived>
-struct Plain {
-  using Fold = Derived;
-  template <class V>
-  using State = Single<V>;
-  static constexpr bool kIndexed = false;
-
-  template <class V>
-  static EVOX_INLINE State<V> identity() {
-    return {splat<V>(Derived::template kIdentity<Element<V>>)};
-  }
-  template <class V>
-  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
-    return {Derived::term(x)};
-  }
-  template <class V>
-  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
-    return {Derived::apply(a.value, b.value)};
-  }
-  template <class V>
-  static EVOX_INLINE V term(V x) {
-    return x;
-  }
-  template <class T>
-  static EVOX_INLINE T finish(State<T> state, int64_t /*count*/) {
-    return state.value;
-  }
-};
-
-template <class Derived>
-struct Additive : Plain<Derived> {
-  // Only -0 leaves both zeros as they are.
-  template <class T>
-  static constexpr T kIdentity = static_cast<T>(-0.0);
-
-  template <class V>
-  static EVOX_INLINE V apply(V a, V b) {
-    return wrapping_add(a, b);
-  }
-  // The sum of nothing is +0.
-  template <class T>
-  static EVOX_INLINE T finish(Single<T> state, int64_t /*count*/) {
-    return state.value + T{0};
-  }
-};
+namespace evox_ops {
+namespace reducers {
 
 struct Sum : Additive<Sum> {};
 
@@ -94,22 +27,27 @@ struct L1 : Additive<L1> {
 };
 
 struct Average : Sum {
-  template <class T>
-  static EVOX_INLINE T finish(Single<T> state, int64_t count) {
-    return state.value / static_cast<T>(count);
+  // Overflows of both signs make a NaN.
+  static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true};
+
+  template <class V>
+  static EVOX_INLINE V finish(Single<V> state, Tally tally) {
+    return state.value / static_cast<Element<V>>(tally.count);
   }
 };
 
 struct LogSum : Sum {
-  template <class T>
-  static EVOX_INLINE T finish(Single<T> state, int64_t /*count*/) {
+  template <class V>
+  static EVOX_INLINE V finish(Single<V> state, Tally /*tally*/) {
     return natural_log(state.value);
   }
 };
 
 struct L2 : SumSquare {
+  static constexpr Scaling kScaling{.degree = 1, .underflows = true};
+
   template <class T>
-  static EVOX_INLINE T finish(Single<T> state, int64_t /*count*/) {
+  static EVOX_INLINE T finish(Single<T> state, Tally /*tally*/) {
     return std::sqrt(state.value + T{0});
   }
 };
@@ -135,6 +73,7 @@ enum class Nan : uint8_t {
 template <Toward kToward, Nan kNanRule>
 struct Extreme : Plain<Extreme<kToward, kNanRule>> {
   using WithoutNan = Extreme<kToward, Nan::kUnexpected>;
+  using ForIntegers = Extreme<kToward, Nan::kPropagate>;
   static constexpr bool kSkipsNan = kNanRule == Nan::kSkip;
 
   template <class T>
@@ -177,10 +116,11 @@ using NanMin = Extreme<Toward::kMin, Nan::kSkip>;
 
 // An extreme with its index in `extra`. The lowest index wins a tie.
 template <class Best>
-struct Arg {
+struct Arg : Defaults {
   using Fold = Arg;
   using Values = Best;
   using WithoutNan = Arg<typename Best::WithoutNan>;
+  using ForIntegers = Arg<typename Best::ForIntegers>;
   template <class V>
   using State = Pair<V, Signed<V>>;
   static constexpr bool kIndexed = true;
@@ -209,19 +149,22 @@ struct Arg {
     const auto keep = Best::holds(a.value, b.value);
     return {keep ? a.value : b.value, keep ? a.extra : b.extra};
   }
-  // For nanmin and nanmax, which give an infinity where they found only NaN.
-  template <class T>
-  static EVOX_INLINE T finish(State<T> state, int64_t /*count*/) {
-    return state.value == state.value ? state.value : Best::template kWorst<T>;
+};
+
+// For nanmin and nanmax, which give an infinity where they found only NaN.
+template <class Best>
+struct ArgOrWorst : Arg<Best> {
+  template <class V>
+  static EVOX_INLINE V finish(Pair<V, Signed<V>> state, Tally /*tally*/) {
+    return state.value == state.value ? state.value : splat<V>(Best::template kWorst<Element<V>>);
   }
 };
 
 // Holds a sum of exponentials as extra * e^value, where `value` is the largest exponent.
-struct LogSumExp {
+struct LogSumExp : Defaults {
   using Fold = LogSumExp;
   template <class V>
   using State = Pair<V, V>;
-  static constexpr bool kIndexed = false;
 
   // e^(x - top) for x <= top, where equal infinities count as equal.
   template <class V>
@@ -245,8 +188,8 @@ struct LogSumExp {
     const V scale = power(keep ? b.value : a.value, top);
     return {top, keep ? a.extra + b.extra * scale : a.extra * scale + b.extra};
   }
-  template <class T>
-  static EVOX_INLINE T finish(State<T> state, int64_t /*count*/) {
+  template <class V>
+  static EVOX_INLINE V finish(State<V> state, Tally /*tally*/) {
     return state.value + natural_log(state.extra);
   }
 };
@@ -281,8 +224,89 @@ struct BitXor : Plain<BitXor> {
   }
 };
 
-// Whether R's state has an `extra` field.
-template <class R>
-inline constexpr bool kIsPair = sizeof(typename R::template State<float>) > sizeof(float);
+}  // namespace reducers
 
-}  // namespace evox_ops::reducers
+enum class Reduction : uint8_t {
+  kArgMax,
+  kArgMin,
+  kAverage,
+  kL1,
+  kL2,
+  kLogSum,
+  kLogSumExp,
+  kMax,
+  kMin,
+  kMultiply,
+  kNanArgMax,
+  kNanArgMin,
+  kSum,
+  kSumSquare,
+};
+
+enum class Domain : uint8_t {
+  kRing,       // Integers give int64.
+  kReal,       // Integers give floats.
+  kSelection,  // The result is an element.
+  kIndexed,    // The result is an element and its index.
+};
+
+// What becomes of the result if each element is there c times.
+enum class Copies : uint8_t { kSame, kTimesC, kTimesRootC, kPlusLogC, kToThePowerC };
+
+enum class Flag : uint8_t {
+  kNone,
+  kPrivate,  // Only _reduce takes the name.
+  kSpread,   // Adding a number to all elements changes nothing.
+};
+
+// The row of a reduction. Its `name` is null past the last one.
+template <class Reducer, Domain kDomain>
+struct ReductionRow {
+  const char* name = nullptr;
+  Copies copies{};
+  const char* alias = nullptr;
+  Flag flag = Flag::kNone;
+};
+
+template <class Visitor>
+constexpr decltype(auto) visit_row(Reduction reduction, const Visitor& visitor) {
+  using namespace reducers;
+  switch (reduction) {
+    case Reduction::kArgMax:
+      return visitor(ReductionRow<Arg<Max>, Domain::kIndexed>{"argmax", Copies::kSame});
+    case Reduction::kArgMin:
+      return visitor(ReductionRow<Arg<Min>, Domain::kIndexed>{"argmin", Copies::kSame});
+    case Reduction::kAverage:
+      return visitor(ReductionRow<Average, Domain::kReal>{"average", Copies::kSame, "mean"});
+    case Reduction::kL1:
+      return visitor(ReductionRow<FromZero<L1>, Domain::kRing>{"l1", Copies::kTimesC});
+    case Reduction::kL2:
+      return visitor(ReductionRow<L2, Domain::kReal>{"l2", Copies::kTimesRootC});
+    case Reduction::kLogSum:
+      return visitor(ReductionRow<LogSum, Domain::kReal>{"log_sum", Copies::kPlusLogC});
+    case Reduction::kLogSumExp:
+      return visitor(
+          ReductionRow<LogSumExp, Domain::kReal>{"log_sum_exp", Copies::kPlusLogC, "logsumexp"});
+    case Reduction::kMax:
+      return visitor(ReductionRow<Max, Domain::kSelection>{"max", Copies::kSame});
+    case Reduction::kMin:
+      return visitor(ReductionRow<Min, Domain::kSelection>{"min", Copies::kSame});
+    case Reduction::kMultiply:
+      return visitor(
+          ReductionRow<Product, Domain::kRing>{"multiply", Copies::kToThePowerC, "prod"});
+    case Reduction::kNanArgMax:
+      return visitor(ReductionRow<ArgOrWorst<NanMax>, Domain::kIndexed>{"nanargmax", Copies::kSame,
+                                                                        nullptr, Flag::kPrivate});
+    case Reduction::kNanArgMin:
+      return visitor(ReductionRow<ArgOrWorst<NanMin>, Domain::kIndexed>{"nanargmin", Copies::kSame,
+                                                                        nullptr, Flag::kPrivate});
+    case Reduction::kSum:
+      return visitor(ReductionRow<FromZero<Sum>, Domain::kRing>{"sum", Copies::kTimesC});
+    case Reduction::kSumSquare:
+      return visitor(
+          ReductionRow<FromZero<SumSquare>, Domain::kRing>{"sum_square", Copies::kTimesC});
+  }
+  return visitor(ReductionRow<LogSum, Domain::kReal>{});
+}
+
+}  // namespace evox_ops

@@ -23,18 +23,69 @@ enum class Computation : uint8_t {
   kXor,
 };
 
-constexpr bool is_selection(Computation computation) {
-  return computation >= Computation::kMax && computation <= Computation::kFMin;
+enum class Algebra : uint8_t {
+  kArithmetic,  // on floats, and on integers, which wrap
+  kReal,        // on floats only
+  kSelection,
+  kBitwise,
+};
+
+// The row of a computation. Its `name` is null past the last one.
+template <class Reducer, Algebra kAlgebra>
+struct ComputationRow {
+  const char* name = nullptr;
+  // Whether taking an element in twice changes nothing.
+  bool is_idempotent = false;
+  const char* alias = nullptr;
+};
+
+template <class Visitor>
+constexpr decltype(auto) visit_row(Computation computation, const Visitor& visitor) {
+  using namespace reducers;
+  switch (computation) {
+    case Computation::kAdd:
+      return visitor(ComputationRow<Sum, Algebra::kArithmetic>{"add", false, "sum"});
+    case Computation::kMul:
+      return visitor(ComputationRow<Product, Algebra::kArithmetic>{"mul", false, "prod"});
+    case Computation::kMax:
+      return visitor(ComputationRow<Max, Algebra::kSelection>{"max", true});
+    case Computation::kMin:
+      return visitor(ComputationRow<Min, Algebra::kSelection>{"min", true});
+    case Computation::kFMax:
+      return visitor(ComputationRow<NanMax, Algebra::kSelection>{"fmax", true});
+    case Computation::kFMin:
+      return visitor(ComputationRow<NanMin, Algebra::kSelection>{"fmin", true});
+    case Computation::kLogAddExp:
+      return visitor(ComputationRow<LogSumExp, Algebra::kReal>{"logaddexp", false});
+    case Computation::kAnd:
+      return visitor(ComputationRow<BitAnd, Algebra::kBitwise>{"and", true});
+    case Computation::kOr:
+      return visitor(ComputationRow<BitOr, Algebra::kBitwise>{"or", true});
+    case Computation::kXor:
+      return visitor(ComputationRow<BitXor, Algebra::kBitwise>{"xor", false});
+  }
+  return visitor(ComputationRow<LogSumExp, Algebra::kReal>{});
 }
 
-// Whether taking an element in twice changes nothing.
-constexpr bool is_idempotent(Computation computation) {
-  return is_selection(computation) || computation == Computation::kAnd ||
-         computation == Computation::kOr;
+struct ComputationTraits {
+  const char* name;
+  const char* alias;
+  Algebra algebra;
+  bool is_idempotent;
+};
+
+constexpr ComputationTraits traits_of(Computation computation) {
+  return visit_row(computation, []<class R, Algebra kAlgebra>(ComputationRow<R, kAlgebra> row) {
+    return ComputationTraits{row.name, row.alias, kAlgebra, row.is_idempotent};
+  });
+}
+
+constexpr bool is_selection(Computation computation) {
+  return traits_of(computation).algebra == Algebra::kSelection;
 }
 
 constexpr bool is_bitwise(Computation computation) {
-  return computation >= Computation::kAnd;
+  return traits_of(computation).algebra == Algebra::kBitwise;
 }
 
 enum class WindowResult : uint8_t {
@@ -59,63 +110,40 @@ decltype(auto) visit_computation(Computation computation,
                                  WindowResult result,
                                  DType accumulator,
                                  const Visitor& visitor) {
-  using namespace reducers;
-  const auto floats = [&]<class R>(R) -> decltype(auto) {
+  const auto floats = [&]<class R>(R) {
     return accumulator == DType::kFloat32 ? visitor.template operator()<R, float>()
                                           : visitor.template operator()<R, double>();
   };
   // Wrapping and bitwise arithmetic do not depend on the sign.
-  const auto integers = [&]<class R>(R) -> decltype(auto) {
-    return visit_size(size_of(accumulator), [&]<class T>() -> decltype(auto) {
+  const auto integers = [&]<class R>(R) {
+    return visit_size(size_of(accumulator), [&]<class T>() {
       return visitor
           .template operator()<R, std::conditional_t<std::is_integral_v<T>, T, int64_t>>();
     });
   };
-  const auto arithmetic = [&](auto reducer) -> decltype(auto) {
-    return is_floating(accumulator) ? floats(reducer) : integers(reducer);
-  };
-  // Integers have no NaN to skip.
-  const auto selection = [&]<class R, class ForIntegers>(R, ForIntegers) -> decltype(auto) {
-    if (result == WindowResult::kPicks) {
-      return floats(Arg<R>{});
+  return visit_row(computation, [&]<class R, Algebra kAlgebra>(ComputationRow<R, kAlgebra>) {
+    if constexpr (kAlgebra == Algebra::kArithmetic) {
+      return is_floating(accumulator) ? floats(R{}) : integers(R{});
+    } else if constexpr (kAlgebra == Algebra::kReal) {
+      return floats(R{});
+    } else if constexpr (kAlgebra == Algebra::kBitwise) {
+      return integers(R{});
+    } else {
+      if (is_floating(accumulator)) {
+        return result == WindowResult::kPicks ? floats(reducers::Arg<R>{}) : floats(R{});
+      }
+      return visit_integer(accumulator, [&]<class T>() {
+        return visitor.template operator()<typename R::ForIntegers, T>();
+      });
     }
-    return visit_dtype(accumulator, [&]<class T>() -> decltype(auto) {
-      return visitor.template operator()<std::conditional_t<std::is_integral_v<T>, ForIntegers, R>,
-                                         std::conditional_t<kIs16BitFloat<T>, float, T>>();
-    });
-  };
-  switch (computation) {
-    case Computation::kAdd:
-      return arithmetic(Sum{});
-    case Computation::kMul:
-      return arithmetic(Product{});
-    case Computation::kMax:
-      return selection(Max{}, Max{});
-    case Computation::kMin:
-      return selection(Min{}, Min{});
-    case Computation::kFMax:
-      return selection(NanMax{}, Max{});
-    case Computation::kFMin:
-      return selection(NanMin{}, Min{});
-    case Computation::kLogAddExp:
-      return floats(LogSumExp{});
-    case Computation::kAnd:
-      return integers(BitAnd{});
-    case Computation::kOr:
-      return integers(BitOr{});
-    case Computation::kXor:
-      break;
-  }
-  return integers(BitXor{});
+  });
 }
 
-// Folds the init value into a window's state. `value` is then the result, and `extra` the pick.
+// Folds the init value into a window's state. `value` is then the result, and `extra` any pick.
 template <class R, class V>
 EVOX_INLINE auto finish_window(typename R::template State<V> state, V init) {
   state = R::combine(R::lift(init, splat<Signed<V>>(-1)), state);
-  if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
-    state.value += natural_log(state.extra);
-  }
+  state.value = R::finish(state, Tally{});
   return state;
 }
 

@@ -7,9 +7,9 @@
 
 #include <cstdint>
 
-#include "core/base/backend.h"
 #include "core/base/lanes.h"
 #include "core/window/geometry.h"
+#include "core/window/kernels.h"
 
 namespace evox_ops {
 

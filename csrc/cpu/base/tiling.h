@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/base/backend.h"
 #include "core/base/layout.h"
+#include "core/base/operands.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 

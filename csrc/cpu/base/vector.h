@@ -47,6 +47,12 @@ static EVOX_INLINE bool is_any_set(V mask) {
   return any != 0;
 }
 
+// Keeps the compiler from vectorising the loop that it is in. For a loop of a few steps, that would
+// only cost compile time.
+static EVOX_INLINE void keep_loop_scalar() {
+  asm volatile("");
+}
+
 // Calls `body.template operator()<V>(i)` so as to cover [0, count): with whole vectors of T, then
 // with single elements.
 template <class T, int kVectorsPerStep = 1, class Body>
@@ -64,6 +70,7 @@ static EVOX_INLINE void for_lanes(int64_t count, const Body& body) {
   }
 #pragma GCC unroll 1
   for (; i < count; ++i) {
+    keep_loop_scalar();
     body.template operator()<T>(i);
   }
 }

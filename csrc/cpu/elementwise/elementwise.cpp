@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "cpu/base/backend.h"
+#include "core/elementwise/kernels.h"
 #include "cpu/base/tiling.h"
 #include "cpu/elementwise/pieces.h"
 
@@ -74,12 +74,10 @@ class Fetcher {
   std::vector<Source> sources_;
 };
 
-}  // namespace
-
-void CpuBackend::select(Selection selection,
-                        const Dims& sizes,
-                        const std::vector<Input>& operands,
-                        const Output& out) const {
+void select(Selection selection,
+            const Dims& sizes,
+            const std::vector<Input>& operands,
+            const Output& out) {
   const SelectLoop loop = EVOX_FOR_ACTIVE_ISA(select_loop)(selection, out.dtype);
   if (Pieces::suits(sizes, operands, out)) {
     Pieces(sizes, operands, out).run(loop);
@@ -88,10 +86,10 @@ void CpuBackend::select(Selection selection,
   }
 }
 
-void CpuBackend::choose(const Dims& sizes,
-                        const Input& label,
-                        const std::vector<Input>& values,
-                        const Output& out) const {
+void choose(const Dims& sizes,
+            const Input& label,
+            const std::vector<Input>& values,
+            const Output& out) {
   std::vector<const Input*> inputs = addresses_of(values);
   inputs.push_back(&label);
   const Tiling tiling(sizes, out, inputs);
@@ -136,4 +134,7 @@ void CpuBackend::choose(const Dims& sizes,
   }
 }
 
+}  // namespace
 }  // namespace evox_ops::cpu
+
+const evox_ops::ElementwiseKernels evox_ops::ElementwiseKernels::kCpu{cpu::select, cpu::choose};

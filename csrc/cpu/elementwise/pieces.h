@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/base/backend.h"
+#include "core/elementwise/kernels.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/elementwise/loops.h"

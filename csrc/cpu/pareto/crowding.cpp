@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "core/pareto/kernels.h"
 #include "core/pareto/terms.h"
-#include "cpu/base/backend.h"
 #include "cpu/base/staging.h"
 #include "cpu/pareto/point_sets.h"
 
@@ -54,7 +54,7 @@ void add_crowding_terms(Costs costs, DType dtype, std::span<int32_t> rows, doubl
 
 }  // namespace
 
-void CpuBackend::crowding_distance(const ParetoCall& call, const Input& mask) const {
+void crowding_distance(const ParetoCall& call, const Input& mask) {
   for_ranges_of_sets(call, [&](int64_t begin, int64_t end) {
     const Scratch memory(call.points * int64_t{sizeof(double) + sizeof(int32_t)});
     auto* distances = memory.data<double>();

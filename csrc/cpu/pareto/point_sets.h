@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/base/backend.h"
+#include "core/pareto/kernels.h"
 #include "cpu/base/runtime.h"
 #include "cpu/sort/line_sorter.h"
 
@@ -38,5 +38,7 @@ void for_ranges_of_sets(const ParetoCall& call, const Body& body) {
     parallel_for(call.sets, ceil_div(kSortGrain, set_size), body);
   }
 }
+
+void crowding_distance(const ParetoCall& call, const Input& mask);
 
 }  // namespace evox_ops::cpu

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/pareto/kernels.h"
 #include "core/pareto/terms.h"
-#include "cpu/base/backend.h"
 #include "cpu/pareto/fronts.h"
 #include "cpu/pareto/point_sets.h"
 
@@ -175,9 +175,7 @@ class Ranker {
   Groups groups_;
 };
 
-}  // namespace
-
-void CpuBackend::non_dominate_rank(const ParetoCall& call, const RankOptions& options) const {
+void non_dominate_rank(const ParetoCall& call, const RankOptions& options) {
   for_ranges_of_sets(call, [&](int64_t begin, int64_t end) {
     Ranker ranker(call, options);
     for (int64_t set = begin; set < end; ++set) {
@@ -186,4 +184,8 @@ void CpuBackend::non_dominate_rank(const ParetoCall& call, const RankOptions& op
   });
 }
 
+}  // namespace
 }  // namespace evox_ops::cpu
+
+const evox_ops::ParetoKernels evox_ops::ParetoKernels::kCpu{cpu::non_dominate_rank,
+                                                            cpu::crowding_distance};

@@ -4,7 +4,7 @@
 #include <limits>
 #include <mutex>
 
-#include "cpu/base/backend.h"
+#include "core/random/kernels.h"
 #include "cpu/base/tiling.h"
 
 namespace evox_ops::cpu {
@@ -90,9 +90,7 @@ class Drawer {
   Ranges ranges_{};
 };
 
-}  // namespace
-
-std::optional<Bounds> CpuBackend::randint(const RandomCall& call) const {
+std::optional<Bounds> randint(const RandomCall& call) {
   const Tiling tiling(call.sizes, call.out, {&call.low, &call.high});
   std::mutex mutex;
   std::optional<Bounds> first_invalid;
@@ -111,4 +109,7 @@ std::optional<Bounds> CpuBackend::randint(const RandomCall& call) const {
   return first_invalid;
 }
 
+}  // namespace
 }  // namespace evox_ops::cpu
+
+const evox_ops::RandomKernels evox_ops::RandomKernels::kCpu{cpu::randint};

@@ -22,12 +22,13 @@ struct Leaf {
 
 struct ReduceLoops {
   DType reads;  // the dtype of the leaves
+  int fields;   // in a state
   // One state per row, or per column.
   void (*fold_rows)(States out, const Leaf& leaf);
   void (*fold_columns)(States out, const Leaf& leaf);
   void (*merge)(States into, ConstStates other, int64_t count);
   // Replaces each state's value with the result.
-  void (*finish)(States states, int64_t count, int64_t elements_per_state);
+  void (*finish)(States states, int64_t count, Tally tally);
 };
 
 // The loops read `stored` if they can widen it, and otherwise the accumulator's dtype.

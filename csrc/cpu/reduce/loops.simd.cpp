@@ -76,11 +76,7 @@ EVOX_INLINE State<R, Element<V>> combine_lanes(State<R, V> state) {
     return state;
   } else {
     using Half = Lanes<Element<V>, kLaneCount<V> / 2>;
-    const auto* value = reinterpret_cast<const std::byte*>(&state.value);
-    ConstStates lanes{value, value};
-    if constexpr (reducers::kIsPair<R>) {
-      lanes.extra = reinterpret_cast<const std::byte*>(&state.extra);
-    }
+    const ConstStates lanes{reinterpret_cast<const std::byte*>(&state), sizeof(V)};
     return combine_lanes<R, Half>(
         R::combine(load_state<R, Half>(lanes, 0), load_state<R, Half>(lanes, kLaneCount<Half>)));
   }
@@ -117,6 +113,7 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
       }
       state = append<R>(state, fold_batch<R, V, kBatchVectors, kStep>(row + i, kStep, i));
     }
+#pragma GCC unroll 1
     for (; i + kStep <= end; i += kStep) {
       state = append<R>(state, fold_batch<R, V, 1, 0>(row + i, 0, i));
     }
@@ -125,7 +122,9 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
     }
     result = combine_lanes<R, V>(state);
   }
+#pragma GCC unroll 1
   for (; i < end; ++i) {
+    keep_loop_scalar();
     result = append<R>(result, fold_batch<R, T, 1, 0>(row + i, 0, i));
   }
   return result;
@@ -271,10 +270,9 @@ constexpr bool kWidensAsItReads =
     std::is_same_v<T, float> && std::is_base_of_v<reducers::Additive<R>, R>;
 
 template <class R, class T>
-void finish(States states, int64_t count, int64_t elements_per_state) {
+void finish(States states, int64_t count, Tally tally) {
   for (int64_t i = 0; i < count; ++i) {
-    reinterpret_cast<T*>(states.value)[i] =
-        R::finish(load_state<R, T>(states, i), elements_per_state);
+    reinterpret_cast<T*>(states.value)[i] = R::finish(load_state<R, T>(states, i), tally);
   }
 }
 
@@ -284,10 +282,10 @@ template <Isa>
 ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
   return visit_reduction(reduction, accumulator, [=]<class R, class T>() {
     using Fold = typename R::Fold;
-    ReduceLoops loops{accumulator, fold_rows<Fold, T>, fold_columns<Fold, T>, merge<Fold, T>,
-                      finish<R, T>};
+    ReduceLoops loops{accumulator,           reducers::kFieldCount<R>, fold_rows<Fold, T>,
+                      fold_columns<Fold, T>, merge<Fold, T>,           finish<R, T>};
     if constexpr (R::kIndexed) {
-      loops.fold_rows = pick_from_long_rows<R, T>;
+      loops.fold_rows = pick_from_long_rows<Fold, T>;
     } else if constexpr (kHasFloatLanes<T> &&
                          (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
       loops.fold_rows = fold_rows_expecting_no_nan<R, T>;

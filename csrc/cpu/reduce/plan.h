@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/base/backend.h"
 #include "core/base/layout.h"
+#include "core/reduce/kernels.h"
 #include "cpu/reduce/loops.h"
 
 namespace evox_ops::cpu {

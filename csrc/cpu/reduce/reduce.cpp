@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "cpu/base/backend.h"
+#include "core/reduce/kernels.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/reduce/plan.h"
@@ -14,17 +14,19 @@ namespace {
 // Equally long arrays of states, each on cache lines of its own.
 class StateBuffers {
  public:
-  StateBuffers(int64_t buffer_count, int64_t length, DType dtype)
-      : field_bytes_(ceil_div(length * size_of(dtype), 64) * 64),
-        memory_(2 * buffer_count * field_bytes_) {}
+  StateBuffers(int64_t buffer_count, const ReducePlan& plan)
+      : field_bytes_(
+            ceil_div(plan.tile_size * plan.rows_per_group * size_of(plan.accumulator), 64) * 64),
+        buffer_bytes_(field_bytes_ * plan.loops.fields),
+        memory_(buffer_count * buffer_bytes_) {}
 
   States operator[](int64_t buffer) const {
-    std::byte* value = memory_.data() + 2 * buffer * field_bytes_;
-    return {value, value + field_bytes_};
+    return {memory_.data() + buffer * buffer_bytes_, field_bytes_};
   }
 
  private:
   int64_t field_bytes_;
+  int64_t buffer_bytes_;
   Scratch memory_;
 };
 
@@ -54,8 +56,7 @@ class TileReducer {
         all_leaves_{0, plan.leaves_per_run() * plan.other_reduced.count()},
         // One for each level of the tree, and for the leaf's own use.
         stack_(static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(all_leaves_.count))) + 3,
-               plan.tile_size * plan.rows_per_group,
-               plan.accumulator),
+               plan),
         reader_(call.input.dtype, loops_.reads),
         widener_(call.input.dtype, plan.accumulator),
         value_writer_(plan.accumulator,
@@ -72,8 +73,7 @@ class TileReducer {
   void reduce_in_parallel(int64_t tile_number, int levels) {
     const OutputTile tile = tile_at(tile_number);
     const int64_t part_count = int64_t{1} << levels;
-    const StateBuffers parts(part_count, plan_->tile_size * plan_->rows_per_group,
-                             plan_->accumulator);
+    const StateBuffers parts(part_count, *plan_);
     parallel_for(part_count, 1, [&](int64_t begin, int64_t end) {
       TileReducer reducer(*call_, *plan_);
       for (int64_t part = begin; part < end; ++part) {
@@ -165,7 +165,7 @@ class TileReducer {
 
   template <class Index>
   void offset_indices(States states, const Leaf& leaf) const {
-    auto* index = reinterpret_cast<Index*>(states.extra);
+    auto* index = reinterpret_cast<Index*>(states.field(1));
     for (int64_t row = 0; row < plan_->rows_per_group; ++row) {
       for (int64_t column = 0; column < leaf.extent.columns; ++column) {
         *index++ += static_cast<Index>(row * leaf.index_step);
@@ -176,7 +176,7 @@ class TileReducer {
   void write(const OutputTile& tile, States states) {
     const int64_t step = plan_->across.strides[1];
     if (const Output& values = call_->values; values.data != nullptr) {
-      loops_.finish(states, tile.size, plan_->reduced_count);
+      loops_.finish(states, tile.size, {plan_->reduced_count, call_->correction});
       if (may_need_rescaling(call_->reduction, call_->input.dtype)) {
         width_ == 4 ? rescale<float>(tile, states) : rescale<double>(tile, states);
       }
@@ -185,7 +185,7 @@ class TileReducer {
     }
     if (const Output& indices = call_->indices; indices.data != nullptr) {
       index_writer_.write(indices.data + tile.output_offset * size_of(indices.dtype), step,
-                          states.extra, tile.size);
+                          states.field(1), tile.size);
     }
   }
 
@@ -204,25 +204,25 @@ class TileReducer {
     fold(tile, all_leaves_, stack_[1], 2);
     loops_ = plan_->loops;
     scale_ = 1;
-    loops_.finish(stack_[1], tile.size, plan_->reduced_count);
+    loops_.finish(stack_[1], tile.size, {plan_->reduced_count, call_->correction});
     return stack_[1];
   }
 
   template <class T>
   void rescale(const OutputTile& tile, States states) {
     T* results = reinterpret_cast<T*>(states.value);
-    const auto redo_where = [&](const auto& is_needed, T scale) {
+    const Rescaling<T> rescaling{traits_of(call_->reduction).scaling};
+    for (const T scale : {Rescaling<T>::kGrow, Rescaling<T>::kShrink}) {
+      const auto is_needed = [=](T result) { return rescaling.scale_for(result) == scale; };
       if (std::count_if(results, results + tile.size, is_needed) == 0) {
-        return;
+        continue;
       }
       const T* scaled = reinterpret_cast<const T*>(reduce_scaled(tile, scale).value);
       for (int64_t i = 0; i < tile.size; ++i) {
-        results[i] = is_needed(results[i]) ? scaled[i] / scale : results[i];
+        results[i] =
+            is_needed(results[i]) ? rescaling.unscaled(results[i], scaled[i], scale) : results[i];
       }
-    };
-    const Reduction reduction = call_->reduction;
-    redo_where([=](T x) { return Rescaling<T>::must_shrink(reduction, x); }, Rescaling<T>::kShrink);
-    redo_where([=](T x) { return Rescaling<T>::must_grow(reduction, x); }, Rescaling<T>::kGrow);
+    }
   }
 
   const ReduceCall* call_;
@@ -238,9 +238,7 @@ class TileReducer {
   double scale_ = 1;
 };
 
-}  // namespace
-
-void CpuBackend::reduce(const ReduceCall& call) const {
+void reduce(const ReduceCall& call) {
   const ReducePlan plan(call);
   const int64_t tiles = plan.tiles_per_run() * plan.other_kept.count();
   const int64_t tile_elements = plan.tile_size * plan.reduced_count;
@@ -264,4 +262,7 @@ void CpuBackend::reduce(const ReduceCall& call) const {
   });
 }
 
+}  // namespace
 }  // namespace evox_ops::cpu
+
+const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{cpu::reduce};

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/base/backend.h"
+#include "core/base/operands.h"
 #include "cpu/base/runtime.h"
 #include "cpu/sort/loops.h"
 #include "cpu/sort/radix_sort.h"

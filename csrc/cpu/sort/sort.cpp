@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/base/backend.h"
+#include "core/sort/kernels.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/sort/line_sorter.h"
@@ -102,12 +102,7 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
                sort_tiles);
 }
 
-}  // namespace
-
-void CpuBackend::lexsort(const Dims& sizes,
-                         size_t dim,
-                         const std::vector<Input>& keys,
-                         const Output& out) const {
+void lexsort(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
   std::vector<const Dims*> strides{&out.strides};
   for (const Input& key : keys) {
     strides.push_back(&key.strides);
@@ -122,4 +117,7 @@ void CpuBackend::lexsort(const Dims& sizes,
   }
 }
 
+}  // namespace
 }  // namespace evox_ops::cpu
+
+const evox_ops::SortKernels evox_ops::SortKernels::kCpu{cpu::lexsort};

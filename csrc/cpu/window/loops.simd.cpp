@@ -2,46 +2,10 @@
 
 #include "cpu/base/merge.h"
 #include "cpu/base/vector.h"
+#include "cpu/window/sweep.h"
 
 namespace evox_ops::cpu {
 namespace {
-
-// The states of kCount neighbouring vectors, whose chains of combinations overlap in time.
-template <class R, class V, int kCount>
-struct Strip {
-  static constexpr int64_t kWidth = int64_t{kCount} * kLaneCount<V>;
-
-  typename R::template State<V> states[kCount];
-
-  static EVOX_INLINE Strip identity() {
-    Strip strip;
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      strip.states[i] = R::template identity<V>();
-    }
-    return strip;
-  }
-  static EVOX_INLINE Strip at(ConstStates source, int64_t offset) {
-    Strip strip;
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      strip.states[i] = load_state<R, V>(source, offset + int64_t{i} * kLaneCount<V>);
-    }
-    return strip;
-  }
-  EVOX_INLINE void absorb(const Strip& other) {
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      states[i] = R::combine(states[i], other.states[i]);
-    }
-  }
-  EVOX_INLINE void write(States target, int64_t offset) const {
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      store_state(target, offset + int64_t{i} * kLaneCount<V>, states[i]);
-    }
-  }
-};
 
 // kTaps is the number of taps, or 0 if only `taps` knows it.
 template <class R, class V, int kTaps>
@@ -50,6 +14,9 @@ EVOX_INLINE void fold_at(States target, ConstStates source, int64_t column, Taps
       kTaps == 0 && taps.count == 0 ? R::template identity<V>() : load_state<R, V>(source, column);
   const int64_t count = kTaps == 0 ? taps.count : kTaps;
   for (int64_t tap = 1; tap < count; ++tap) {
+    if constexpr (kTaps == 0) {
+      keep_loop_scalar();
+    }
     const int64_t offset = tap * taps.step - (tap + 1 == count ? taps.overlap : 0);
     state = R::combine(state, load_state<R, V>(source, column + offset));
   }
@@ -89,122 +56,19 @@ void fold(TargetRows target, SourceRows source, Extent extent, Taps taps) {
   loop(target, source, extent, taps);
 }
 
-// A line whose windows are whole and follow one another element by element.
-struct SlidingLine {
-  int64_t offset;
-  int64_t window;
-
-  EVOX_INLINE int64_t begin(int64_t output) const {
-    return output - offset;
-  }
-  EVOX_INLINE int64_t end(int64_t output) const {
-    return output - offset + window;
-  }
-};
-
-// A running state. A long sum is kept in two parts, so that its error grows slowly.
-template <class S, bool kIsLongSum>
-struct Running {
-  static constexpr int kBlock = 1024;
-
-  S recent = S::identity();
-  S earlier = S::identity();
-  int count = 0;
-
-  EVOX_INLINE void absorb(const S& next) {
-    recent.absorb(next);
-    if (kIsLongSum && ++count == kBlock) {
-      earlier.absorb(recent);
-      recent = S::identity();
-      count = 0;
-    }
-  }
-  EVOX_INLINE S total() const {
-    S sum = recent;
-    if constexpr (kIsLongSum) {
-      sum.absorb(earlier);
-    }
-    return sum;
-  }
-};
-
-template <class S, bool kIsLongSum, class Line>
-EVOX_INLINE void sweep_group(
-    TargetRows target, SourceRows source, Line line, WindowGroup group, int64_t column) {
-  // Each window of a SlidingLine's group differs from the last by one element, so needs no loop.
-  constexpr bool kIsSliding = std::is_same_v<Line, SlidingLine>;
-  const auto row = [&](int64_t element) {
-    return S::at(source.first, element * source.pitch + column);
-  };
-  Running<S, kIsLongSum> suffix;
-  int64_t element = group.middle;
-  for (const int64_t next = line.begin(group.end - 1) + 1; kIsSliding && element > next;) {
-    suffix.absorb(row(--element));
-  }
-  for (int64_t output = group.end - 1; output >= group.first; --output) {
-    if constexpr (kIsSliding) {
-      suffix.absorb(row(--element));
-    } else {
-      for (const int64_t begin = line.begin(output); element > begin;) {
-        suffix.absorb(row(--element));
-      }
-    }
-    suffix.total().write(target.first, output * target.pitch + column);
-  }
-  Running<S, kIsLongSum> prefix;
-  element = group.middle;
-  for (int64_t output = group.first + 1; output < group.end; ++output) {
-    if constexpr (kIsSliding) {
-      prefix.absorb(row(element++));
-    } else {
-      for (const int64_t end = line.end(output); element < end;) {
-        prefix.absorb(row(element++));
-      }
-    }
-    S whole = S::at(target.first, output * target.pitch + column);
-    whole.absorb(prefix.total());
-    whole.write(target.first, output * target.pitch + column);
-  }
-}
-
-// The last strip overlaps its neighbour, and writes the same results again.
-template <class S, bool kIsLongSum, bool kMaySlide = false>
-void sweep_strips(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
-  const SlidingLine sliding{line.offset, line.window};
-  for (int64_t first = 0; first < line.output_count;) {
-    const WindowGroup group = line.group_from(first);
-    const bool is_sliding = kMaySlide && line.stride == 1 && line.spacing == 1 &&
-                            sliding.begin(first) >= 0 &&
-                            sliding.end(group.end - 1) <= line.element_count;
-    for (int64_t next = 0; next < width; next += S::kWidth) {
-      const int64_t column = smaller(next, width - S::kWidth);
-      is_sliding ? sweep_group<S, kIsLongSum>(target, source, sliding, group, column)
-                 : sweep_group<S, kIsLongSum>(target, source, line, group, column);
-    }
-    first = group.end;
-  }
-}
-
-template <class R, class T, bool kIsLongSum = false>
+// For rows of at least a vector.
+template <class R, class T>
 void sweep(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
-  using Narrow = Strip<R, Vector<T>, 1>;
-  constexpr bool kRounds = kHasFloatLanes<T> && (std::is_same_v<R, reducers::Sum> ||
-                                                 std::is_same_v<R, reducers::LogSumExp>);
-  if constexpr (kRounds && !kIsLongSum) {
-    if (line.reach() > Running<Narrow, true>::kBlock) {
-      sweep<R, T, true>(target, source, width, line);
+  // Only the commonest cases are worth the compile time of more loops.
+  constexpr bool kIsCommon = kHasFloatLanes<T> && reducers::kFieldCount<R> == 1;
+  if constexpr (kIsCommon) {
+    using Wide = Strip<R, Vector<T>, 8>;
+    if (width >= Wide::kWidth && !(kRounds<R, T> && line.reach() > kSumBlock)) {
+      sweep_strips<Wide, false, true>(target, source, width, line);
       return;
     }
   }
-  // Only the commonest cases are worth the compile time of more loops.
-  constexpr bool kIsCommon = kHasFloatLanes<T> && !reducers::kIsPair<R> && !kIsLongSum;
-  auto *loop = width >= Narrow::kWidth ? sweep_strips < Narrow, kIsLongSum,
-       kIsCommon || R::kIndexed >      : sweep_strips<Strip<R, T, 1>, kIsLongSum>;
-  if constexpr (kIsCommon) {
-    using Wide = Strip<R, Vector<T>, 8>;
-    loop = width >= Wide::kWidth ? sweep_strips<Wide, false, true> : loop;
-  }
-  loop(target, source, width, line);
+  sweep_one_strip_at_a_time<R, Vector<T>, kIsCommon || R::kIndexed>(target, source, width, line);
 }
 
 template <class R>
@@ -225,6 +89,33 @@ bool has_nan(const void* elements, int64_t count) {
 
 template <class R, class T>
 constexpr PassLoops kPassLoops{kVectorBytes, fold<R, T>, sweep<R, T>, merge<R, T>};
+
+template <auto kFunction>
+struct Identified {};
+
+// Whether R's states are its elements and its results, so that neither needs a copy.
+template <class R>
+constexpr bool is_bare() {
+  using reducers::Defaults;
+  using State = reducers::Single<int32_t>;
+  if constexpr (reducers::kFieldCount<R> == 1 && std::is_same_v<R, typename R::Fold>) {
+    return std::is_same_v<Identified<&R::template term<int32_t>>,
+                          Identified<&Defaults::term<int32_t>>> &&
+           requires {
+             requires std::is_same_v<Identified<&R::template finish<State>>,
+                                     Identified<&Defaults::finish<State>>>;
+           };
+  }
+  return false;
+}
+
+template <class R, class T>
+void lift(States states, const void* elements, int64_t first, int64_t count) {
+  for_lanes<T>(count, [=]<class V>(int64_t i) {
+    const auto indices = iota<Signed<V>>() + static_cast<Signed<T>>(first + i);
+    store_state(states, i, R::lift(load<V>(static_cast<const T*>(elements) + i), indices));
+  });
+}
 
 template <class R, class T>
 void finish(States states, const void* init, int64_t count) {
@@ -252,8 +143,13 @@ bool is_identity(const void* value) {
 template <Isa>
 WindowLoops window_loops(Computation computation, WindowResult result, DType accumulator) {
   WindowLoops loops = visit_computation(computation, result, accumulator, []<class R, class T>() {
-    WindowLoops own{kPassLoops<R, T>, nullptr,           {},
-                    finish<R, T>,     is_identity<R, T>, reducers::kIsPair<R>};
+    WindowLoops own{
+        .passes = kPassLoops<R, T>, .finish = finish<R, T>, .fields = reducers::kFieldCount<R>};
+    if constexpr (is_bare<R>()) {
+      own.is_identity = is_identity<R, T>;
+    } else {
+      own.lift = lift<R, T>;
+    }
     if constexpr (kHasFloatLanes<T> && kPropagatesNan<R>) {
       own.has_nan = has_nan<T>;
       own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;

@@ -41,15 +41,15 @@ int64_t sliding_bytes(StateFormat format, const WindowPass& pass) {
   return format.bytes((levels + 2) * places * pass.inner);
 }
 
-PassRunner::PassRunner(StateFormat format, int64_t max_sliding_bytes)
+PassRunner::PassRunner(StateFormat format, Sweep scalar_sweep, int64_t max_sliding_bytes)
     : format_(format),
+      scalar_sweep_(scalar_sweep),
       max_sliding_bytes_(max_sliding_bytes),
       copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(format.element_size)) {}
 
 States PassRunner::reserve(Scratch& scratch, int64_t count) const {
   const int64_t bytes = ceil_div(count * format_.element_size, 64) * 64;
-  std::byte* value = scratch.reserve(format_.is_pair ? 2 * bytes : bytes);
-  return {value, format_.is_pair ? value + bytes : value};
+  return {scratch.reserve(format_.fields * bytes), bytes};
 }
 
 void PassRunner::run(const PassLoops& loops,
@@ -103,7 +103,7 @@ void PassRunner::run_line(TargetRows target,
                           const WindowLine& line) const {
   const bool has_few_taps = line.reach() <= kDirectTaps || line.window / 2 <= line.stride;
   if (format_.is_narrow(width) || !has_few_taps) {
-    loops_.sweep(target, source, width, line);
+    sweep_for(width)(target, source, width, line);
     return;
   }
   for (int64_t output = 0; output < line.output_count;) {
@@ -240,8 +240,9 @@ void PassRunner::slide_by_sweep(States target,
                                 Taps window) const {
   const auto sweep = [&](int64_t first_column, int64_t end_column, int64_t rows) {
     const WindowAxis axis{rows + window.count - 1, rows, window.count};
-    loops_.sweep({at(target, first_column), window.step}, {at(source, first_column), window.step},
-                 end_column - first_column, axis.line(0));
+    sweep_for(end_column - first_column)({at(target, first_column), window.step},
+                                         {at(source, first_column), window.step},
+                                         end_column - first_column, axis.line(0));
   };
   const int64_t rows = count / window.step;
   if (rows == 0 || count % window.step == 0) {
@@ -255,9 +256,8 @@ void PassRunner::slide_by_sweep(States target,
 
 void PassRunner::copy(
     States target, Steps to, ConstStates source, Steps from, Extent extent) const {
-  copy_(target.value, to, source.value, from, extent);
-  if (format_.is_pair) {
-    copy_(target.extra, to, source.extra, from, extent);
+  for (int field = 0; field < format_.fields; ++field) {
+    copy_(target.field(field), to, source.field(field), from, extent);
   }
 }
 

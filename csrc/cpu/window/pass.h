@@ -15,11 +15,11 @@ namespace evox_ops::cpu {
 // How a reducer's states lie in memory, and combine.
 struct StateFormat {
   int64_t element_size;
-  bool is_pair;
+  int fields;
   bool is_idempotent;
 
   int64_t bytes(int64_t count) const {
-    return count * element_size * (is_pair ? 2 : 1);
+    return count * element_size * fields;
   }
   // Whether rows of this many states are too short to fill vectors.
   bool is_narrow(int64_t inner) const {
@@ -35,7 +35,7 @@ int64_t sliding_bytes(StateFormat format, const WindowPass& pass);
 class PassRunner {
  public:
   // A pass whose sliding_bytes exceed the limit takes a slower way, which needs no scratch.
-  PassRunner(StateFormat format, int64_t max_sliding_bytes);
+  PassRunner(StateFormat format, Sweep scalar_sweep, int64_t max_sliding_bytes);
 
   void run(const PassLoops& loops, States target, ConstStates source, const WindowPass& pass);
 
@@ -54,6 +54,10 @@ class PassRunner {
     return states.plus_bytes(offset * format_.element_size);
   }
 
+  Sweep sweep_for(int64_t width) const {
+    return width * format_.element_size < loops_.vector_bytes ? scalar_sweep_ : loops_.sweep;
+  }
+
   void run_across(States target, ConstStates source, const WindowPass& pass) const;
   void run_line(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) const;
   void run_along(States target, ConstStates source, const WindowPass& pass);
@@ -65,6 +69,7 @@ class PassRunner {
 
   PassLoops loops_{};
   StateFormat format_;
+  Sweep scalar_sweep_;
   int64_t max_sliding_bytes_;
   CopyLoop copy_;
   std::array<std::span<const std::byte>, 2> upcoming_;

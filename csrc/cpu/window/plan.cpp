@@ -76,9 +76,9 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
 WindowPlan::WindowPlan(const WindowCall& call)
     : accumulator(call.accumulator()),
       loops(EVOX_FOR_ACTIVE_ISA(window_loops)(call.computation, call.result, accumulator)),
-      format{size_of(accumulator), loops.is_pair, is_idempotent(call.computation)},
-      reads_in_place(!loops.is_pair && call.input.dtype == accumulator),
-      writes_in_place(!loops.is_pair && call.out.dtype == accumulator) {
+      format{size_of(accumulator), loops.fields, traits_of(call.computation).is_idempotent},
+      reads_in_place(loops.lift == nullptr && call.input.dtype == accumulator),
+      writes_in_place(loops.lift == nullptr && call.out.dtype == accumulator) {
   for (const WindowAxis& axis : call.axes) {
     if (axes.empty() && axis.is_identity()) {
       batch *= axis.size;
@@ -99,10 +99,11 @@ WindowPlan::WindowPlan(const WindowCall& call)
 
   const int64_t item = std::max(axes[0].size * input_row, axes[0].out_size * output_row);
   items_per_tile = std::max<int64_t>(kTileElements / item, 1);
+  const int64_t output_bytes = size_of((call.out.data != nullptr ? call.out : call.picks).dtype);
   // Three times input plus output, less the dense copy that the input may be.
   const int64_t budget =
       std::max(kMinBudgetBytes, 2 * call.input_count() * size_of(call.input.dtype) +
-                                    3 * call.output_count() * size_of(call.out.dtype));
+                                    3 * call.output_count() * output_bytes);
   const Cut cut = choose_cut(*this, item, budget);
   band = cut.band;
   positions = cut.positions;

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/base/backend.h"
+#include "core/window/kernels.h"
 #include "cpu/window/loops.h"
 #include "cpu/window/pass.h"
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "cpu/base/backend.h"
 #include "cpu/base/runtime.h"
+#include "cpu/window/product.h"
 
 namespace evox_ops::cpu {
 
-void CpuBackend::window_product(const ProductCall& call) const {
+void window_product(const ProductCall& call) {
   constexpr int64_t kCacheLine = 64;
   const ProductLoop loop = EVOX_FOR_ACTIVE_ISA(product_loop)(call.dtype);
   const int64_t width = std::min(kCacheLine / size_of(call.dtype), call.inner);

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/base/backend.h"
+#include "core/window/kernels.h"
 #include "cpu/base/isa.h"
 
 namespace evox_ops::cpu {

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <span>
+#include <utility>
 #include <vector>
 
-#include "cpu/base/backend.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/window/plan.h"
+#include "cpu/window/product.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -21,10 +22,12 @@ class TileRunner {
         plan_(&plan),
         width_(size_of(plan.accumulator)),
         loops_(plan.loops),
-        runner_(plan.format, plan.max_sliding_bytes),
+        runner_(plan.format,
+                scalar_sweep(call.computation, call.result, plan.accumulator),
+                plan.max_sliding_bytes),
         reader_(call.input.dtype, plan.accumulator),
-        writer_(call.result == WindowResult::kPicks ? index_dtype() : plan.accumulator,
-                call.out.dtype) {}
+        writer_(plan.accumulator, call.input.dtype),
+        pick_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {}
 
   void run(int64_t number) {
     const WindowAxis& banded = plan_->axes[0];
@@ -35,16 +38,24 @@ class TileRunner {
     const int64_t offset =
         (tile.first_item * banded.out_size + tile.first_output) * plan_->output_row;
     const int64_t count = tile.items * tile.outputs * plan_->output_row;
-    const std::span out(call_->out.data + offset * size_of(call_->out.dtype),
-                        count * size_of(call_->out.dtype));
+    const auto part_of = [&](const Output& whole) {
+      const int64_t size = size_of(whole.dtype);
+      return whole.data == nullptr ? std::span<std::byte>()
+                                   : std::span(whole.data + offset * size, count * size);
+    };
+    const std::span out = part_of(call_->out);
+    const std::span picks = part_of(call_->picks);
 
-    const States states = plan_->positions < banded.window
-                              ? fold_in_parts(tile, count)
-                              : fold(tile, banded, out, plan_->writes_in_place);
+    const States states =
+        plan_->positions < banded.window
+            ? fold_in_parts(tile, count)
+            : fold(tile, banded, picks.empty() ? out : picks, plan_->writes_in_place);
     finish(states, offset, count);
-    if (states.value != out.data()) {
-      writer_.write(out.data(), 1,
-                    call_->result == WindowResult::kPicks ? states.extra : states.value, count);
+    if (!out.empty() && states.value != out.data()) {
+      writer_.write(out.data(), 1, states.value, count);
+    }
+    if (!picks.empty()) {
+      pick_writer_.write(picks.data(), 1, states.field(1), count);
     }
   }
 
@@ -56,10 +67,6 @@ class TileRunner {
     int64_t first_output;
     int64_t outputs;
   };
-
-  DType index_dtype() const {
-    return width_ == 4 ? DType::kInt32 : DType::kInt64;
-  }
 
   // The states of the tile's windows, with `banded` as their first axis.
   States fold(const Tile& tile, const WindowAxis& banded, std::span<std::byte> out, bool in_place) {
@@ -83,7 +90,7 @@ class TileRunner {
     States target{};
     for (size_t step = 0; step < passes_.size(); ++step) {
       target = step + 1 == passes_.size() && in_place
-                   ? States{out.data(), out.data()}
+                   ? States{out.data()}
                    : runner_.reserve(buffers_.at((step + 1) % 2), passes_[step].output_count());
       runner_.run(is_nan_free ? loops_.passes_without_nan : loops_.passes, target, source,
                   passes_[step]);
@@ -110,30 +117,20 @@ class TileRunner {
     const auto elements = [&](const Input& input) {
       return input.data + offset * size_of(input.dtype);
     };
+    const std::byte* values = elements(call_->input);
     if (plan_->reads_in_place) {
-      return {elements(call_->input), elements(call_->input)};
+      return {values};
     }
     const States states = runner_.reserve(buffers_[0], count);
-    if (reader_.converts()) {
-      reader_.read_into(states.value, elements(call_->input), {0, 1}, {1, count});
+    if (reader_.converts() || call_->result == WindowResult::kExpSums) {
+      reader_.read_into(states.value, std::exchange(values, states.value), {0, 1}, {1, count});
     }
     if (call_->result == WindowResult::kExpSums) {
-      reader_.read_into(states.extra, elements(call_->weights), {0, 1}, {1, count});
-    } else if (loops_.is_pair) {
-      width_ == 4 ? lift_extras<float>(states, offset, count)
-                  : lift_extras<double>(states, offset, count);
+      reader_.read_into(states.field(1), elements(call_->weights), {0, 1}, {1, count});
+    } else if (loops_.lift != nullptr) {
+      loops_.lift(states, values, offset, count);
     }
-    return {reader_.converts() ? states.value : elements(call_->input), states.extra};
-  }
-
-  template <class T>
-  void lift_extras(States states, int64_t offset, int64_t count) const {
-    if (call_->result == WindowResult::kPicks) {
-      auto* indices = reinterpret_cast<Signed<T>*>(states.extra);
-      std::iota(indices, indices + count, static_cast<Signed<T>>(offset));
-    } else {
-      std::fill_n(reinterpret_cast<T*>(states.extra), count, T{1});
-    }
+    return states;
   }
 
   // Neighbouring bands share elements, which are looked at once.
@@ -159,7 +156,7 @@ class TileRunner {
     for (int64_t done = 0; done < count;) {
       const int64_t length = std::min(count - done, per_init - (offset + done) % per_init);
       const std::byte* value = read((offset + done) / per_init, 1);
-      if (loops_.is_pair || !loops_.is_identity(value)) {
+      if (loops_.is_identity == nullptr || !loops_.is_identity(value)) {
         loops_.finish(states.plus_bytes(done * width_), value, length);
       }
       done += length;
@@ -173,6 +170,7 @@ class TileRunner {
   PassRunner runner_;
   BlockReader reader_;
   RunWriter writer_;
+  RunWriter pick_writer_;
   std::array<Scratch, 2> buffers_;
   Scratch totals_;
   std::vector<WindowAxis> axes_;
@@ -182,9 +180,7 @@ class TileRunner {
   int64_t nan_free_end_ = 0;
 };
 
-}  // namespace
-
-void CpuBackend::reduce_window(const WindowCall& call) const {
+void reduce_window(const WindowCall& call) {
   const WindowPlan plan(call);
   const int64_t tiles = ceil_div(plan.batch, plan.items_per_tile) * plan.band_count();
   const int64_t tile_elements = (call.input_count() + call.output_count()) / tiles;
@@ -198,4 +194,8 @@ void CpuBackend::reduce_window(const WindowCall& call) const {
   });
 }
 
+}  // namespace
 }  // namespace evox_ops::cpu
+
+const evox_ops::WindowKernels evox_ops::WindowKernels::kCpu{cpu::reduce_window,
+                                                            cpu::window_product};

@@ -30,6 +30,13 @@
 #define EVOX_GRID_CONSTANT __grid_constant__
 #endif
 
+// The table that a family's kernels fill in. On the host they stand in for the CPU's.
+#ifdef __CUDACC__
+#define EVOX_CUDA_TABLE kCuda
+#else
+#define EVOX_CUDA_TABLE kCpu
+#endif
+
 namespace evox_ops::cuda {
 
 #ifdef __CUDACC__

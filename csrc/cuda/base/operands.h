@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/base/backend.h"
+#include "core/base/operands.h"
 #include "cuda/base/indexing.h"
 #include "cuda/base/pack.h"
 

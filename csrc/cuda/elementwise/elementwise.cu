@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cuda/base/backend.h"
+#include "core/elementwise/kernels.h"
 #include "cuda/base/operands.h"
 
 namespace evox_ops::cuda {
@@ -124,12 +124,10 @@ struct Choose {
   }
 };
 
-}  // namespace
-
-void CudaBackend::select(Selection selection,
-                         const Dims& sizes,
-                         const std::vector<Input>& operands,
-                         const Output& out) const {
+void select(Selection selection,
+            const Dims& sizes,
+            const std::vector<Input>& operands,
+            const Output& out) {
   const bool converts = std::any_of(operands.begin(), operands.end(),
                                     [&](const Input& input) { return input.dtype != out.dtype; });
   visit_dtype(out.dtype, [&]<class T>() {
@@ -142,10 +140,10 @@ void CudaBackend::select(Selection selection,
 }
 
 // One launch, unless there are more values than a kernel's parameters hold.
-void CudaBackend::choose(const Dims& sizes,
-                         const Input& label,
-                         const std::vector<Input>& values,
-                         const Output& out) const {
+void choose(const Dims& sizes,
+            const Input& label,
+            const std::vector<Input>& values,
+            const Output& out) {
   const auto count = static_cast<int32_t>(values.size());
   visit_size(size_of(out.dtype), [&]<class T>() {
     for (int32_t next = 0; next < count;) {
@@ -159,4 +157,8 @@ void CudaBackend::choose(const Dims& sizes,
   });
 }
 
+}  // namespace
 }  // namespace evox_ops::cuda
+
+const evox_ops::ElementwiseKernels evox_ops::ElementwiseKernels::EVOX_CUDA_TABLE{cuda::select,
+                                                                                 cuda::choose};

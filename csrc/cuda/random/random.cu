@@ -1,6 +1,6 @@
 // randint. A thread turns one Philox block into two elements. The seeds stay on the device.
 
-#include "cuda/base/backend.h"
+#include "core/random/kernels.h"
 #include "cuda/base/operands.h"
 
 namespace evox_ops::cuda {
@@ -45,9 +45,7 @@ struct Draw {
   }
 };
 
-}  // namespace
-
-std::optional<Bounds> CudaBackend::randint(const RandomCall& call) const {
+std::optional<Bounds> randint(const RandomCall& call) {
   const int64_t blocks_per_draw = ceil_div(call.draw_size, 2);
   Draw kernel{call.seeds,  call.draw_size, Divisor(blocks_per_draw),
               call.limits, call.out.data,  call.out.dtype};
@@ -57,4 +55,7 @@ std::optional<Bounds> CudaBackend::randint(const RandomCall& call) const {
   return std::nullopt;
 }
 
+}  // namespace
 }  // namespace evox_ops::cuda
+
+const evox_ops::RandomKernels evox_ops::RandomKernels::EVOX_CUDA_TABLE{cuda::randint};

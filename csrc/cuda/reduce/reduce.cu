@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "cuda/base/backend.h"
+#include "core/reduce/kernels.h"
 #include "cuda/base/indexing.h"
 #include "cuda/base/states.h"
 
@@ -40,7 +40,8 @@ struct Arrangement {
 
 // All of a call that does not depend on its reducer.
 struct Plan {
-  Reduction reduction;
+  Scaling scaling;
+  double correction;
   const std::byte* input;
   DType input_dtype;
   std::byte* values;
@@ -54,7 +55,8 @@ struct Plan {
   Nest reduced_index{};
 
   explicit Plan(const ReduceCall& call)
-      : reduction(call.reduction),
+      : scaling(traits_of(call.reduction).scaling),
+        correction(call.correction),
         input(call.input.data),
         input_dtype(call.input.dtype),
         values(call.values.data),
@@ -74,8 +76,7 @@ struct Plan {
 };
 
 template <class R>
-inline constexpr bool kMayRescale =
-    std::is_same_v<R, reducers::Average> || std::is_same_v<R, reducers::L2>;
+inline constexpr bool kMayRescale = R::kScaling.degree > 0;
 
 template <class R, class T>
 struct FoldParts {
@@ -108,17 +109,15 @@ struct FoldParts {
   EVOX_INLINE T scale_of(int64_t output) const {
     if constexpr (kMayRescale<R>) {
       if (is_rescaling) {
-        const int64_t offset = plan.loops.offset(plan.kept_output, output);
-        const T result = gather<T, 1>(plan.values, plan.values_dtype, {offset})[0];
-        if (Rescaling<T>::must_shrink(plan.reduction, result)) {
-          return Rescaling<T>::kShrink;
-        }
-        if (Rescaling<T>::must_grow(plan.reduction, result)) {
-          return Rescaling<T>::kGrow;
-        }
+        return Rescaling<T>{plan.scaling}.scale_for(first_result(output));
       }
     }
     return 1;
+  }
+
+  EVOX_INLINE T first_result(int64_t output) const {
+    const int64_t offset = plan.loops.offset(plan.kept_output, output);
+    return gather<T, 1>(plan.values, plan.values_dtype, {offset})[0];
   }
 
   EVOX_INLINE State fold(int64_t output, int64_t item, T scale) const {
@@ -158,8 +157,13 @@ struct FoldParts {
   EVOX_INLINE void finish(int64_t output, State state, T scale) const {
     const int64_t offset = plan.loops.offset(plan.kept_output, output);
     if (plan.values != nullptr) {
-      const T result = R::finish(state, plan.elements.items.value());
-      put(plan.values, plan.values_dtype, offset, kMayRescale<R> ? result / scale : result);
+      T result = R::finish(state, Tally{plan.elements.items.value(), plan.correction});
+      if constexpr (kMayRescale<R>) {
+        if (is_rescaling) {
+          result = Rescaling<T>{plan.scaling}.unscaled(first_result(output), result, scale);
+        }
+      }
+      put(plan.values, plan.values_dtype, offset, result);
     }
     if constexpr (R::kIndexed) {
       if (plan.indices != nullptr) {
@@ -187,9 +191,7 @@ void run_passes(const Plan& plan, bool is_rescaling) {
   }
 }
 
-}  // namespace
-
-void CudaBackend::reduce(const ReduceCall& call) const {
+void reduce(const ReduceCall& call) {
   const Plan plan(call);
   const DType accumulator =
       accumulator_dtype(call.reduction, call.input.dtype, plan.elements.items.value());
@@ -202,4 +204,7 @@ void CudaBackend::reduce(const ReduceCall& call) const {
   });
 }
 
+}  // namespace
 }  // namespace evox_ops::cuda
+
+const evox_ops::ReduceKernels evox_ops::ReduceKernels::EVOX_CUDA_TABLE{cuda::reduce};

@@ -4,7 +4,8 @@
 #include <bit>
 #include <utility>
 
-#include "cuda/base/backend.h"
+#include "core/base/order.h"
+#include "core/sort/kernels.h"
 #include "cuda/base/operands.h"
 
 namespace evox_ops::cuda {
@@ -129,12 +130,7 @@ void sort_rows(const Dims& sizes, size_t dim, const std::vector<Input>& keys, co
   launch(count, write);
 }
 
-}  // namespace
-
-void CudaBackend::lexsort(const Dims& sizes,
-                          size_t dim,
-                          const std::vector<Input>& keys,
-                          const Output& out) const {
+void lexsort(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
   if (element_count(sizes) <= max_narrow_count()) {
     sort_rows<uint32_t>(sizes, dim, keys, out);
   } else {
@@ -142,4 +138,7 @@ void CudaBackend::lexsort(const Dims& sizes,
   }
 }
 
+}  // namespace
 }  // namespace evox_ops::cuda
+
+const evox_ops::SortKernels evox_ops::SortKernels::EVOX_CUDA_TABLE{cuda::lexsort};

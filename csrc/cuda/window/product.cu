@@ -4,8 +4,8 @@
 
 #include "core/window/product.h"
 
-#include "cuda/base/backend.h"
 #include "cuda/base/indexing.h"
+#include "cuda/window/product.h"
 
 namespace evox_ops::cuda {
 namespace {
@@ -68,7 +68,7 @@ void run_chunks(const ProductCall& call) {
 
 }  // namespace
 
-void CudaBackend::window_product(const ProductCall& call) const {
+void window_product(const ProductCall& call) {
   if (call.dtype == DType::kFloat32) {
     run_chunks<float>(call);
   } else {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/window/passes.h"
-#include "cuda/base/backend.h"
 #include "cuda/base/states.h"
+#include "cuda/window/product.h"
 #include "cuda/window/span.h"
 
 namespace evox_ops::cuda {
@@ -107,13 +107,18 @@ struct Finish {
   Divisor outputs_per_init;
   DType init_dtype;
   std::byte* out;
+  int64_t* picks;
 
   template <class R, class T>
   EVOX_INLINE void write(int64_t index, typename R::template State<T> state) const {
     const auto* source = inits != nullptr ? inits : reinterpret_cast<const std::byte*>(&constant);
     const T init = gather<T, 1>(source, init_dtype, {outputs_per_init.divide(index).quotient})[0];
     if constexpr (R::kIndexed) {
-      reinterpret_cast<int64_t*>(out)[index] = finish_window<R>(state, init).extra;
+      state = finish_window<R>(state, init);
+      picks[index] = state.extra;
+      if (out != nullptr) {
+        put(out, init_dtype, index, state.value);
+      }
     } else if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
       put(out, init_dtype, index,
           result == WindowResult::kExpSums ? finish_exp_sum(state, init)
@@ -203,17 +208,23 @@ void run_steps(const WindowCall& call, const std::vector<WindowPass>& steps, con
   }
 }
 
-}  // namespace
-
-void CudaBackend::reduce_window(const WindowCall& call) const {
+void reduce_window(const WindowCall& call) {
   std::vector<WindowAxis> axes = call.axes;
   std::vector<WindowPass> steps;
   plan_passes(1, axes, steps);
-  const Finish finish{call.result,        call.init.data,
-                      call.init.constant, Divisor(call.output_count() / call.init_count),
-                      call.init.dtype,    call.out.data};
+  const Finish finish{call.result,
+                      call.init.data,
+                      call.init.constant,
+                      Divisor(call.output_count() / call.init_count),
+                      call.init.dtype,
+                      call.out.data,
+                      reinterpret_cast<int64_t*>(call.picks.data)};
   visit_computation(call.computation, call.result, call.accumulator(),
                     [&]<class R, class T>() { run_steps<R, Widened<T>>(call, steps, finish); });
 }
 
+}  // namespace
 }  // namespace evox_ops::cuda
+
+const evox_ops::WindowKernels evox_ops::WindowKernels::EVOX_CUDA_TABLE{cuda::reduce_window,
+                                                                       cuda::window_product};

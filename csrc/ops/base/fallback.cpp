@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <span>
 
-#include "ops/base/backends.h"
 #include "ops/base/checks.h"
 #include "ops/base/registration.h"
 
@@ -35,8 +34,8 @@ std::vector<c10::DispatchKey> keys_without_kernels() {
   for (int backend = 1; backend <= c10::num_backends; ++backend) {
     const Key key = c10::toRuntimePerBackendFunctionalityKey(
         Key::Dense, static_cast<c10::BackendComponent>(backend));
-    const bool has_kernels = key == Key::CPU || key == Key::Meta ||
-                             (key == Key::CUDA && find_backend(at::kCUDA) != nullptr);
+    const bool has_kernels =
+        key == Key::CPU || key == Key::Meta || (key == Key::CUDA && kHasCudaKernels);
     if (!has_kernels) {
       keys.push_back(key);
     }

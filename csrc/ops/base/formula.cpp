@@ -9,6 +9,7 @@
 #include <torch/csrc/dynamo/compiled_autograd.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -39,11 +40,13 @@ class FormulaNode : public Node {
         formula_(&formula),
         op_(op),
         call_(std::move(call)) {
-    for (const Tensor& tensor : std::exchange(call_.tensors, {})) {
-      const bool is_read =
-          formula.reads_tensor == nullptr || formula.reads_tensor(call_, saved_.size());
-      saved_.emplace_back(is_read ? tensor : Tensor(), /*is_output=*/false);
-    }
+    saved_ = save(std::exchange(call_.tensors, {}), formula.reads_tensor, /*are_outputs=*/false);
+    call_.outputs.clear();
+  }
+
+  // An output is saved only once this node is its history, or it would keep the node alive.
+  void save_outputs(const std::vector<Tensor>& outputs) {
+    saved_outputs_ = save(outputs, formula_->reads_output, /*are_outputs=*/true);
   }
 
   std::string name() const override {
@@ -57,8 +60,10 @@ class FormulaNode : public Node {
 
   void release_variables() override {
     const std::scoped_lock lock(mutex_);
-    for (auto& tensor : saved_) {
-      tensor.reset_data();
+    for (Saved* list : {&saved_, &saved_outputs_}) {
+      for (auto& tensor : *list) {
+        tensor.reset_data();
+      }
     }
   }
 
@@ -66,6 +71,7 @@ class FormulaNode : public Node {
   void compiled_args(compiled::CompiledNodeArgs& arguments) const override {
     arguments.collect(op_);
     arguments.collect(saved_, /*is_output=*/false);
+    arguments.collect(saved_outputs_, /*is_output=*/true);
     for (const at::SymDimVector& shape : call_.shapes) {
       arguments.collect(C10_AS_INTARRAYREF_SLOW(shape));
     }
@@ -77,7 +83,9 @@ class FormulaNode : public Node {
   variable_list apply_with_saved(const variable_list& grads,
                                  compiled::SwapSavedVariables& swap) override {
     swap.before(saved_);
-    const std::vector<at::TypePtr> types(saved_.size(), at::OptionalType::ofTensor());
+    swap.before(saved_outputs_);
+    const std::vector<at::TypePtr> types(saved_.size() + saved_outputs_.size(),
+                                         at::OptionalType::ofTensor());
     const auto& compiler = compiled::getPyCompilerInterface();
     const std::string function =
         compiler->bind_function(swap.get_py_compiler(), name(), backward_function(), types,
@@ -87,16 +95,29 @@ class FormulaNode : public Node {
         swap.get_py_compiler(), "apply_functional", function, grads, unpack(),
         compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
     swap.after(saved_);
+    swap.after(saved_outputs_);
     return results;
   }
 
  private:
-  std::vector<c10::IValue> unpack() const {
+  using Saved = std::vector<torch::autograd::SavedVariable>;
+
+  Saved save(const std::vector<Tensor>& tensors, Reads reads, bool are_outputs) const {
+    Saved saved;
+    for (const Tensor& tensor : tensors) {
+      saved.emplace_back(reads(call_, saved.size()) ? tensor : Tensor(), are_outputs);
+    }
+    return saved;
+  }
+
+  // The tensors, and then the outputs.
+  std::vector<c10::IValue> unpack() {
     std::vector<c10::IValue> tensors;
-    tensors.reserve(saved_.size());
-    for (const auto& saved : saved_) {
-      Tensor tensor = saved.unpack();
-      tensors.push_back(tensor.defined() ? c10::IValue(std::move(tensor)) : c10::IValue());
+    for (const Saved* list : {&saved_, &saved_outputs_}) {
+      for (const auto& saved : *list) {
+        Tensor tensor = saved.unpack(getptr());
+        tensors.push_back(tensor.defined() ? c10::IValue(std::move(tensor)) : c10::IValue());
+      }
     }
     return tensors;
   }
@@ -109,24 +130,42 @@ class FormulaNode : public Node {
     }
     return [formula = formula_, base = call_, wanted](const variable_list& grads,
                                                       const std::vector<c10::IValue>& tensors) {
-      if (!grads[0].defined()) {
+      if (std::none_of(grads.begin(), grads.end(), std::mem_fn(&Tensor::defined))) {
         return variable_list(wanted.size());
       }
       Call call = base;
       for (const c10::IValue& tensor : tensors) {
-        call.tensors.push_back(tensor.isTensor() ? tensor.toTensor() : Tensor());
+        auto& list = call.tensors.size() < wanted.size() ? call.tensors : call.outputs;
+        list.push_back(tensor.isTensor() ? tensor.toTensor() : Tensor());
       }
-      return formula->backward(call, grads[0], wanted);
+      return formula->backward(call, grads, wanted);
     };
   }
 
   const Formula* formula_;
   std::string op_;
   Call call_;
-  std::vector<torch::autograd::SavedVariable> saved_;
+  Saved saved_;
+  Saved saved_outputs_;
 };
 
-void set_tangent(const Formula& formula, Call call, const Tensor& result) {
+bool is_differentiable(const Tensor& tensor) {
+  return tensor.is_floating_point() || tensor.is_complex();
+}
+
+void set_history(const Formula& formula, Name op, const Call& call) {
+  const auto node = make_node<FormulaNode>(formula, op, call);
+  for (const Tensor& output : call.outputs) {
+    if (is_differentiable(output)) {
+      torch::autograd::set_history(output, node);
+    } else {
+      node->add_input_metadata(Node::undefined_input());
+    }
+  }
+  node->save_outputs(call.outputs);
+}
+
+void set_tangents(const Formula& formula, Call call) {
   std::vector<Tensor> tangents;
   tangents.reserve(call.tensors.size());
   for (Tensor& tensor : call.tensors) {
@@ -135,7 +174,12 @@ void set_tangent(const Formula& formula, Call call, const Tensor& result) {
       tensor = tensor._fw_primal(/*level=*/0);
     }
   }
-  result._set_fw_grad(formula.forward(call, tangents), /*level=*/0, /*is_inplace_op=*/false);
+  tangents = formula.forward(call, tangents);
+  for (size_t i = 0; i < tangents.size(); ++i) {
+    if (tangents[i].defined()) {
+      call.outputs[i]._set_fw_grad(tangents[i], /*level=*/0, /*is_inplace_op=*/false);
+    }
+  }
 }
 
 }  // namespace
@@ -158,19 +202,21 @@ void call_with_formula(const Formula& formula,
     const at::AutoDispatchBelowADInplaceOrView guard;
     op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
   }
-  const Tensor result = stack->back().toTensor();
-  if (!result.is_floating_point() && !result.is_complex()) {
+  for (const c10::IValue& output : torch::jit::last(*stack, op.schema().returns().size())) {
+    call.outputs.push_back(output.toTensor());
+  }
+  if (std::none_of(call.outputs.begin(), call.outputs.end(), is_differentiable)) {
     return;
   }
   for (const Tensor& tensor : call.tensors) {
     call.shapes.emplace_back(tensor.sym_sizes());
   }
   if (torch::autograd::compute_requires_grad(at::TensorList(call.tensors))) {
-    torch::autograd::set_history(result, make_node<FormulaNode>(formula, short_name(op), call));
+    set_history(formula, short_name(op), call);
   }
   if (std::any_of(call.tensors.begin(), call.tensors.end(),
                   [](const Tensor& tensor) { return tensor._fw_grad(/*level=*/0).defined(); })) {
-    set_tangent(formula, std::move(call), result);
+    set_tangents(formula, std::move(call));
   }
 }
 

@@ -11,25 +11,52 @@
 
 namespace evox_ops::ops {
 
-// A call of an operator that takes its tensors first, and returns one tensor.
+// A call of an operator that takes its tensors first, and returns only tensors.
 struct Call {
   std::vector<Tensor> tensors;
-  std::vector<c10::IValue> options;      // the other arguments
-  std::vector<at::SymDimVector> shapes;  // of the tensors, which call_with_formula fills in
+  std::vector<c10::IValue> options;  // the other arguments
+  // call_with_formula fills these in.
+  std::vector<at::SymDimVector> shapes{};  // of the tensors
+  std::vector<Tensor> outputs{};
 };
 
+// Whether a backward pass reads a tensor of the call. If not, it finds it undefined.
+using Reads = bool (*)(const Call& call, size_t index);
+
+inline bool reads_all(const Call& /*call*/, size_t /*index*/) {
+  return true;
+}
+inline bool reads_none(const Call& /*call*/, size_t /*index*/) {
+  return false;
+}
+
+// Any gradient or tangent may be undefined, which stands for zeros or for one that is not wanted.
+// Those that a function is given are not all undefined.
 struct Formula {
-  // One gradient per tensor. Those that are not wanted may be undefined.
+  // From a gradient per output to one per tensor.
   std::vector<Tensor> (*backward)(const Call& call,
-                                  const Tensor& grad,
+                                  const std::vector<Tensor>& grads,
                                   const std::vector<bool>& wanted);
-  // A tensor that has no tangent has an undefined one.
-  Tensor (*forward)(const Call& call, const std::vector<Tensor>& tangents);
-  // Whether `backward` reads a tensor. If not, it finds it undefined. Null means that it reads all.
-  bool (*reads_tensor)(const Call& call, size_t index) = nullptr;
+  // From a tangent per tensor to one per output.
+  std::vector<Tensor> (*forward)(const Call& call, const std::vector<Tensor>& tangents);
+  Reads reads_tensor = reads_all;
+  Reads reads_output = reads_none;
 };
 
-// Runs the call on the stack below autograd, and differentiates its result as that of `call`.
+// For an operator of which only the first output has a derivative: kBackward takes that one's
+// gradient, and kForward returns its tangent.
+template <auto kBackward, auto kForward>
+constexpr Formula of_first_output(Reads reads_tensor = reads_all, Reads reads_output = reads_none) {
+  return {[](const Call& call, const std::vector<Tensor>& grads, const std::vector<bool>& wanted) {
+            return kBackward(call, grads[0], wanted);
+          },
+          [](const Call& call, const std::vector<Tensor>& tangents) {
+            return std::vector{kForward(call, tangents)};
+          },
+          reads_tensor, reads_output};
+}
+
+// Runs the call on the stack below autograd, and differentiates its results as those of `call`.
 void call_with_formula(const Formula& formula,
                        Call call,
                        const c10::OperatorHandle& op,

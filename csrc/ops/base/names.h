@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "ops/base/checks.h"
 
@@ -16,9 +16,24 @@ struct Named {
   Value value;
 };
 
+// The names of the rows that `includes` accepts, and then their aliases.
+template <class Value, class Predicate>
+std::vector<Named<Value>> names_of(const std::vector<Value>& rows, const Predicate& includes) {
+  std::vector<Named<Value>> names;
+  for (const bool is_alias : {false, true}) {
+    for (const Value value : rows) {
+      const char* name = is_alias ? traits_of(value).alias : traits_of(value).name;
+      if (name != nullptr && includes(value)) {
+        names.push_back({name, value});
+      }
+    }
+  }
+  return names;
+}
+
 // Ignores letter case.
 template <class Value>
-Value parse_name(Name op, Name argument, Name given, std::span<const Named<Value>> choices) {
+Value parse_name(Name op, Name argument, Name given, const std::vector<Named<Value>>& choices) {
   const auto found = std::find_if(choices.begin(), choices.end(), [&](const Named<Value>& choice) {
     return std::equal(given.begin(), given.end(), choice.name.begin(), choice.name.end(),
                       [](unsigned char a, char b) { return std::tolower(a) == b; });
@@ -33,14 +48,6 @@ Value parse_name(Name op, Name argument, Name given, std::span<const Named<Value
   EVOX_CHECK(ValueError, found != choices.end(), op, argument, " is '", given,
              "', expected one of ", list_choices());
   return found->value;
-}
-
-// The first name of a value that has one.
-template <class Value>
-Name name_of(Value value, std::span<const Named<Value>> choices) {
-  return std::find_if(choices.begin(), choices.end(),
-                      [&](const Named<Value>& choice) { return choice.value == value; })
-      ->name;
 }
 
 }  // namespace evox_ops::ops

@@ -4,7 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
-#include "core/base/backend.h"
+#include "core/base/operands.h"
 #include "ops/base/checks.h"
 
 namespace evox_ops::ops {

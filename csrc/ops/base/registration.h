@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
-#include "ops/base/backends.h"
 #include "ops/base/checks.h"
+#include "ops/base/devices.h"
 
 namespace evox_ops::ops {
 
@@ -53,7 +53,7 @@ class Operator {
   template <AutogradKernel* kInEager = nullptr, class Function>
   Operator& kernel(Function function) {
     implement({Key::CPU}, function);
-    if (find_backend(at::kCUDA) != nullptr) {
+    if (kHasCudaKernels) {
       implement({Key::CUDA}, function);
     }
     fall_back_on_other_devices();

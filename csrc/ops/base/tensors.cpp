@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/base/backends.h"
-
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -111,12 +109,6 @@ void request_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t by
     madvise(data, space / kHugePage * kHugePage, MADV_HUGEPAGE);
   }
 #endif
-}
-
-DeviceBackend::DeviceBackend(Name op, at::Device device)
-    : backend_(find_backend(device.type())), guard_(device) {
-  EVOX_CHECK(NotImplementedError, backend_ != nullptr, op, "there is no kernel for device ",
-             device);
 }
 
 }  // namespace evox_ops::ops

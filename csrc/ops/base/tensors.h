@@ -2,12 +2,11 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <c10/core/DeviceGuard.h>
 
 #include <cstdint>
 #include <optional>
 
-#include "core/base/backend.h"
+#include "core/base/operands.h"
 #include "ops/base/checks.h"
 
 namespace evox_ops::ops {
@@ -39,19 +38,5 @@ Tensor allocate_on_cpu(at::IntArrayRef sizes,
 
 // Page faults cost a large, fresh buffer more than filling it does.
 void request_huge_pages(void* data, int64_t bytes);
-
-// The back end of a device, which is the current device for as long as this lives.
-class DeviceBackend {
- public:
-  DeviceBackend(Name op, at::Device device);
-
-  const Backend* operator->() const {
-    return backend_;
-  }
-
- private:
-  const Backend* backend_;
-  c10::DeviceGuard guard_;
-};
 
 }  // namespace evox_ops::ops

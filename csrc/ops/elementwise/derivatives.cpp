@@ -97,7 +97,7 @@ bool is_label(const Call& /*call*/, size_t index) {
 
 }  // namespace
 
-const Formula kSelectionFormula{selection_backward, selection_forward};
-const Formula kSwitchFormula{switch_backward, switch_forward, is_label};
+const Formula kSelectionFormula = of_first_output<selection_backward, selection_forward>();
+const Formula kSwitchFormula = of_first_output<switch_backward, switch_forward>(is_label);
 
 }  // namespace evox_ops::ops

@@ -173,7 +173,8 @@ void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
   }
   Tensor out = result.allocate_like(inputs);
   if (out.numel() > 0) {
-    DeviceBackend(op, out.device())->select(selection, sizes, inputs, as_output(out));
+    OnDevice<ElementwiseKernels>(op, out.device())
+        ->select(selection, sizes, inputs, as_output(out));
   }
   return out;
 }
@@ -239,7 +240,8 @@ Tensor switch_by_kernel(const Tensor& label, at::TensorList values) {
   if (out.numel() > 0) {
     const Input label_input = inputs.front();
     inputs.erase(inputs.begin());
-    DeviceBackend("switch", out.device())->choose(sizes, label_input, inputs, as_output(out));
+    OnDevice<ElementwiseKernels>("switch", out.device())
+        ->choose(sizes, label_input, inputs, as_output(out));
   }
   return out;
 }

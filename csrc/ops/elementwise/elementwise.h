@@ -4,7 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
-#include "core/base/order.h"
+#include "core/elementwise/kernels.h"
 #include "ops/base/checks.h"
 #include "ops/base/formula.h"
 

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "ops/base/backends.h"
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
@@ -85,7 +84,7 @@ Tensor select_if_rows(Selection selection, Operands operands) {
     }
   }
   Tensor out = allocate_on_cpu(whole.sizes(), whole.scalar_type(), whole.strides());
-  find_backend(at::kCPU)->select(
+  ElementwiseKernels::kCpu.select(
       selection, {count / columns, columns}, inputs,
       {static_cast<std::byte*>(out.mutable_data_ptr()), *dtype, {columns, 1}});
   return out;

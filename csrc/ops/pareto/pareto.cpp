@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "core/pareto/kernels.h"
 #include "ops/base/checks.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
@@ -65,7 +66,7 @@ Tensor for_each_point(Name op, const Tensor& costs, at::TensorOptions options, c
     const bool has_repeats = costs.nbytes() > costs.storage().nbytes();
     const Tensor stacked =
         (has_repeats ? costs.contiguous() : costs).reshape({sets, points, costs.size(-1)});
-    run(DeviceBackend(op, out.device()),
+    run(OnDevice<ParetoKernels>(op, out.device()),
         ParetoCall{sets, points, costs.size(-1), as_input(stacked), as_output(out)});
   }
   return out;
@@ -73,10 +74,9 @@ Tensor for_each_point(Name op, const Tensor& costs, at::TensorOptions options, c
 
 Tensor rank_by_kernel(const Tensor& x, const PerPoint& cv, bool nan_last) {
   check_rank(x, cv);
-  const auto run = [&](const DeviceBackend& backend, const ParetoCall& call) {
+  const auto run = [&](const OnDevice<ParetoKernels>& kernels, const ParetoCall& call) {
     const Tensor stacked = cv ? cv->reshape({call.sets, call.points}) : Tensor();
-    backend->non_dominate_rank(call,
-                               {cv ? std::optional(as_input(stacked)) : std::nullopt, nan_last});
+    kernels->rank(call, {cv ? std::optional(as_input(stacked)) : std::nullopt, nan_last});
   };
   return for_each_point(kRank, x, x.options().dtype(at::kInt), run);
 }
@@ -94,9 +94,9 @@ Tensor rank_by_composite(const Tensor& x, const PerPoint& cv, bool nan_last) {
 
 Tensor crowding_by_kernel(const Tensor& costs, const PerPoint& mask) {
   check_crowding(costs, mask);
-  const auto run = [&](const DeviceBackend& backend, const ParetoCall& call) {
+  const auto run = [&](const OnDevice<ParetoKernels>& kernels, const ParetoCall& call) {
     const Tensor stacked = mask ? mask->reshape({call.sets, call.points}) : Tensor();
-    backend->crowding_distance(call, mask ? as_input(stacked) : as_constant(true, at::kBool, 2));
+    kernels->crowding(call, mask ? as_input(stacked) : as_constant(true, at::kBool, 2));
   };
   return for_each_point(kCrowding, costs, distance_options(costs), run);
 }

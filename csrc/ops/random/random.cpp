@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "core/random/kernels.h"
 #include "ops/base/checks.h"
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
@@ -99,7 +100,7 @@ Tensor draw_by_kernel(const Tensor& seeds,
                         to_input(high, at::kLong, sizes.size(), temporaries[1]),
                         range_of(dtype),
                         as_output(out)};
-  if (const auto invalid = DeviceBackend(kOp, out.device())->randint(call)) {
+  if (const auto invalid = OnDevice<RandomKernels>(kOp, out.device())->randint(call)) {
     check_range(invalid->low, invalid->high, dtype);
   }
   return out;

@@ -16,11 +16,13 @@ namespace {
 struct Reduced {
   Reduction reduction;
   at::DimVector dims;
+  double correction;
   c10::SymIntArrayRef shape;
 
   explicit Reduced(const Call& call)
       : reduction(parse_reduction(call.options[0].toStringView())),
         dims(call.options[1].toDimVector()),
+        correction(call.options[2].toDouble()),
         shape(call.shapes[0]) {}
 
   Tensor apply(Reduction function, const Tensor& tensor) const {
@@ -116,9 +118,19 @@ Tensor weights(const Reduced& reduced, const Tensor& input) {
       return direction(reduced, x);
     case Reduction::kLogSum:
       return reduced.apply(Reduction::kSum, x).reciprocal();
-    default:
+    case Reduction::kLogSumExp:
       return softmax(reduced, x);
+    case Reduction::kSum:
+    case Reduction::kAverage:
+    case Reduction::kMax:
+    case Reduction::kMin:
+    case Reduction::kArgMax:
+    case Reduction::kArgMin:
+    case Reduction::kNanArgMax:
+    case Reduction::kNanArgMin:
+      break;
   }
+  C10_THROW_ERROR(Error, "evox_ops.reduce: linear functions and selections need no weights");
 }
 
 bool is_linear(Reduction reduction) {
@@ -176,6 +188,6 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceFormula{backward, forward, reads_tensor};
+const Formula kReduceFormula = of_first_output<backward, forward>(reads_tensor);
 
 }  // namespace evox_ops::ops

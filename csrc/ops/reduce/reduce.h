@@ -13,7 +13,10 @@ namespace evox_ops::ops {
 Reduction parse_reduction(Name function);
 
 // Calls _reduce. `dims` ascend, and stay in the result with size 1.
-Tensor call_reduce(const Tensor& input, Reduction reduction, at::IntArrayRef dims);
+Tensor call_reduce(const Tensor& input,
+                   Reduction reduction,
+                   at::IntArrayRef dims,
+                   double correction = 1);
 
 // Removes the reduced dims, in ascending order, from a result of call_reduce.
 Tensor drop_dims(Tensor result, at::IntArrayRef dims);

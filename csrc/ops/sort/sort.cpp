@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/sort/kernels.h"
 #include "ops/base/checks.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
@@ -35,7 +36,8 @@ Tensor lexsort_by_kernel(at::TensorList keys, int64_t dim) {
     std::vector<Input> inputs(keys.size());
     std::transform(keys.rbegin(), keys.rend(), inputs.begin(),
                    [](const Tensor& key) { return as_input(key); });
-    DeviceBackend(kOp, order.device())->lexsort(order.sizes().vec(), dim, inputs, as_output(order));
+    OnDevice<SortKernels>(kOp, order.device())
+        ->lexsort(order.sizes().vec(), dim, inputs, as_output(order));
   }
   return order;
 }

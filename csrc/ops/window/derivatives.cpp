@@ -1,8 +1,5 @@
-// The derivatives of _reduce_window and _window_exp_sums. A gradient flows back through the
+// The derivatives of the private window operators. A gradient flows back through the
 // transposed windows, so it costs about what the result did.
-
-// Otherwise TensorSubclassLikeUtils.h includes every ATen operator.
-#define AT_PER_OPERATOR_HEADERS
 
 #include <ATen/OpMathType.h>
 #include <ATen/TensorSubclassLikeUtils.h>
@@ -12,6 +9,7 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <cstring>
+#include <functional>
 #include <numeric>
 #include <vector>
 
@@ -28,10 +26,11 @@ Tensor widened(const Tensor& tensor) {
   return tensor.to(at::toOpMathType(tensor.scalar_type()));
 }
 
-// A call of _reduce_window.
+// A call of _reduce_window or _window_select.
 struct Fold {
   Tensor operand;
   Tensor init;
+  Tensor kept_picks;
   int64_t init_rank;
   Computation computation;
   WindowShape shape;
@@ -39,6 +38,7 @@ struct Fold {
   explicit Fold(const Call& call)
       : operand(call.tensors[0]),
         init(call.tensors[1]),
+        kept_picks(call.outputs.size() > 1 ? call.outputs[1] : Tensor()),
         init_rank(std::ssize(call.shapes[1])),
         computation(parse_computation(call.options[0].toStringView())),
         shape(call.shapes[0], c10::SymIntArrayRef(call.options[1].toSymIntVector())) {}
@@ -64,7 +64,12 @@ struct Fold {
   }
 
   Tensor picks() const {
-    return call_window_picks(operand, init, computation, shape);
+    return kept_picks.defined() ? kept_picks : call_window_picks(operand, init, computation, shape);
+  }
+
+  c10::SymInt count() const {
+    const at::SymDimVector sizes = shape.sizes();
+    return std::accumulate(sizes.begin(), sizes.end(), c10::SymInt(1), std::multiplies());
   }
 };
 
@@ -139,71 +144,95 @@ std::vector<Tensor> backward(const Call& call,
         wanted[0] ? of_operand().to(grad.scalar_type()) : Tensor(),
         wanted[1] ? fold.collect(of_spread_init()).to(grad.scalar_type()) : Tensor()};
   };
-  if (fold.computation == Computation::kAdd) {
-    return gradients(
-        [&] {
-          return call_reduce_window(grad, grad.new_zeros({}), Computation::kAdd,
-                                    fold.shape.transposed());
-        },
-        [&] { return grad; });
+  switch (fold.computation) {
+    case Computation::kAdd:
+      return gradients(
+          [&] {
+            return call_reduce_window(grad, grad.new_zeros({}), Computation::kAdd,
+                                      fold.shape.transposed());
+          },
+          [&] { return grad; });
+    case Computation::kMul: {
+      const Tensor wide = widened(grad);
+      return gradients(
+          [&] {
+            return window_product_gradient(widened(fold.operand),
+                                           wide.mul(fold.spread(widened(fold.init))), fold.shape);
+          },
+          [&] { return wide.mul(fold.products()); });
+    }
+    case Computation::kLogAddExp: {
+      const Tensor wide = widened(grad);
+      const Softmax softmax(fold);
+      return gradients(
+          [&] {
+            return transposed_exp_sums(softmax.x, wide.mul(softmax.scale), softmax.top, fold.shape);
+          },
+          [&] { return wide.mul(softmax.init_weight); });
+    }
+    case Computation::kMax:
+    case Computation::kMin:
+    case Computation::kFMax:
+    case Computation::kFMin: {
+      const Tensor wide = widened(grad);
+      const Tensor picks = fold.picks();
+      return gradients(
+          [&] { return sum_by_pick(wide, picks, fold.count()).view_symint(fold.shape.sizes()); },
+          [&] { return wide.masked_fill(picks.ge(0), 0); });
+    }
+    case Computation::kAnd:
+    case Computation::kOr:
+    case Computation::kXor:
+      break;
   }
-  const Tensor wide = widened(grad);
-  if (fold.computation == Computation::kMul) {
-    return gradients(
-        [&] {
-          return window_product_gradient(widened(fold.operand),
-                                         wide.mul(fold.spread(widened(fold.init))), fold.shape);
-        },
-        [&] { return wide.mul(fold.products()); });
-  }
-  if (fold.computation == Computation::kLogAddExp) {
-    const Softmax softmax(fold);
-    return gradients(
-        [&] {
-          return transposed_exp_sums(softmax.x, wide.mul(softmax.scale), softmax.top, fold.shape);
-        },
-        [&] { return wide.mul(softmax.init_weight); });
-  }
-  const Tensor picks = fold.picks();
-  return gradients(
-      [&] {
-        return sum_by_pick(wide, picks, fold.operand.sym_numel()).view_symint(fold.shape.sizes());
-      },
-      [&] { return wide.masked_fill(picks.ge(0), 0); });
+  C10_THROW_ERROR(Error, "evox_ops.reduce_window: bits have no derivative");
 }
 
 Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   const Fold fold(call);
   const Tensor tangent = tangents[0].defined() ? tangents[0] : at::zeros_like(fold.operand);
   const Tensor init_tangent = tangents[1].defined() ? tangents[1] : at::zeros_like(fold.init);
-  if (fold.computation == Computation::kAdd) {
-    return call_reduce_window(tangent, init_tangent, Computation::kAdd, fold.shape);
-  }
-  if (is_selection(fold.computation)) {
-    const Tensor picks = fold.picks();
-    // Under autocast, `cat` refuses the 16-bit float that autocast does not use.
-    const Tensor wide = widened(tangent);
-    const Tensor slots = at::cat({wide.new_zeros({1}), flat(wide)}).to(tangent.scalar_type());
-    return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
-                     fold.spread(init_tangent));
-  }
-  Tensor result;
-  const auto add_init_term = [&](const auto& weight) {
-    if (tangents[1].defined()) {
-      result = result.add(weight().mul(fold.spread(widened(init_tangent))));
-    }
+  const auto with_init_term = [&](const Tensor& result, const auto& weight) {
+    return (tangents[1].defined() ? result.add(weight().mul(fold.spread(widened(init_tangent))))
+                                  : result)
+        .to(tangent.scalar_type());
   };
-  if (fold.computation == Computation::kMul) {
-    result = window_product_tangent(widened(fold.operand), widened(tangent), fold.shape)
-                 .mul(fold.spread(widened(fold.init)));
-    add_init_term([&] { return fold.products(); });
-  } else {
-    const Softmax softmax(fold);
-    result = call_window_exp_sums(softmax.x, widened(tangent), softmax.top, fold.shape)
-                 .mul(softmax.scale);
-    add_init_term([&] { return softmax.init_weight; });
+  switch (fold.computation) {
+    case Computation::kAdd:
+      return call_reduce_window(tangent, init_tangent, Computation::kAdd, fold.shape);
+    case Computation::kMul:
+      return with_init_term(
+          window_product_tangent(widened(fold.operand), widened(tangent), fold.shape)
+              .mul(fold.spread(widened(fold.init))),
+          [&] { return fold.products(); });
+    case Computation::kLogAddExp: {
+      const Softmax softmax(fold);
+      return with_init_term(
+          call_window_exp_sums(softmax.x, widened(tangent), softmax.top, fold.shape)
+              .mul(softmax.scale),
+          [&] { return softmax.init_weight; });
+    }
+    case Computation::kMax:
+    case Computation::kMin:
+    case Computation::kFMax:
+    case Computation::kFMin: {
+      const Tensor picks = fold.picks();
+      // Under autocast, `cat` refuses the 16-bit float that autocast does not use.
+      const Tensor wide = widened(tangent);
+      const Tensor slots = at::cat({wide.new_zeros({1}), flat(wide)}).to(tangent.scalar_type());
+      return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
+                       fold.spread(init_tangent));
+    }
+    case Computation::kAnd:
+    case Computation::kOr:
+    case Computation::kXor:
+      break;
   }
-  return result.to(tangent.scalar_type());
+  C10_THROW_ERROR(Error, "evox_ops.reduce_window: bits have no derivative");
+}
+
+bool is_picks(const Call& /*call*/, size_t index) {
+  return index == 1;
 }
 
 bool reads_tensor(const Call& call, size_t /*index*/) {
@@ -250,7 +279,8 @@ Tensor exp_sums_forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceWindowFormula{backward, forward, reads_tensor};
-const Formula kExpSumsFormula{exp_sums_backward, exp_sums_forward};
+const Formula kReduceWindowFormula = of_first_output<backward, forward>(reads_tensor);
+const Formula kWindowSelectFormula = of_first_output<backward, forward>(reads_none, is_picks);
+const Formula kExpSumsFormula = of_first_output<exp_sums_backward, exp_sums_forward>();
 
 }  // namespace evox_ops::ops

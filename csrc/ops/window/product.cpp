@@ -13,6 +13,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/window/kernels.h"
 #include "ops/base/formula.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
@@ -22,25 +23,27 @@ namespace {
 
 using Geometry = c10::SymIntArrayRef;
 
-constexpr Name kOp = "_window_product";
+constexpr Name kWindowProduct = "_window_product";
 
 // Each order of derivative doubles a jet, and triples the cost of multiplying two.
 constexpr int64_t kMaxJetLength = int64_t{1} << 16U;
 
 // Returns the shape of the products.
 at::SymDimVector check_product(const Tensor& x, Geometry geometry) {
-  check_tensor(kOp, {"x"}, x);
-  EVOX_CHECK(TypeError, x.scalar_type() == at::kFloat || x.scalar_type() == at::kDouble, kOp,
-             "x has dtype ", dtype_name(x.scalar_type()), ", expected float32 or float64");
+  check_tensor(kWindowProduct, {"x"}, x);
+  EVOX_CHECK(TypeError, x.scalar_type() == at::kFloat || x.scalar_type() == at::kDouble,
+             kWindowProduct, "x has dtype ", dtype_name(x.scalar_type()),
+             ", expected float32 or float64");
   EVOX_CHECK(
       ValueError,
       x.dim() == 4 && std::has_single_bit<uint64_t>(x.sym_size(0).guard_int(__FILE__, __LINE__)),
-      kOp, "x has shape ", x.sym_sizes(), ", expected [2^k, outer, size, inner]");
-  EVOX_CHECK(ValueError, x.sym_size(0) <= kMaxJetLength, kOp, "x has shape ", x.sym_sizes(),
+      kWindowProduct, "x has shape ", x.sym_sizes(), ", expected [2^k, outer, size, inner]");
+  EVOX_CHECK(ValueError, x.sym_size(0) <= kMaxJetLength, kWindowProduct, "x has shape ",
+             x.sym_sizes(),
              ", expected at most 2^16 coefficients, which hold derivatives of order 16");
   at::SymDimVector sizes(x.sym_sizes());
   sizes[2] = WindowShape(x.sym_sizes().slice(2, 1), geometry).out_sizes()[0];
-  check_fits_memory(kOp, sizes, x.scalar_type());
+  check_fits_memory(kWindowProduct, sizes, x.scalar_type());
   return sizes;
 }
 
@@ -49,18 +52,18 @@ Tensor run_kernel(const Tensor& x, const Tensor& out_grad, Geometry geometry, Te
   if (out.numel() > 0 && dim.out_size() > 0) {
     const Tensor dense = x.contiguous();
     const Tensor dense_grad = out_grad.defined() ? out_grad.contiguous() : Tensor();
-    DeviceBackend(kOp, x.device())
-        ->window_product({as_input(dense).dtype, x.size(0), x.size(1), dim.to_axis(), x.size(3),
-                          as_input(dense).data,
-                          out_grad.defined() ? as_input(dense_grad).data : nullptr,
-                          as_output(out).data});
+    OnDevice<WindowKernels>(kWindowProduct, x.device())
+        ->product({as_input(dense).dtype, x.size(0), x.size(1), dim.to_axis(), x.size(3),
+                   as_input(dense).data, out_grad.defined() ? as_input(dense_grad).data : nullptr,
+                   as_output(out).data});
   }
   return out;
 }
 
 Tensor product_by_kernel(const Tensor& x, Geometry geometry) {
   const at::SymDimVector sizes = check_product(x, geometry);
-  return run_kernel(x, {}, geometry, allocate(kOp, C10_AS_INTARRAYREF_SLOW(sizes), x.options()));
+  return run_kernel(x, {}, geometry,
+                    allocate(kWindowProduct, C10_AS_INTARRAYREF_SLOW(sizes), x.options()));
 }
 
 Tensor product_shape(const Tensor& x, Geometry geometry) {
@@ -70,8 +73,8 @@ Tensor product_shape(const Tensor& x, Geometry geometry) {
 
 Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {
   const at::SymDimVector product_sizes = check_product(x, geometry);
-  check_like(kOp, {"grad"}, grad, {"the products"}, product_sizes, x.device());
-  check_dtype(kOp, {"grad"}, grad, x.scalar_type());
+  check_like(kWindowProduct, {"grad"}, grad, {"the products"}, product_sizes, x.device());
+  check_dtype(kWindowProduct, {"grad"}, grad, x.scalar_type());
   return at::empty_symint(x.sym_sizes(), x.options());
 }
 
@@ -105,33 +108,36 @@ Tensor reversed(const Tensor& jets) {
   return jets.flip(0);
 }
 
-constexpr Formula kProductFormula{
-    [](const Call& call, const Tensor& grad, const std::vector<bool>& /*wanted*/) {
-      return std::vector{
-          reversed(gradient(call.tensors[0], reversed(grad), call.options[0].toSymIntVector()))};
-    },
-    [](const Call& call, const std::vector<Tensor>& tangents) {
-      return tangent_part(
-          product(extend(call.tensors[0], tangents[0]), call.options[0].toSymIntVector()));
-    },
-};
+std::vector<Tensor> product_backward(const Call& call,
+                                     const Tensor& grad,
+                                     const std::vector<bool>& /*wanted*/) {
+  return {reversed(gradient(call.tensors[0], reversed(grad), call.options[0].toSymIntVector()))};
+}
+
+Tensor product_forward(const Call& call, const std::vector<Tensor>& tangents) {
+  return tangent_part(
+      product(extend(call.tensors[0], tangents[0]), call.options[0].toSymIntVector()));
+}
 
 // The gradient is linear in `grad`, and its derivative by `x` is a Hessian, which is symmetric.
-constexpr Formula kGradientFormula{
-    [](const Call& call, const Tensor& grad, const std::vector<bool>& wanted) {
-      const auto geometry = call.options[0].toSymIntVector();
-      const Tensor x = extend(call.tensors[0], reversed(grad));
-      return std::vector{
-          wanted[0] ? reversed(tangent_part(gradient(x, extend(call.tensors[1], {}), geometry)))
+std::vector<Tensor> gradient_backward(const Call& call,
+                                      const Tensor& grad,
+                                      const std::vector<bool>& wanted) {
+  const auto geometry = call.options[0].toSymIntVector();
+  const Tensor x = extend(call.tensors[0], reversed(grad));
+  return {wanted[0] ? reversed(tangent_part(gradient(x, extend(call.tensors[1], {}), geometry)))
                     : Tensor(),
           wanted[1] ? reversed(tangent_part(product(x, geometry))) : Tensor()};
-    },
-    [](const Call& call, const std::vector<Tensor>& tangents) {
-      return tangent_part(gradient(extend(call.tensors[0], tangents[0]),
-                                   extend(call.tensors[1], tangents[1]),
-                                   call.options[0].toSymIntVector()));
-    },
-};
+}
+
+Tensor gradient_forward(const Call& call, const std::vector<Tensor>& tangents) {
+  return tangent_part(gradient(extend(call.tensors[0], tangents[0]),
+                               extend(call.tensors[1], tangents[1]),
+                               call.options[0].toSymIntVector()));
+}
+
+constexpr Formula kProductFormula = of_first_output<product_backward, product_forward>();
+constexpr Formula kGradientFormula = of_first_output<gradient_backward, gradient_forward>();
 
 // One dim of a window, applied to jets that have a dim for their coefficients and then the
 // window's.

@@ -52,9 +52,12 @@ Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
       return a.bitwise_and(b);
     case Computation::kOr:
       return a.bitwise_or(b);
-    default:
+    case Computation::kXor:
       return a.bitwise_xor(b);
+    case Computation::kLogAddExp:
+      break;
   }
+  C10_THROW_ERROR(Error, "evox_ops.reduce_window: this computation is never unrolled");
 }
 
 }  // namespace

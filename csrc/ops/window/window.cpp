@@ -6,11 +6,12 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <string>
+#include <tuple>
 
+#include "core/window/kernels.h"
 #include "ops/base/names.h"
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
@@ -20,21 +21,6 @@ namespace evox_ops::ops {
 namespace {
 
 constexpr Name kOp = kReduceWindow;
-
-constexpr auto kNames = std::to_array<Named<Computation>>({
-    {"add", Computation::kAdd},
-    {"mul", Computation::kMul},
-    {"max", Computation::kMax},
-    {"min", Computation::kMin},
-    {"fmax", Computation::kFMax},
-    {"fmin", Computation::kFMin},
-    {"logaddexp", Computation::kLogAddExp},
-    {"and", Computation::kAnd},
-    {"or", Computation::kOr},
-    {"xor", Computation::kXor},
-    {"sum", Computation::kAdd},
-    {"prod", Computation::kMul},
-});
 
 constexpr const char* kNanInit =
     "evox_ops.reduce_window: init_value is NaN, expected a number for an integer or bool operand";
@@ -46,8 +32,8 @@ Computation check_computation(const Tensor& operand, Name name) {
   check_tensor(kOp, {"operand"}, operand, does_arithmetic ? Also::kNone : Also::kWideUnsigned);
   const bool is_float = operand.is_floating_point();
   EVOX_CHECK(
-      TypeError, is_float ? !is_bitwise(computation) : computation != Computation::kLogAddExp, kOp,
-      "operand has dtype ", dtype_name(operand.scalar_type()), ", expected ",
+      TypeError, traits_of(computation).algebra != (is_float ? Algebra::kBitwise : Algebra::kReal),
+      kOp, "operand has dtype ", dtype_name(operand.scalar_type()), ", expected ",
       is_float ? "an integer or bool" : "a floating-point", " dtype for computation '", name, "'");
   if (operand.scalar_type() != at::kBool || is_bitwise(computation)) {
     return computation;
@@ -72,25 +58,38 @@ void check_init(const Tensor& operand,
              " like operand");
 }
 
-Tensor run_kernel(WindowCall call, const Tensor& operand, const WindowShape& shape) {
-  const at::SymDimVector out_sizes = shape.out_sizes();
-  const at::ScalarType dtype =
-      call.result == WindowResult::kPicks ? at::kLong : operand.scalar_type();
-  Tensor out = allocate(kOp, C10_AS_INTARRAYREF_SLOW(out_sizes), operand.options().dtype(dtype));
-  if (out.numel() > 0) {
-    const Tensor dense = operand.contiguous();
-    for (const WindowDim& dim : shape.dims()) {
-      call.axes.push_back(dim.to_axis());
-    }
-    call.input = as_input(dense);
-    call.out = as_output(out);
-    // Bits are folded as they are, with no change of order.
-    if (is_bitwise(call.computation) && is_wide_unsigned(dtype)) {
-      call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
-    }
-    DeviceBackend(kOp, out.device())->reduce_window(call);
+// Fills those of `values` and `picks` that are defined.
+void run_kernel(WindowCall call,
+                const Tensor& operand,
+                const WindowShape& shape,
+                const Tensor& values,
+                const Tensor& picks) {
+  if ((values.defined() ? values : picks).numel() == 0) {
+    return;
   }
-  return out;
+  const Tensor dense = operand.contiguous();
+  for (const WindowDim& dim : shape.dims()) {
+    call.axes.push_back(dim.to_axis());
+  }
+  call.input = as_input(dense);
+  call.out = as_output(values);
+  call.picks = as_output(picks);
+  // Bits are folded as they are, with no change of order.
+  if (is_bitwise(call.computation) && is_wide_unsigned(operand.scalar_type())) {
+    call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
+  }
+  OnDevice<WindowKernels>(kOp, operand.device())->fold(call);
+}
+
+template <bool kIsMeta>
+Tensor allocate_result(const WindowShape& shape, at::TensorOptions options) {
+  const at::SymDimVector sizes = shape.out_sizes();
+  if constexpr (kIsMeta) {
+    check_fits_memory(kOp, sizes, options.dtype().toScalarType());
+    return at::empty_symint(sizes, options);
+  } else {
+    return allocate(kOp, C10_AS_INTARRAYREF_SLOW(sizes), options);
+  }
 }
 
 template <WindowResult kResult>
@@ -113,34 +112,31 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
   return {computation, std::move(shape)};
 }
 
-template <WindowResult kResult>
-Tensor fold_by_kernel(const Tensor& operand,
-                      const Tensor& init,
-                      Name name,
-                      c10::SymIntArrayRef geometry) {
+// The kernel and the meta function of _reduce_window, _window_picks and _window_select.
+template <bool kIsMeta, bool kHasValues, bool kHasPicks>
+auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
+  constexpr WindowResult kResult = kHasPicks ? WindowResult::kPicks : WindowResult::kValues;
   const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
-  if (init.is_floating_point() && !operand.is_floating_point()) {
-    const Tensor is_valid = init.eq(init).all();
-    TORCH_CHECK_VALUE(!init.is_cpu() || is_valid.item<bool>(), kNanInit);
-    at::_assert_async(is_valid, kNanInit);
+  const Tensor values = kHasValues ? allocate_result<kIsMeta>(shape, operand.options()) : Tensor();
+  const Tensor picks =
+      kHasPicks ? allocate_result<kIsMeta>(shape, operand.options().dtype(at::kLong)) : Tensor();
+  if constexpr (!kIsMeta) {
+    if (init.is_floating_point() && !operand.is_floating_point()) {
+      const Tensor is_valid = init.eq(init).all();
+      TORCH_CHECK_VALUE(!init.is_cpu() || is_valid.item<bool>(), kNanInit);
+      at::_assert_async(is_valid, kNanInit);
+    }
+    WindowCall call{computation, kResult};
+    Tensor dense_init = saturate(init, operand.scalar_type()).contiguous();
+    call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
+    call.init_count = init.numel();
+    run_kernel(std::move(call), operand, shape, values, picks);
   }
-  WindowCall call{computation, kResult};
-  Tensor dense_init = saturate(init, operand.scalar_type()).contiguous();
-  call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
-  call.init_count = init.numel();
-  return run_kernel(std::move(call), operand, shape);
-}
-
-template <WindowResult kResult>
-Tensor fold_shape(const Tensor& operand,
-                  const Tensor& init,
-                  Name name,
-                  c10::SymIntArrayRef geometry) {
-  const at::SymDimVector sizes =
-      check_fold<kResult>(operand, init, name, geometry).second.out_sizes();
-  const at::ScalarType dtype = kResult == WindowResult::kPicks ? at::kLong : operand.scalar_type();
-  check_fits_memory(kOp, sizes, dtype);
-  return at::empty_symint(sizes, operand.options().dtype(dtype));
+  if constexpr (kHasValues && kHasPicks) {
+    return std::tuple(values, picks);
+  } else {
+    return kHasValues ? values : picks;
+  }
 }
 
 WindowShape check_exp_sums(const Tensor& exponents,
@@ -169,7 +165,9 @@ Tensor exp_sums_by_kernel(const Tensor& exponents,
   call.weights = as_input(dense_weights);
   call.init = as_input(dense_shifts);
   call.init_count = shifts.numel();
-  return run_kernel(std::move(call), exponents, shape);
+  Tensor sums = allocate_result</*kIsMeta=*/false>(shape, exponents.options());
+  run_kernel(std::move(call), exponents, shape, sums, {});
+  return sums;
 }
 
 Tensor exp_sums_shape(const Tensor& exponents,
@@ -200,7 +198,7 @@ std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
                                                                          : std::nullopt;
 }
 
-using FoldSignature = decltype(fold_by_kernel<WindowResult::kValues>);
+using FoldSignature = Tensor(const Tensor&, const Tensor&, Name, c10::SymIntArrayRef);
 
 bool keeps_window_order(at::IntArrayRef order, const WindowShape& shape) {
   at::DimVector windowed;
@@ -241,10 +239,36 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
   stack->emplace_back(std::move(out));
 }
 
+// A selection that will be differentiated finds its picks along with its values, and keeps them.
+void differentiate_fold(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  static const c10::OperatorHandle kSelect =
+      c10::Dispatcher::singleton().findSchemaOrThrow("evox_ops::_window_select", "");
+  const auto arguments = torch::jit::last(*stack, 4);
+  const Tensor& operand = arguments[0].toTensor();
+  if (c10::GradMode::is_enabled() && operand.defined() && operand.requires_grad() &&
+      is_selection(parse_computation(arguments[2].toStringView()))) {
+    kSelect.callBoxed(stack);
+    stack->pop_back();
+  } else {
+    differentiate<kReduceWindowFormula>(op, keys, stack);
+  }
+}
+
+template <bool kHasValues, bool kHasPicks>
+Operator define_fold(torch::Library& library, const std::string& name, const char* results) {
+  constexpr auto kKernel = &fold<false, kHasValues, kHasPicks>;
+  constexpr auto kMeta = &fold<true, kHasValues, kHasPicks>;
+  Operator op(
+      library,
+      name + "(Tensor operand, Tensor init, str computation, SymInt[] geometry) -> " + results);
+  return op.kernel(TORCH_FN(kKernel)).meta(TORCH_FN(kMeta));
+}
+
 }  // namespace
 
 Computation parse_computation(Name computation) {
-  return parse_name<Computation>(kOp, "computation", computation, kNames);
+  static const auto kNames = names_of(all_rows<Computation>(), [](Computation) { return true; });
+  return parse_name(kOp, "computation", computation, kNames);
 }
 
 // Spares a channels-last or transposed operand a copy, and gives the result its layout. A
@@ -255,7 +279,7 @@ Tensor call_reduce_window(const Tensor& operand,
                           Computation computation,
                           const WindowShape& shape) {
   static const auto kFold = find_operator<FoldSignature>("_reduce_window");
-  const Name name = name_of<Computation>(computation, kNames);
+  const Name name = traits_of(computation).name;
   const auto order = init.dim() == 0 ? other_memory_order(operand) : std::nullopt;
   if (!order || (is_selection(computation) && !keeps_window_order(*order, shape))) {
     return kFold.call(operand, init, name, shape.packed());
@@ -273,7 +297,7 @@ Tensor call_window_picks(const Tensor& operand,
                          Computation computation,
                          const WindowShape& shape) {
   static const auto kPicks = find_operator<FoldSignature>("_window_picks");
-  return kPicks.call(operand, init, name_of<Computation>(computation, kNames), shape.packed());
+  return kPicks.call(operand, init, traits_of(computation).name, shape.packed());
 }
 
 Tensor call_window_exp_sums(const Tensor& exponents,
@@ -294,16 +318,11 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
         .kernel(Boxed<reduce_window<false>>{})
         .batched_by_composite();
   }
-  const std::string fold_arguments =
-      "(Tensor operand, Tensor init, str computation, SymInt[] geometry) -> Tensor";
-  Operator(library, "_reduce_window" + fold_arguments)
-      .kernel(TORCH_FN(fold_by_kernel<WindowResult::kValues>))
-      .meta(TORCH_FN(fold_shape<WindowResult::kValues>))
-      .autograd(Boxed<differentiate<kReduceWindowFormula>>{});
-  Operator(library, "_window_picks" + fold_arguments)
-      .kernel(TORCH_FN(fold_by_kernel<WindowResult::kPicks>))
-      .meta(TORCH_FN(fold_shape<WindowResult::kPicks>))
-      .without_derivative();
+  define_fold<true, false>(library, "_reduce_window", "Tensor")
+      .autograd(Boxed<differentiate_fold>{});
+  define_fold<false, true>(library, "_window_picks", "Tensor").without_derivative();
+  define_fold<true, true>(library, "_window_select", "(Tensor values, Tensor picks)")
+      .autograd(Boxed<differentiate<kWindowSelectFormula>>{});
   Operator(library,
            "_window_exp_sums(Tensor exponents, Tensor weights, Tensor shifts, SymInt[] geometry) "
            "-> Tensor")

@@ -30,6 +30,7 @@ Tensor call_window_exp_sums(const Tensor& exponents,
                             const WindowShape& shape);
 
 extern const Formula kReduceWindowFormula;
+extern const Formula kWindowSelectFormula;
 extern const Formula kExpSumsFormula;
 
 // Whether to spell a window out in ATen operators, and that spelling.

@@ -13,7 +13,12 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/base/backend.h"
+#include "core/elementwise/kernels.h"
+#include "core/pareto/kernels.h"
+#include "core/random/kernels.h"
+#include "core/reduce/kernels.h"
+#include "core/sort/kernels.h"
+#include "core/window/kernels.h"
 #include "cpu/base/isa.h"
 #include "cpu/base/runtime.h"
 
@@ -40,11 +45,10 @@ Isa active_isa() {
 
 namespace {
 
-template <class Enum>
-std::vector<Enum> up_to(Enum last) {
-  std::vector<Enum> all;
+std::vector<DType> up_to(DType last) {
+  std::vector<DType> all;
   for (int i = 0; i <= static_cast<int>(last); ++i) {
-    all.push_back(static_cast<Enum>(i));
+    all.push_back(static_cast<DType>(i));
   }
   return all;
 }
@@ -170,22 +174,25 @@ class Kernels {
     const Output out = output(dtype_, sizes_);
     // Every dtype but bool can take an operand that has to be converted.
     const DType narrower = is_floating(dtype_) ? DType::kInt8 : std::min(dtype_, DType::kUInt8);
-    backend_.select(Selection::kMaximum, sizes_, {input(), input(narrower, sizes_)}, out);
+    ElementwiseKernels::kCpu.select(Selection::kMaximum, sizes_, {input(), input(narrower, sizes_)},
+                                    out);
     check("select", out, sizes_, true);
-    backend_.select(Selection::kMinimum, sizes_, {input(), input()}, out);
+    ElementwiseKernels::kCpu.select(Selection::kMinimum, sizes_, {input(), input()}, out);
     check("select", out, sizes_, true);
-    backend_.select(Selection::kClamp, sizes_, {input(), row(dtype_), row(dtype_)}, out);
+    ElementwiseKernels::kCpu.select(Selection::kClamp, sizes_, {input(), row(dtype_), row(dtype_)},
+                                    out);
     check("select", out, sizes_, true);
     // The order in which arguments are evaluated differs between processors.
     const Input label = input();
-    backend_.choose(sizes_, label, {input(), row(dtype_), input()}, out);
+    ElementwiseKernels::kCpu.choose(sizes_, label, {input(), row(dtype_), input()}, out);
     check("choose", out, sizes_, true);
   }
 
   void reduce() {
     const Input x = input();
-    for (const Reduction reduction : up_to(Reduction::kNanArgMin)) {
-      const DType promoted = is_always_floating(reduction) ? DType::kFloat32 : DType::kInt64;
+    for (const Reduction reduction : all_rows<Reduction>()) {
+      const DType promoted =
+          traits_of(reduction).domain == Domain::kReal ? DType::kFloat32 : DType::kInt64;
       const DType dtype = is_floating(dtype_) || is_selection(reduction) ? dtype_ : promoted;
       for (const unsigned reduced_dims : {0b010U, 0b100U, 0b101U, 0b111U}) {
         ReduceCall call{reduction, sizes_, {}, x, {}, {}};
@@ -198,7 +205,7 @@ class Kernels {
         if (is_indexed(reduction)) {
           call.indices = output(DType::kInt64, kept);
         }
-        backend_.reduce(call);
+        ReduceKernels::kCpu.reduce(call);
         check("reduce", call.values, kept, is_selection(reduction));
         if (is_indexed(reduction)) {
           check("reduce", call.indices, kept, true);
@@ -210,7 +217,7 @@ class Kernels {
   void sort() {
     const Output out = output(DType::kInt64, sizes_);
     for (const size_t dim : {1, 2}) {
-      backend_.lexsort(sizes_, dim, {input(), input(DType::kFloat32, sizes_)}, out);
+      SortKernels::kCpu.lexsort(sizes_, dim, {input(), input(DType::kFloat32, sizes_)}, out);
       check("lexsort", out, sizes_, true);
     }
   }
@@ -230,7 +237,7 @@ class Kernels {
     const Output out = output(dtype_, sizes_);
     for (const Input& bound : {high, constant(7), constant(top)}) {
       const int64_t count = element_count(sizes_);
-      if (backend_.randint({sizes_, &seed, count, constant(0), bound, {0, top}, out})) {
+      if (RandomKernels::kCpu.randint({sizes_, &seed, count, constant(0), bound, {0, top}, out})) {
         ++differing_;
       }
       check("randint", out, sizes_, true);
@@ -254,7 +261,7 @@ class Kernels {
       call.input = input();
       call.init = input(dtype_, {1});
       call.init_count = 1;
-      for (const Computation computation : up_to(Computation::kXor)) {
+      for (const Computation computation : all_rows<Computation>()) {
         call.computation = computation;
         fold(call);
       }
@@ -273,25 +280,27 @@ class Kernels {
     }
     const Dims sizes{sizes_[0], call.axes[1].out_size, call.axes[2].out_size};
     call.out = output(dtype_, sizes);
-    backend_.reduce_window(call);
+    WindowKernels::kCpu.fold(call);
     check("reduce_window", call.out, sizes, is_selection(call.computation));
     if (!is_selection(call.computation) || !is_floating(dtype_)) {
       return;
     }
     const Output values = call.out;
     call.result = WindowResult::kPicks;
-    call.out = output(DType::kInt64, sizes);
-    backend_.reduce_window(call);
-    check("reduce_window's picks", call.out, sizes, true);
+    call.out = {};
+    call.picks = output(DType::kInt64, sizes);
+    WindowKernels::kCpu.fold(call);
+    check("reduce_window's picks", call.picks, sizes, true);
     // The maxima serve as shifts, since they are the same on both sides.
     if (call.computation == Computation::kMax) {
       call.computation = Computation::kLogAddExp;
       call.result = WindowResult::kExpSums;
+      call.picks = {};
       call.weights = input();
       call.init = {values.data, dtype_, values.strides};
       call.init_count = element_count(sizes);
       call.out = output(dtype_, sizes);
-      backend_.reduce_window(call);
+      WindowKernels::kCpu.fold(call);
       check("reduce_window's exp sums", call.out, sizes, false);
     }
   }
@@ -302,11 +311,12 @@ class Kernels {
     const Dims out_sizes{x_sizes[0], axis.out_size, sizes_[2]};
     const Input x = input(dtype_, x_sizes);
     const Output out = output(dtype_, out_sizes);
-    backend_.window_product({dtype_, x_sizes[0], 1, axis, sizes_[2], x.data, nullptr, out.data});
+    WindowKernels::kCpu.product(
+        {dtype_, x_sizes[0], 1, axis, sizes_[2], x.data, nullptr, out.data});
     check("window_product", out, out_sizes, false);
     const Output x_grad = output(dtype_, x_sizes);
-    backend_.window_product({dtype_, x_sizes[0], 1, axis, sizes_[2], x.data,
-                             input(dtype_, out_sizes).data, x_grad.data});
+    WindowKernels::kCpu.product({dtype_, x_sizes[0], 1, axis, sizes_[2], x.data,
+                                 input(dtype_, out_sizes).data, x_grad.data});
     check("window_product", x_grad, x_sizes, false);
   }
 
@@ -315,16 +325,15 @@ class Kernels {
     const Dims sizes{sizes_[0], sizes_[1]};
     for (const int64_t objectives : {sizes_[2], std::min<int64_t>(sizes_[2], 5)}) {
       ParetoCall call{sizes_[0], sizes_[1], objectives, input(), output(DType::kInt32, sizes)};
-      backend_.non_dominate_rank(call, {});
+      ParetoKernels::kCpu.rank(call, {});
       check("non_dominate_rank", call.out, sizes, true);
       call.out = output(is_floating(dtype_) ? dtype_ : DType::kFloat32, sizes);
-      backend_.crowding_distance(call, input(DType::kBool, sizes));
+      ParetoKernels::kCpu.crowding(call, input(DType::kBool, sizes));
       check("crowding_distance", call.out, sizes, false);
     }
   }
 
   bool compares_;
-  CpuBackend backend_;
   std::mt19937_64 engine_;
   std::list<std::vector<std::byte>> memory_;
   Dims sizes_;

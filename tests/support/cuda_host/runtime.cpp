@@ -1,5 +1,5 @@
-// Runs the CUDA kernels on CPU tensors. Linked in place of csrc/ops/base/backends.cpp and the GPU's
-// runtime, it lets the Python tests hold csrc/cuda against their references without a GPU.
+// Runs the CUDA kernels on CPU tensors. Linked with them in place of the CPU's kernels and the
+// GPU's runtime, it lets the Python tests hold csrc/cuda against their references without a GPU.
 
 #include "cuda/base/runtime.h"
 
@@ -14,9 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "cuda/base/backend.h"
 #include "cuda/base/launch.h"
-#include "ops/base/backends.h"
 
 namespace evox_ops {
 namespace {
@@ -26,12 +24,6 @@ namespace {
 constexpr int kGarbage = 0x7b;
 
 }  // namespace
-
-// The library has no CPU kernels that a test could reach by mistake.
-const Backend* ops::find_backend(c10::DeviceType type) {
-  static const cuda::CudaBackend kCuda;
-  return type == c10::kCPU ? &kCuda : nullptr;
-}
 
 namespace cuda {
 

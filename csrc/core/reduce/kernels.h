@@ -1,0 +1,48 @@
+// What a device implements for reduce, nanmin and nanmax.
+#pragma once
+
+#include <vector>
+
+#include "core/base/operands.h"
+#include "core/reduce/reduction.h"
+
+namespace evox_ops {
+
+struct ReduceCall {
+  Reduction reduction{};
+  Dims sizes;  // the input's, none of them 0
+  std::vector<bool> is_reduced;
+  Input input;
+  // Both have the input's rank, and are contiguous.
+  Output values;
+  Output indices;
+  double correction = 1;
+
+  // The loops over the outputs. Operand 0 is the input, and 1 the output.
+  Layout kept_layout() const {
+    const Output& out = values.data != nullptr ? values : indices;
+    return make_layout(sizes, {&input.strides, &out.strides},
+                       [&](size_t dim) { return !is_reduced[dim]; });
+  }
+
+  // The loops over one output's elements. Operand 0 is the input, and 1 the row-major index.
+  Layout reduced_layout() const {
+    Dims index_strides(sizes.size());
+    int64_t step = is_indexed(reduction) ? 1 : 0;
+    for (size_t dim = sizes.size(); dim-- > 0;) {
+      index_strides[dim] = step;
+      step *= is_reduced[dim] ? sizes[dim] : 1;
+    }
+    return make_layout(sizes, {&input.strides, &index_strides},
+                       [&](size_t dim) { return is_reduced[dim]; });
+  }
+};
+
+struct ReduceKernels {
+  void (*reduce)(const ReduceCall& call);
+
+  static const ReduceKernels kCpu;
+  static const ReduceKernels kCuda;
+};
+
+}  // namespace evox_ops

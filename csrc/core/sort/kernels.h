@@ -1,0 +1,19 @@
+// What a device implements for lexsort.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "core/base/operands.h"
+
+namespace evox_ops {
+
+struct SortKernels {
+  // The first key is the primary one.
+  void (*lexsort)(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out);
+
+  static const SortKernels kCpu;
+  static const SortKernels kCuda;
+};
+
+}  // namespace evox_ops

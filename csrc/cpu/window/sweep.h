@@ -1,0 +1,171 @@
+// The block scans of van Herk (1992) and of Gil and Werman (1993), down rows of states. Each file
+// that includes this has a copy of its own, for its instruction set.
+#pragma once
+
+#include "cpu/base/vector.h"
+#include "cpu/window/loops.h"
+
+namespace evox_ops::cpu {
+namespace {  // NOLINT(*-namespaces): see above
+
+// The states of kCount neighbouring vectors, whose chains of combinations overlap in time.
+template <class R, class V, int kCount>
+struct Strip {
+  static constexpr int64_t kWidth = int64_t{kCount} * kLaneCount<V>;
+
+  typename R::template State<V> states[kCount];
+
+  static EVOX_INLINE Strip identity() {
+    Strip strip;
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      strip.states[i] = R::template identity<V>();
+    }
+    return strip;
+  }
+  static EVOX_INLINE Strip at(ConstStates source, int64_t offset) {
+    Strip strip;
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      strip.states[i] = load_state<R, V>(source, offset + int64_t{i} * kLaneCount<V>);
+    }
+    return strip;
+  }
+  EVOX_INLINE void absorb(const Strip& other) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      states[i] = R::combine(states[i], other.states[i]);
+    }
+  }
+  EVOX_INLINE void write(States target, int64_t offset) const {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      store_state(target, offset + int64_t{i} * kLaneCount<V>, states[i]);
+    }
+  }
+};
+
+// A line whose windows are whole and follow one another element by element.
+struct SlidingLine {
+  int64_t offset;
+  int64_t window;
+
+  EVOX_INLINE int64_t begin(int64_t output) const {
+    return output - offset;
+  }
+  EVOX_INLINE int64_t end(int64_t output) const {
+    return output - offset + window;
+  }
+};
+
+inline constexpr int kSumBlock = 1024;
+
+// A running state. A long sum is kept in two parts, so that its error grows slowly.
+template <class S, bool kIsLongSum>
+struct Running {
+  S recent = S::identity();
+  S earlier = S::identity();
+  int count = 0;
+
+  EVOX_INLINE void absorb(const S& next) {
+    keep_loop_scalar();
+    recent.absorb(next);
+    if (kIsLongSum && ++count == kSumBlock) {
+      earlier.absorb(recent);
+      recent = S::identity();
+      count = 0;
+    }
+  }
+  EVOX_INLINE S total() const {
+    S sum = recent;
+    if constexpr (kIsLongSum) {
+      sum.absorb(earlier);
+    }
+    return sum;
+  }
+};
+
+template <class S, bool kIsLongSum, class Line>
+EVOX_INLINE void sweep_group(
+    TargetRows target, SourceRows source, Line line, WindowGroup group, int64_t column) {
+  // Each window of a SlidingLine's group differs from the last by one element, so needs no loop.
+  constexpr bool kIsSliding = std::is_same_v<Line, SlidingLine>;
+  const auto row = [&](int64_t element) {
+    return S::at(source.first, element * source.pitch + column);
+  };
+  Running<S, kIsLongSum> suffix;
+  int64_t element = group.middle;
+  for (const int64_t next = line.begin(group.end - 1) + 1; kIsSliding && element > next;) {
+    suffix.absorb(row(--element));
+  }
+  for (int64_t output = group.end - 1; output >= group.first; --output) {
+    if constexpr (kIsSliding) {
+      suffix.absorb(row(--element));
+    } else {
+      for (const int64_t begin = line.begin(output); element > begin;) {
+        suffix.absorb(row(--element));
+      }
+    }
+    suffix.total().write(target.first, output * target.pitch + column);
+  }
+  Running<S, kIsLongSum> prefix;
+  element = group.middle;
+  for (int64_t output = group.first + 1; output < group.end; ++output) {
+    if constexpr (kIsSliding) {
+      prefix.absorb(row(element++));
+    } else {
+      for (const int64_t end = line.end(output); element < end;) {
+        prefix.absorb(row(element++));
+      }
+    }
+    S whole = S::at(target.first, output * target.pitch + column);
+    whole.absorb(prefix.total());
+    whole.write(target.first, output * target.pitch + column);
+  }
+}
+
+// The last strip overlaps its neighbour, and writes the same results again.
+template <class S, bool kIsLongSum, bool kMaySlide = false>
+void sweep_strips(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
+  const SlidingLine sliding{line.offset, line.window};
+  for (int64_t first = 0; first < line.output_count;) {
+    const WindowGroup group = line.group_from(first);
+    [[maybe_unused]] const bool is_sliding = line.stride == 1 && line.spacing == 1 &&
+                                             sliding.begin(first) >= 0 &&
+                                             sliding.end(group.end - 1) <= line.element_count;
+    for (int64_t next = 0; next < width; next += S::kWidth) {
+      const int64_t column = smaller(next, width - S::kWidth);
+      if constexpr (kMaySlide) {
+        if (is_sliding) {
+          sweep_group<S, kIsLongSum>(target, source, sliding, group, column);
+          continue;
+        }
+      }
+      sweep_group<S, kIsLongSum>(target, source, line, group, column);
+    }
+    first = group.end;
+  }
+}
+
+// Whether a long window needs a Running sum in two parts.
+template <class R, class T>
+constexpr bool kRounds = kHasFloatLanes<T> && (std::is_same_v<R, reducers::Sum> ||
+                                               std::is_same_v<R, reducers::LogSumExp>);
+
+template <class R, class V, bool kMaySlide>
+void sweep_one_strip_at_a_time(TargetRows target,
+                               SourceRows source,
+                               int64_t width,
+                               const WindowLine& line) {
+  using S = Strip<R, V, 1>;
+  if constexpr (kRounds<R, V>) {
+    if (line.reach() > kSumBlock) {
+      sweep_strips<S, true>(target, source, width, line);
+      return;
+    }
+  }
+  sweep_strips<S, false, kMaySlide>(target, source, width, line);
+}
+
+}  // namespace
+}  // namespace evox_ops::cpu

@@ -1,0 +1,149 @@
+#include "ops/reduce/request.h"
+
+#include <cmath>
+#include <vector>
+
+#include "core/reduce/kernels.h"
+#include "ops/base/devices.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+at::Scalar result_over_nothing(Reduction reduction, DType input) {
+  return visit_reduction(reduction, accumulator_dtype(reduction, input, 0),
+                         [&]<class R, class T>() {
+                           const T result = R::finish(R::template identity<T>(), Tally{});
+                           return visit_stored(input, [&]<class Stored>() {
+                             if constexpr (kIsExcess<Stored> && std::is_integral_v<T>) {
+                               return at::Scalar(convert<Stored>(result).bits);
+                             } else {
+                               return at::Scalar(result);
+                             }
+                           });
+                         });
+}
+
+// An expanded tensor can have more elements than could ever be visited. Beyond this many, each
+// stored element is visited once.
+constexpr int64_t kMaxRepeatedVisits = int64_t{1} << 33U;
+
+Tensor without_repeats(Tensor tensor) {
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    tensor = tensor.stride(dim) == 0 ? tensor.narrow(dim, 0, 1) : tensor;
+  }
+  return tensor;
+}
+
+// The result for a slice that holds each element `copies` times, from that for one copy.
+Tensor for_copies(Reduction reduction, const Tensor& once, int64_t copies) {
+  switch (traits_of(reduction).copies) {
+    case Copies::kTimesC:
+      return once.mul(copies);
+    case Copies::kToThePowerC:
+      // As a float64, a large odd exponent would turn even.
+      return once.pow(copies - copies % 2).mul(once.pow(copies % 2));
+    case Copies::kTimesRootC:
+      return once.mul(std::sqrt(copies));
+    case Copies::kPlusLogC:
+      return once.add(std::log(copies));
+    case Copies::kSame:
+      break;
+  }
+  return once;
+}
+
+// float64 would round the spread of large int64 values away. Their distances from the least are
+// exact as uint64.
+bool needs_shift(const Request& request, const Tensor& input) {
+  return input.scalar_type() == at::kLong && traits_of(request.reduction).flag == Flag::kSpread;
+}
+
+Tensor as_exact_floats(Request request, const Tensor& input) {
+  if (!needs_shift(request, input)) {
+    return input.to(at::kDouble);
+  }
+  request.reduction = Reduction::kMin;
+  request.keepdim = true;
+  const Tensor least = std::get<0>(run_kernel(request, input, Wanted::kValues));
+  return input.sub(least).view(at::kUInt64).to(at::kDouble);
+}
+
+// Fills those of `values` and `indices` that are defined. `stored` is `input` without repeats.
+void reduce_expanded(Request request,
+                     const Tensor& input,
+                     const Tensor& stored,
+                     Wanted wanted,
+                     const Tensor& values,
+                     const Tensor& indices) {
+  request.keepdim = true;
+  const auto shape = request.result_shape(input.sizes(), /*keeps_dims=*/true);
+  int64_t copies = 1;
+  for (const int64_t dim : request.dims) {
+    copies *= input.size(dim) / stored.size(dim);
+  }
+  // c * n - correction is c * (n - correction / c).
+  request.correction /= static_cast<double>(copies);
+  const bool rounds =
+      values.defined() && values.is_floating_point() && !is_selection(request.reduction);
+  const Tensor exact = rounds ? as_exact_floats(request, stored) : stored;
+  auto [once, picks] = run_kernel(request, exact, wanted);
+  if (values.defined()) {
+    values.view(shape).copy_(for_copies(request.reduction, once, copies));
+  }
+  if (indices.defined()) {
+    // Each pick is the first of its copies.
+    const Tensor index = indices.view(shape).zero_();
+    int64_t step = 1;
+    for (size_t i = request.dims.size(); i-- > 0;) {
+      const int64_t dim = request.dims[i];
+      index.add_(picks.remainder(stored.size(dim)), step);
+      picks = picks.div(stored.size(dim), "floor");
+      step *= input.size(dim);
+    }
+  }
+}
+
+}  // namespace
+
+at::ScalarType value_dtype(Reduction reduction, at::ScalarType input) {
+  if (is_selection(reduction) || at::isFloatingType(input)) {
+    return input;
+  }
+  return traits_of(reduction).domain == Domain::kReal ? c10::get_default_dtype_as_scalartype()
+                                                      : at::kLong;
+}
+
+std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted) {
+  const auto shape = request.result_shape(input.sizes(), request.keepdim);
+  const auto allocate_unless = [&](Wanted other, at::ScalarType dtype) {
+    return wanted == other ? Tensor() : allocate(request.op, shape, input.options().dtype(dtype));
+  };
+  const Tensor values =
+      allocate_unless(Wanted::kIndices, value_dtype(request.reduction, input.scalar_type()));
+  const Tensor indices = allocate_unless(Wanted::kValues, at::kLong);
+  if (input.numel() > kMaxRepeatedVisits) {
+    if (const Tensor stored = without_repeats(input); stored.numel() < input.numel()) {
+      reduce_expanded(request, input, stored, wanted, values, indices);
+      return {values, indices};
+    }
+  }
+
+  const Tensor source = needs_shift(request, input) ? as_exact_floats(request, input) : input;
+  ReduceCall call{request.reduction, input.sizes().vec(), std::vector<bool>(input.dim()),
+                  as_input(source),  as_output(values),   as_output(indices),
+                  request.correction};
+  if (input.numel() > 0) {
+    for (const int64_t dim : request.dims) {
+      call.is_reduced[dim] = true;
+    }
+    const auto kept = request.result_shape(input.sizes(), /*keeps_dims=*/true);
+    call.values.strides = call.indices.strides = row_major_strides({kept.begin(), kept.end()});
+    OnDevice<ReduceKernels>(request.op, input.device())->reduce(call);
+  } else if (values.defined() && values.numel() > 0) {
+    values.fill_(result_over_nothing(request.reduction, call.input.dtype));
+  }
+  return {values, indices};
+}
+
+}  // namespace evox_ops::ops
