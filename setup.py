@@ -6,7 +6,6 @@ and EVOX_OPS_CUDA=0 leaves them out.
 
 import hashlib
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import sysconfig
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import torch
 from setuptools import Extension, setup
@@ -21,46 +21,27 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from torch.utils import cpp_extension
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
-ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(Path(__file__).resolve().with_name("tools")))
+
+import kernels
+import sources
+from progress import Progress
+
+ROOT = sources.ROOT
 
 OLDEST_TORCH = "2.11"
 TORCH_MINOR = ".".join(torch.__version__.split(".")[:2])
 
-COMPILE_FLAGS = [
-    "-std=c++20",
-    "-O3",
-    "-g0",
-    "-fvisibility=hidden",
-    "-Wall",
-    # Floating-point arithmetic stays IEEE. These only let more of it vectorise.
-    "-ffp-contract=fast",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-]
-if "clang" in os.environ.get("CXX", ""):
-    # Code that serves both scalars and vectors joins its masks with & and |.
-    COMPILE_FLAGS.append("-Wno-bitwise-instead-of-logical")
-
+# Without the macro, some of torch's headers include every ATen operator.
+CXX_FLAGS = [*kernels.COMPILE_FLAGS, "-DAT_PER_OPERATOR_HEADERS"]
 NVCC_FLAGS = [
     "-std=c++20",
     "-O3",
-    "-Xcompiler=-fvisibility=hidden",
+    "-Xcompiler=-fvisibility=hidden,-Werror=switch",
     # By default, a call of a host function from device code is only warned of, and then dropped.
     "-Werror=cross-execution-space-call",
     "--diag-error=20011,20013,20014,20015",
 ]
-CUDA_RUNTIME = "csrc/ops/base/cuda_runtime.cpp"
-
-# The loops in csrc/cpu/simd are compiled for the baseline and for each of these.
-AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
-X86_INSTRUCTION_SETS = {
-    "kAvx2": AVX2_FLAGS,
-    "kAvx512": [*AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"],
-}
-
-
-def files(pattern: str) -> list[str]:
-    return sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob(pattern))
 
 
 def torch_requirement() -> str:
@@ -120,20 +101,16 @@ CUDA_VERSION = choose_cuda_version()
 
 
 def library() -> Extension:
-    sources = files("csrc/ops/*.cpp") + files("csrc/cpu/*.cpp")
     if CUDA_VERSION:
         prepare_cuda_build()
-        sources += files("csrc/cuda/*.cu")
-    else:
-        sources.remove(CUDA_RUNTIME)
     make: Callable[..., Extension] = CUDAExtension if CUDA_VERSION else CppExtension
     return make(
         "evox_ops._C",
-        sources=sources,
-        depends=[*files("csrc/**/*.h"), "setup.py"],
+        sources=sources.OPS + (sources.CUDA if CUDA_VERSION else []),
+        depends=sources.under("csrc"),
         include_dirs=[str(ROOT / "csrc")],
         define_macros=[("EVOX_WITH_CUDA", None)] if CUDA_VERSION else [],
-        extra_compile_args={"cxx": COMPILE_FLAGS, "nvcc": NVCC_FLAGS},
+        extra_compile_args={"cxx": CXX_FLAGS, "nvcc": NVCC_FLAGS},
         # Leaves out libtorch_python.
         py_limited_api=True,
     )
@@ -142,15 +119,26 @@ def library() -> Extension:
 class Build(BuildExtension):
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, no_python_abi_suffix=True, **kwargs)
+        if not self.use_ninja:
+            sys.exit(
+                "evox_ops: found no ninja on PATH, which the build needs (`pip install ninja`)"
+            )
 
     def build_extension(self, ext: Extension) -> None:
         # Ninja knows what is stale, which setuptools does not after a change of torch.
         self.force = True
-        # The wider sets are linked last, so that of an inline function's copies the linker keeps
-        # the baseline's.
-        ext.extra_objects = self.compile_instruction_sets()
+        ext.sources = sources.units() + [s for s in ext.sources if s not in sources.OPS]
+        ext.extra_objects = kernels.write_ninja_file()
         self.drop_interpreters_rpath()
-        super().build_extension(ext)
+        progress = Progress()
+
+        # In place of torch's own, which prints every command. The link follows it.
+        def run_ninja(build_directory: str, *_: object, **__: object) -> None:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(progress.run_ninja, [build_directory, kernels.FOLDER]))
+
+        with mock.patch.object(cpp_extension, "_run_ninja_build", run_ninja):
+            super().build_extension(ext)
 
     def drop_interpreters_rpath(self) -> None:
         """Some Pythons link in the path of their own folder, which a wheel must not carry."""
@@ -158,29 +146,11 @@ class Build(BuildExtension):
         for linker in (self.compiler.linker_so, self.compiler.linker_so_cxx):
             linker[:] = [argument for argument in linker if argument not in own]
 
-    def compile_instruction_sets(self) -> list[str]:
-        sets: dict[str, list[str]] = {"kBaseline": []}
-        if platform.machine().lower() in ("x86_64", "amd64"):
-            sets |= X86_INSTRUCTION_SETS
-
-        def compile_set(name: str) -> list[str]:
-            objects: list[str] = self.compiler.compile(
-                files("csrc/cpu/simd/*.cpp"),
-                output_dir=str(Path(self.build_temp, name)),
-                include_dirs=[str(ROOT / "csrc")],
-                extra_postargs=[*COMPILE_FLAGS, *sets[name], f"-DEVOX_ISA={name}"],
-            )
-            return objects
-
-        # Side by side, since after an edit each has just one file to compile.
-        with ThreadPoolExecutor() as pool:
-            return [path for objects in pool.map(compile_set, sets) for path in objects]
-
     def run(self) -> None:
         super().run()
         # Python reads this before it loads the library.
         digest = hashlib.sha256()
-        for source in files("csrc/**/*.*") + files("evox_ops/_vmap.py"):
+        for source in sources.HASHED:
             digest.update((ROOT / source).read_bytes())
         record = {
             "VERSION": self.distribution.get_version(),

@@ -1,0 +1,52 @@
+"""The one listing of the sources. `python tools/sources.py NAME` prints a list for a makefile."""
+
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+_CXX = (".h", ".cpp", ".cu")
+
+
+def under(*folders: str, suffixes: tuple[str, ...] = _CXX) -> list[str]:
+    """At any depth, and relative to the root."""
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    return sorted(
+        path.relative_to(ROOT).as_posix() for path in paths if path.name.endswith(suffixes)
+    )
+
+
+# Compiled once for each instruction set.
+SIMD = under("csrc/cpu", suffixes=(".simd.cpp",))
+CPU = [source for source in under("csrc/cpu", suffixes=(".cpp",)) if source not in SIMD]
+_CUDA_RUNTIME = "csrc/ops/base/cuda_runtime.cpp"
+OPS = [source for source in under("csrc/ops", suffixes=(".cpp",)) if source != _CUDA_RUNTIME]
+CUDA = [*under("csrc/cuda", suffixes=(".cu",)), _CUDA_RUNTIME]
+# The others need the CUDA toolkit.
+CUDA_ON_HOST = [s for s in CUDA if not s.endswith(("radix_sort.cu", "cuda_runtime.cpp"))]
+# All that decides what an operator traces to.
+HASHED = [
+    *under("csrc"),
+    *(s for s in under("evox_ops", suffixes=(".py",)) if s != "evox_ops/_build_record.py"),
+]
+LINTED = under("csrc", "tests", "examples")
+
+
+def units() -> list[str]:
+    """Writes a file for each folder of csrc/ops that includes all its sources, and lists those.
+
+    Torch's headers take longer to compile than a family's own code does.
+    """
+    written = []
+    for folder in sorted({Path(source).parent for source in OPS}):
+        members = [source for source in OPS if Path(source).parent == folder]
+        text = "".join(f'#include "{source.removeprefix("csrc/")}"\n' for source in members)
+        unit = ROOT / "build/units" / f"{folder.name}.cpp"
+        unit.parent.mkdir(parents=True, exist_ok=True)
+        if not unit.exists() or unit.read_text() != text:
+            unit.write_text(text)
+        written.append(unit.relative_to(ROOT).as_posix())
+    return written
+
+
+if __name__ == "__main__":
+    print(*(units() if sys.argv[1] == "UNITS" else globals()[sys.argv[1]]))
