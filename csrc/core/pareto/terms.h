@@ -71,7 +71,8 @@ EVOX_INLINE FiniteRange finite_range(int64_t count, const CostAt& cost_at) {
     return {kNan<double>, 1};
   }
   const double scale = gap(cost_at(begin), cost_at(end - 1), 1) == kHighest<double> ? 0.5 : 1;
-  return {gap(cost_at(begin), cost_at(end - 1), scale), scale};
+  // The zeros tie, so the last may be -0.
+  return {wrapping_abs(gap(cost_at(begin), cost_at(end - 1), scale)), scale};
 }
 
 // What one objective adds to the crowding distance of the point at `place`.
