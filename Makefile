@@ -12,10 +12,9 @@ PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 export MAX_JOBS ?= $(JOBS)
 
-CXX_FILES := $(shell find csrc tests examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
-# The two left out need the CUDA toolkit.
-TIDY_FILES := $(filter-out %/cuda_runtime.cpp %/radix_sort.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
-TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -isystem \
+# The files of a list in tools/sources.py.
+sources = $(shell $(PYTHON) tools/sources.py $(1))
+TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -DAT_PER_OPERATOR_HEADERS -isystem \
   $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])')
 
 .PHONY: build demo demo-evox test bench lint format clean
@@ -39,13 +38,13 @@ lint: build $(VENV)/lint.done $(VENV)/bench.done $(VENV)/plot.done
 	ruff check
 	ruff format --check
 	mypy
-	clang-format --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
+	clang-format --dry-run --Werror $(call sources,LINTED)
+	printf '%s\n' $(call sources,TIDIED) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
 
 format: $(VENV)/lint.done
 	ruff check --fix-only
 	ruff format
-	clang-format -i $(CXX_FILES)
+	clang-format -i $(call sources,LINTED)
 
 clean:
 	rm -rf build evox_ops/_C.so evox_ops/_build_record.py

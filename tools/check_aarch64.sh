@@ -4,8 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-flags=$(sed -n '/^COMPILE_FLAGS/,/^]/s/^ *"\(.*\)",$/\1/p' setup.py | xargs)
-sources=(csrc/cpu/*.cpp csrc/cpu/simd/*.cpp tests/support/cross/kernels.cpp)
+flags=$(cd tools && python3 -c 'import kernels; print(*kernels.COMPILE_FLAGS)')
+sources=($(python3 tools/sources.py CPU) $(python3 tools/sources.py SIMD) tests/support/cross/kernels.cpp)
 
 # Builds build/cross/$1/kernels with the compiler $2 and the linker flags $3.
 build() {
@@ -14,7 +14,7 @@ build() {
   make --silent -j "${MAX_JOBS:-$(nproc)}" -f - <<MAKEFILE
 $folder/kernels: ${objects[*]/%/.o}
 	$2 -static ${3:-} \$^ -o \$@
-$folder/%.o: % setup.py
+$folder/%.o: % tools/kernels.py
 	mkdir -p \$(@D)
 	$2 $flags -Werror -Icsrc -MMD -MP -c \$< -o \$@
 -include ${objects[*]/%/.d}

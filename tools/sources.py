@@ -48,5 +48,11 @@ def units() -> list[str]:
     return written
 
 
+def tidied() -> list[str]:
+    """The units stand for their members, and clang-tidy has no CUDA toolkit."""
+    others = under("tests", "examples", suffixes=(".cpp",))
+    return [*units(), *SIMD, *CPU, *CUDA_ON_HOST, *others]
+
+
 if __name__ == "__main__":
-    print(*(units() if sys.argv[1] == "UNITS" else globals()[sys.argv[1]]))
+    print(*{"UNITS": units, "TIDIED": tidied}.get(sys.argv[1], lambda: globals()[sys.argv[1]])())
