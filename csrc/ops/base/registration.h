@@ -77,7 +77,7 @@ class Operator {
   // For an operator whose results have no gradient.
   Operator& without_derivative();
 
-  // Under vmap, run the composite. Other operators have a rule in evox_ops/_vmap.py.
+  // Under vmap, run the composite. Other operators have a rule in evox_ops/_ops.
   Operator& batched_by_composite();
 
   // The same for the older vmap of torch.autograd, whose fallback takes no list of tensors.
