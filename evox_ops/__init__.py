@@ -1,7 +1,8 @@
 """Exact, fast PyTorch operators for evolutionary computation, reductions and windows."""
 
-from . import _dtensor, _vmap, compat
-from ._elementwise import (
+from . import compat
+from ._evox.patch import EvoxPatch, patch_evox
+from ._ops.elementwise import (
     clamp,
     clamp_float,
     clamp_int,
@@ -14,14 +15,15 @@ from ._elementwise import (
     minimum_int,
     switch,
 )
-from ._library import BuildInfo, build_info, library_path
-from ._onnx import onnx_translations
-from ._pareto import crowding_distance, non_dominate_rank
-from ._patch import EvoxPatch, patch_evox
-from ._random import randint
-from ._reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
-from ._sort import lexsort
-from ._window import padtype_to_pads, reduce_window
+from ._ops.pareto import crowding_distance, non_dominate_rank
+from ._ops.random import randint
+from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
+from ._ops.sort import lexsort
+from ._ops.window import padtype_to_pads, reduce_window
+from ._runtime.library import BuildInfo, build_info, library_path
+from ._transforms import dtensor as _dtensor
+from ._transforms import vmap as _vmap
+from ._transforms.onnx import onnx_translations
 
 __all__ = [
     "BuildInfo",

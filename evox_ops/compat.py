@@ -5,7 +5,9 @@ from typing import cast
 
 from torch import Tensor
 
-from . import _arguments, _fx, _reduce
+from ._ops import arguments as _arguments
+from ._ops import reduce as _reduce
+from ._transforms import fx as _fx
 
 __all__ = ["ReduceLogSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "reduce_prod"]
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._elementwise import clamp
-from .._reduce import nanmax, nanmin
-from .._sort import lexsort
+from .._ops.elementwise import clamp
+from .._ops.reduce import nanmax, nanmin
+from .._ops.sort import lexsort
 from .failures import has_succeeded
 from .ranking import non_dominate_rank
 

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from .. import _pareto
+from .._ops import pareto
 
 
 def non_dominate_rank(x: Tensor) -> Tensor:
     """`evox_ops.non_dominate_rank` with `nan_last`, so that a NaN never displaces a number."""
-    return _pareto.non_dominate_rank(x, nan_last=True)
+    return pareto.non_dominate_rank(x, nan_last=True)

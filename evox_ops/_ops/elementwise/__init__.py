@@ -10,9 +10,9 @@ from typing import Any, cast
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ._arguments import Number, as_list, as_number, check_tensor, is_numpy, number_as_tensor
-from ._fx import has_proxy, record
-from ._library import ops, scripts_as_operator
+from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.fx import has_proxy, record
+from ..arguments import Number, as_list, as_number, check_tensor, is_numpy, number_as_tensor
 
 
 def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Any, ...]:

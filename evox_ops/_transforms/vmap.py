@@ -13,8 +13,8 @@ from typing import Any, NoReturn, Protocol
 import torch
 from torch import Tensor
 
-from ._arguments import number_as_tensor
-from ._library import ops
+from .._ops.arguments import number_as_tensor
+from .._runtime.library import ops
 
 BatchDim = int | None
 Batched = tuple[Tensor, int]

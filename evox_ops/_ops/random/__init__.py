@@ -6,9 +6,9 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from ._arguments import as_device, as_int, as_ints, refuse_type
-from ._fx import has_proxy, record
-from ._library import ops, scripts_as_operator
+from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.fx import has_proxy, record
+from ..arguments import as_device, as_int, as_ints, refuse_type
 
 
 def _as_bound(name: str, bound: object) -> Tensor | int:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ._arguments import check_tensor
-from ._dtensor import is_dtensor
-from ._library import ops
-from ._sharding_rules import window_free_dims
-from ._symbolic import has_shape, holds, is_known
+from ..._runtime.library import ops
+from ..._transforms.dtensor import is_dtensor
+from ..._transforms.sharding_rules import window_free_dims
+from ..._transforms.symbolic import has_shape, holds, is_known
+from ..arguments import check_tensor
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
@@ -169,7 +169,7 @@ def _fold_shards(
 
     For the same reason a rank calls it even if its own shard is empty.
     """
-    from ._shards import Plan
+    from ..._transforms.shards import Plan
 
     def local_step(accumulators: list[Tensor], elements: list[Tensor]) -> list[Tensor]:
         wholes = [plan.result(accumulator) for accumulator in accumulators]

@@ -7,31 +7,31 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NamedTuple
 
-from . import _elementwise, _pareto, _random, _reduce, _sort
-from ._evox import failures, nsga3, ranking
+from .._ops import elementwise, pareto, random, reduce, sort
+from . import failures, nsga3, ranking
 
 _Function = Callable[..., object]
 
 # Our functions, by the module that exports EvoX's of the same names.
 _FUNCTIONS: dict[str, Sequence[_Function]] = {
     "evox.utils": (
-        _elementwise.clamp,
-        _elementwise.clamp_float,
-        _elementwise.clamp_int,
-        _elementwise.clip,
-        _elementwise.maximum,
-        _elementwise.maximum_float,
-        _elementwise.maximum_int,
-        _elementwise.minimum,
-        _elementwise.minimum_float,
-        _elementwise.minimum_int,
-        _elementwise.switch,
-        _random.randint,
-        _reduce.nanmax,
-        _reduce.nanmin,
-        _sort.lexsort,
+        elementwise.clamp,
+        elementwise.clamp_float,
+        elementwise.clamp_int,
+        elementwise.clip,
+        elementwise.maximum,
+        elementwise.maximum_float,
+        elementwise.maximum_int,
+        elementwise.minimum,
+        elementwise.minimum_float,
+        elementwise.minimum_int,
+        elementwise.switch,
+        random.randint,
+        reduce.nanmax,
+        reduce.nanmin,
+        sort.lexsort,
     ),
-    "evox.operators.selection": (_pareto.crowding_distance, ranking.non_dominate_rank),
+    "evox.operators.selection": (pareto.crowding_distance, ranking.non_dominate_rank),
 }
 
 # These count on EvoX's internals. Each makes our replacement from theirs.

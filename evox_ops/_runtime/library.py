@@ -8,13 +8,13 @@ import torch
 
 
 def _needs_build(problem: str) -> ImportError:
-    from ._rebuild import rebuild_command
+    from .rebuild import rebuild_command
 
     return ImportError(f"evox_ops {problem}. To build it for this torch, run:\n{rebuild_command()}")
 
 
 try:
-    from . import _build_record
+    from .. import _build_record
 except ImportError:
     raise _needs_build("has not been built") from None
 
@@ -51,7 +51,7 @@ def build_info() -> BuildInfo:
 
 def library_path() -> str:
     """The absolute path of the shared library, which a C++ program loads to get the operators."""
-    return str(Path(__file__).resolve().with_name("_C.so"))
+    return str(Path(__file__).resolve().parents[1] / "_C.so")
 
 
 def scripts_as_operator(function: _Function) -> _Function:

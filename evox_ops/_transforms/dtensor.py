@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from ._library import ops
-from ._sharding_rules import RULES
+from .._runtime.library import ops
+from .sharding_rules import RULES
 
 _KEY = "PythonTLSSnapshot"
 
@@ -39,7 +39,7 @@ def _intercept(op: torch._ops.OpOverload) -> None:
     def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
         if not any(map(_holds_dtensor, arguments)):
             return usual_kernel.call_boxed(keys, *arguments)
-        from ._sharded_call import call
+        from .sharded_call import call
 
         return call(op, arguments)
 

@@ -10,9 +10,9 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.utils import _pytree as pytree
 
-from ._library import ops
-from ._sharding_rules import RULES
-from ._shards import Plan
+from .._runtime.library import ops
+from .sharding_rules import RULES
+from .shards import Plan
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

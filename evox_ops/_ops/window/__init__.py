@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._arguments import (
+from ..._transforms.fx import has_proxy, record, trace_computation, tracer_of, unpack
+from ..._transforms.symbolic import has_shape, holds, is_known
+from ..arguments import (
     INT64_MAX,
     as_constant,
     as_ints,
@@ -18,10 +20,8 @@ from ._arguments import (
     number_as_tensor,
     refuse_type,
 )
-from ._elementwise import maximum, minimum
-from ._fx import has_proxy, record, trace_computation, tracer_of, unpack
-from ._symbolic import has_shape, holds, is_known
-from ._window_general import Geometry, fold_by_callable, fold_by_name
+from ..elementwise import maximum, minimum
+from .general import Geometry, fold_by_callable, fold_by_name
 
 Padding = str | Sequence[Sequence[int]]
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ._symbolic import has_value
+from .._transforms.symbolic import has_value
 
 Number = bool | int | float
 

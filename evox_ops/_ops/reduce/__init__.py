@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._arguments import (
+from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.fx import has_proxy, record
+from ..arguments import (
     as_bool,
     as_constant,
     as_dim,
@@ -18,8 +20,6 @@ from ._arguments import (
     from_numpy,
     refuse_type,
 )
-from ._fx import has_proxy, record
-from ._library import ops, scripts_as_operator
 
 
 class ReduceFunction(str, Enum):

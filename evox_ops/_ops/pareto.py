@@ -4,9 +4,9 @@ from typing import cast
 
 from torch import Tensor
 
-from ._arguments import as_bool, check_tensor
-from ._fx import has_proxy, record
-from ._library import ops, scripts_as_operator
+from .._runtime.library import ops, scripts_as_operator
+from .._transforms.fx import has_proxy, record
+from .arguments import as_bool, check_tensor
 
 
 @scripts_as_operator

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ._library import ops
+from .._runtime.library import ops
 
 # A tensor in the ONNX graph. Only the arguments of a translation know their dtype and rank.
 Value = Any

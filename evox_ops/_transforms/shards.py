@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from ._sharding_rules import FreeDims
+from .sharding_rules import FreeDims
 
 Placements = tuple[Placement, ...]
 

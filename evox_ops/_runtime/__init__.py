@@ -1,0 +1,1 @@
+"""Loading the compiled library, and advice for when that fails."""
