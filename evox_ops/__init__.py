@@ -21,8 +21,6 @@ from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduc
 from ._ops.sort import lexsort
 from ._ops.window import padtype_to_pads, reduce_window
 from ._runtime.library import BuildInfo, build_info, library_path
-from ._transforms import dtensor as _dtensor
-from ._transforms import vmap as _vmap
 from ._transforms.onnx import onnx_translations
 
 __all__ = [
@@ -58,6 +56,3 @@ __all__ = [
 ]
 
 __version__ = build_info()["version"]
-
-_vmap.register_rules()
-_dtensor.register_kernels()

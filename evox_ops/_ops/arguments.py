@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._transforms.numpy_numbers import from_numpy, is_numpy, items_of
 from .._transforms.symbolic import has_value
 
 Number = bool | int | float
@@ -33,27 +34,6 @@ def refuse_type(op: str, name: str, value: object, expected: str) -> NoReturn:
     raise TypeError(f"evox_ops.{op}: {name} has type {kind}, expected {expected}")
 
 
-def is_numpy(value: object) -> bool:
-    return type(value).__module__ == "numpy"
-
-
-def from_numpy(value: Any) -> Any:
-    """A NumPy scalar or array as Python numbers, and anything else as it is."""
-    if not is_numpy(value):
-        return value
-    if not is_dynamo_compiling():
-        return value.tolist()
-    tensor = torch.as_tensor(value)
-    # Read directly, an int64 input gets a symbol that Inductor's code never defines. Inductor would
-    # drop a `clone`.
-    return _items(tensor.sum() if tensor.dim() == 0 and tensor.dtype == torch.int64 else tensor)
-
-
-def _items(tensor: Tensor) -> Any:
-    """`tolist`, which Dynamo traces for signed integers only."""
-    return tensor.item() if tensor.dim() == 0 else [_items(row) for row in tensor.unbind()]
-
-
 def check_tensor(op: str, name: str, value: object) -> None:
     if not isinstance(value, Tensor):
         refuse_type(op, name, value, "a tensor")
@@ -67,7 +47,7 @@ def as_constant(op: str, name: str, value: Any) -> Any:
     if not is_dynamo_compiling():
         return value
     if is_numpy(value):
-        value = _items(torch.as_tensor(value))
+        value = items_of(torch.as_tensor(value))
     if isinstance(value, (list, tuple)):
         return [as_constant(op, name, item) for item in value]
     if not isinstance(value, int):

@@ -5,6 +5,7 @@ from typing import cast
 from torch import Tensor
 
 from .._runtime.library import ops, scripts_as_operator
+from .._transforms.core_dims import Signature, declare
 from .._transforms.fx import has_proxy, record
 from .arguments import as_bool, check_tensor
 
@@ -57,3 +58,8 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
     if mask is not None:
         check_tensor("crowding_distance", "mask", mask)
     return cast(Tensor, ops.crowding_distance.default(costs, mask))
+
+
+_PER_POINT = Signature("(n,m),(n)->(n)", broadcasts=False)
+declare(_PER_POINT, ops.non_dominate_rank, ops._non_dominate_rank)
+declare(_PER_POINT, ops.crowding_distance, ops._crowding_distance)

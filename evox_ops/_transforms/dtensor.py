@@ -1,4 +1,4 @@
-"""Sends calls that have a DTensor to `_sharded_call`, without importing DTensor.
+"""Catches calls that have a DTensor, without importing DTensor.
 
 `PythonTLSSnapshot` is the first dispatch key of every tensor subclass, and plain tensors never
 reach it. It comes before autograd, so derivatives are computed on the local shards too. A rule
@@ -6,24 +6,45 @@ given to DTensor's `register_sharding` would come after autograd, and would need
 """
 
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch._ops import OpOverload
 
-from .._runtime.library import ops
-from .sharding_rules import RULES
+from .call import Call, Operator, library_of, overloads
 
 _KEY = "PythonTLSSnapshot"
 
-# These have no rule, but a function of their own in `_sharded_call`.
-_SPECIAL = ("randint", "_randint", "_promote")
+# For each operand, the result's dim for each of its own *free* dims: those along which a slice of
+# the result needs only the same slice of the operands that have the dim. Only they stay sharded, so
+# leaving one out costs communication but is never wrong.
+FreeDims = list[dict[int, int]]
+Rule = Callable[[Call], FreeDims]
 
-# Kernels last as long as the library object that holds them.
-_LIBRARY = torch.library.Library("evox_ops", "FRAGMENT")
+
+def shared_dims(operands: Sequence[Tensor], result_dims: Mapping[int, int]) -> FreeDims:
+    """The same free dims in every operand that has them, counted from the left."""
+    return [{dim: to for dim, to in result_dims.items() if dim < x.dim()} for x in operands]
+
+
+def broadcast_dims(shapes: Sequence[Sequence[int]], rank: int) -> FreeDims:
+    """These shapes broadcast to the result's first `rank` dims, and all of those are free."""
+    free: FreeDims = [{} for _ in shapes]
+    for dim in range(-rank, 0):
+        present = [i for i, shape in enumerate(shapes) if len(shape) >= -dim]
+        for i in [i for i in present if shapes[i][dim] != 1] or present:
+            free[i][len(shapes[i]) + dim] = rank + dim
+    return free
+
+
+def unsharded(call: Call) -> FreeDims:
+    return [{} for _ in call.operands()]
 
 
 def is_dtensor(value: object) -> bool:
-    if type(value) is torch.Tensor or not isinstance(value, torch.Tensor):
+    if type(value) is Tensor or not isinstance(value, Tensor):
         return False
     # None can exist before its package has been imported.
     return isinstance(value, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
@@ -33,21 +54,31 @@ def _holds_dtensor(argument: object) -> bool:
     return any(map(is_dtensor, argument)) if isinstance(argument, list) else is_dtensor(argument)
 
 
-def _intercept(op: torch._ops.OpOverload) -> None:
+def _intercept(op: OpOverload, handler: Callable[[Call], Any]) -> None:
     usual_kernel = torch.library.get_kernel(op, _KEY)
 
-    def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
-        if not any(map(_holds_dtensor, arguments)):
-            return usual_kernel.call_boxed(keys, *arguments)
-        from .sharded_call import call
+    def kernel(keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
+        if not any(map(_holds_dtensor, (*args, *kwargs.values()))):
+            return usual_kernel.call_boxed(keys, *args, **kwargs)
+        from .sharded_call import handle
 
-        return call(op, arguments)
+        return handle(handler, op, args, kwargs)
 
-    _LIBRARY.impl(op, kernel, _KEY, with_keyset=True)
+    library_of(op.namespace).impl(op, kernel, _KEY, with_keyset=True)
 
 
-def register_kernels() -> None:
-    for name in (*RULES, *_SPECIAL):
-        packet = getattr(ops, name)
-        for overload in packet.overloads():
-            _intercept(getattr(packet, overload))
+def register_handler(handler: Callable[[Call], Any], *operators: Operator) -> None:
+    """`handler` takes over every call that has a DTensor. It is for what no rule can say."""
+    for op in overloads(operators):
+        _intercept(op, handler)
+
+
+def register(rule: Rule, *operators: Operator) -> None:
+    """The operators run on local shards, cut along the free dims that `rule` gives."""
+
+    def handler(call: Call) -> Any:
+        from .sharded_call import run_on_shards
+
+        return run_on_shards(call, rule(call))
+
+    register_handler(handler, *operators)

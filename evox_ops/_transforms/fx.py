@@ -16,7 +16,7 @@ from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 from torch.fx.node import map_aggregate, map_arg
 from torch.utils import _pytree as pytree
 
-from .._ops.arguments import from_numpy
+from .numpy_numbers import from_numpy
 
 _Result = TypeVar("_Result")
 

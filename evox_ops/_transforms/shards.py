@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from .sharding_rules import FreeDims
+from .dtensor import FreeDims
 
 Placements = tuple[Placement, ...]
 
@@ -80,15 +80,6 @@ class _Join(torch.autograd.Function):
         return _Split.apply(grad, ctx.layout.transposed()), None, None, None
 
 
-def _holders(operands: Sequence[Tensor], dim: int) -> list[int]:
-    """The positions of the operands that are cut if `dim` is, or none if their sizes differ."""
-    present = [i for i, operand in enumerate(operands) if -operand.dim() <= dim < operand.dim()]
-    if dim < 0:
-        present = [i for i in present if operands[i].shape[dim] != 1] or present
-    sizes = [operands[i].shape[dim] for i in present]
-    return present if all(size == sizes[0] for size in sizes) else []
-
-
 def _common_mesh(op: str, operands: Sequence[Tensor]) -> DeviceMesh:
     meshes = [operand.device_mesh for operand in operands if isinstance(operand, DTensor)]
     for mesh in meshes[1:]:
@@ -114,13 +105,17 @@ class Plan:
         self.mesh = _common_mesh(op, operands)
         self._op = op
         self._operands = operands
-        # For each operand, the result's dim for each of its own that may be cut.
-        self._result_dims: list[dict[int, int]] = [{} for _ in operands]
-        self._whole_sizes: dict[int, int] = {}
-        for dim, result_dim in free_dims.items():
-            for i in _holders(operands, dim):
-                self._result_dims[i][dim % operands[i].dim()] = result_dim
-                self._whole_sizes[result_dim] = operands[i].shape[dim]
+        sizes: dict[int, list[int]] = {}
+        for operand, dims in zip(operands, free_dims, strict=True):
+            for dim, result_dim in dims.items():
+                sizes.setdefault(result_dim, []).append(operand.shape[dim])
+        # Sizes that differ stay whole, so that every rank refuses them.
+        self._whole_sizes = {
+            dim: first for dim, (first, *rest) in sizes.items() if all(n == first for n in rest)
+        }
+        self._result_dims = [
+            {dim: to for dim, to in dims.items() if to in self._whole_sizes} for dims in free_dims
+        ]
         # For each dim of the mesh, the dim of the result that it cuts.
         self.cuts = [self._choose_cut(mesh_dim) for mesh_dim in range(self.mesh.ndim)]
 

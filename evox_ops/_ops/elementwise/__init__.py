@@ -12,7 +12,9 @@ from torch.compiler import is_dynamo_compiling
 
 from ..._runtime.library import ops, scripts_as_operator
 from ..._transforms.fx import has_proxy, record
-from ..arguments import Number, as_list, as_number, check_tensor, is_numpy, number_as_tensor
+from ..._transforms.numpy_numbers import is_numpy
+from ..arguments import Number, as_list, as_number, check_tensor, number_as_tensor
+from . import rules
 
 
 def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Any, ...]:
@@ -165,3 +167,6 @@ def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) 
     if not all(isinstance(item, Tensor) for item in items):
         items = _promoted("switch", [f"values[{i}]" for i in range(len(items))], items)
     return cast(Tensor, ops.switch.default(label, items))
+
+
+rules.register()

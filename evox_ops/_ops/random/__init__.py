@@ -9,6 +9,7 @@ from torch import Tensor
 from ..._runtime.library import ops, scripts_as_operator
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_device, as_int, as_ints, refuse_type
+from . import rules
 
 
 def _as_bound(name: str, bound: object) -> Tensor | int:
@@ -57,3 +58,6 @@ def randint(
     if device is not None:
         device = as_device("randint", device)
     return cast(Tensor, op(start, stop, as_ints("randint", "size", size), dtype, device, generator))
+
+
+rules.register()

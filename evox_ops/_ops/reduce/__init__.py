@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
+from ..._transforms.numpy_numbers import from_numpy
 from ..arguments import (
     as_bool,
     as_constant,
@@ -17,7 +19,6 @@ from ..arguments import (
     as_int,
     as_ints,
     check_tensor,
-    from_numpy,
     refuse_type,
 )
 
@@ -124,3 +125,7 @@ def reduce(
     elif dim is not None:
         dim = [as_int("reduce", "dim", dim, "an int, a sequence of ints or None")]
     return cast(Tensor, ops.reduce.default(input, function, dim, keepdim))
+
+
+declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)
+declare(Along("dims"), ops._reduce)

@@ -6,6 +6,7 @@ from typing import cast
 from torch import Tensor
 
 from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_dim, as_list, check_tensor
 
@@ -26,3 +27,6 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
     for i, key in enumerate(tensors):
         check_tensor("lexsort", f"keys[{i}]", key)
     return cast(Tensor, ops.lexsort.default(tensors, as_dim("lexsort", "dim", dim)))
+
+
+declare(Along("dim"), ops.lexsort, ops._lexsort)

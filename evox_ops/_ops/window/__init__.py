@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from ..._transforms.fx import has_proxy, record, trace_computation, tracer_of, unpack
+from ..._transforms.numpy_numbers import from_numpy
 from ..._transforms.symbolic import has_shape, holds, is_known
 from ..arguments import (
     INT64_MAX,
@@ -16,11 +17,11 @@ from ..arguments import (
     as_ints,
     as_number,
     check_tensor,
-    from_numpy,
     number_as_tensor,
     refuse_type,
 )
 from ..elementwise import maximum, minimum
+from . import rules
 from .general import Geometry, fold_by_callable, fold_by_name
 
 Padding = str | Sequence[Sequence[int]]
@@ -276,3 +277,6 @@ def _fold_leaf(
         function = _COMPLEX_COMPUTATIONS.get(name.lower(), computation)
         return fold_by_callable([operand], [init], lambda a, b: [function(a[0], b[0])], geometry)[0]
     return fold_by_name(operand, init, name, geometry)
+
+
+rules.register()

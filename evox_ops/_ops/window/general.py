@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ..._runtime.library import ops
 from ..._transforms.dtensor import is_dtensor
-from ..._transforms.sharding_rules import window_free_dims
 from ..._transforms.symbolic import has_shape, holds, is_known
 from ..arguments import check_tensor
+from .rules import untouched_dims
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
@@ -178,7 +178,7 @@ def _fold_shards(
         return [plan.result_shard(_as_accumulator(new, old)) for new, old in pairs]
 
     tensors = operands + [init for init in inits if isinstance(init, Tensor)]
-    plan = Plan("reduce_window", tensors, window_free_dims(*geometry[:4]))
+    plan = Plan("reduce_window", tensors, untouched_dims(tensors, *geometry[:4]))
     shards = plan.shards()
     local_operands = [shards.pop(0) for _ in operands]
     local_inits = [shards.pop(0) if isinstance(init, Tensor) else init for init in inits]

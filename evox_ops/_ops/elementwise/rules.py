@@ -1,0 +1,80 @@
+"""Rules for vmap and DTensor. Core dims would miss that a 0-d operand has less say in promotion."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+from torch._ops import OpOverload
+
+from ..._runtime.library import ops
+from ..._transforms import dtensor, vmap
+from ..._transforms.call import Call, operand_names
+from ..._transforms.dtensor import FreeDims
+from ..._transforms.vmap import Batched, BatchedCall, Samples
+from ..arguments import number_as_tensor
+
+
+def _promoted(operands: Sequence[Samples], ranks: Sequence[int]) -> list[Samples]:
+    """Promote as one sample would: a batch of 0-d tensors must not count as 1-d."""
+    tensors = ops._promote.default([samples.tensor for samples in operands], ranks)
+    return [samples._replace(tensor=x) for samples, x in zip(operands, tensors, strict=True)]
+
+
+def _broadcast(operands: Sequence[Samples]) -> list[Tensor]:
+    rank = max(samples.rank for samples in operands)
+    return [samples.broadcastable(rank) for samples in operands]
+
+
+def _batched_selection(on_tensors: OpOverload, call: BatchedCall) -> Batched:
+    names = operand_names(on_tensors)
+    operands = [
+        Samples(number_as_tensor(call[name]), call.batch_dims[name], call.batch_size)
+        for name in names
+    ]
+    ranks = [call.samples(name).rank if isinstance(call[name], Tensor) else -1 for name in names]
+    tensors = _broadcast(_promoted(operands, ranks))
+    return on_tensors(**(call.given | dict(zip(names, tensors, strict=True)))), 0
+
+
+def _batched_clip(call: BatchedCall) -> Batched:
+    return call.run(), call.batch_dims["a"]
+
+
+def _batched_switch(call: BatchedCall) -> Batched:
+    values = call.samples_in("values")
+    values = _promoted(values, [samples.rank for samples in values])
+    return call.run(**call.with_operands(_broadcast([call.samples("label"), *values]))), 0
+
+
+def _every_dim(call: Call) -> FreeDims:
+    shapes = [operand.shape for operand in call.operands()]
+    return dtensor.broadcast_dims(shapes, max(map(len, shapes)))
+
+
+def _promote_shards(call: Call) -> Any:
+    """Each result is sharded like its own operand, and a plain tensor stays plain."""
+    from ..._transforms.shards import Plan
+
+    operands = call["operands"]
+    plans = {
+        i: Plan("_promote", [operand], [{dim: dim for dim in range(operand.dim())}])
+        for i, operand in enumerate(operands)
+        if dtensor.is_dtensor(operand)
+    }
+    shards = [plans[i].shards()[0] if i in plans else x for i, x in enumerate(operands)]
+    promoted = call.run(operands=shards)
+    return [plans[i].result(x) if i in plans else x for i, x in enumerate(promoted)]
+
+
+def register() -> None:
+    for name in ("clamp", "maximum", "minimum"):
+        for suffix in ("", "_float", "_int"):
+            operator = getattr(ops, name + suffix)
+            on_tensors = operator.Tensor if suffix else operator.default
+            vmap.register(partial(_batched_selection, on_tensors), operator)
+            dtensor.register(_every_dim, operator)
+    vmap.register(_batched_clip, ops.clip)
+    vmap.register(_batched_switch, ops.switch)
+    dtensor.register(_every_dim, ops.clip, ops.switch)
+    dtensor.register_handler(_promote_shards, ops._promote)

@@ -1,0 +1,48 @@
+"""Draws between bounds that are DTensors. It is imported by the first call that has one."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+from ..._transforms.call import Call
+from ..._transforms.dtensor import broadcast_dims
+from ..._transforms.shards import Plan
+
+
+def draw(call: Call) -> Tensor:
+    """The result is sharded like the bounds. Its shape is that of `seeds`, followed by `size`."""
+    seeds, bounds, size = call["seeds"], [call["low"], call["high"]], call["size"]
+
+    def spanning(dim: int) -> list[int]:
+        return [i for i, x in enumerate(bounds) if x.dim() >= -dim and x.shape[dim] == size[dim]]
+
+    rank, dims = seeds.dim() + len(size), range(-len(size), 0)
+    free_dims = [
+        {dim: to for dim, to in own.items() if to - rank in dims and spanning(to - rank)}
+        for own in broadcast_dims([x.shape for x in bounds], rank)
+    ]
+    # A seed stands in as a 0-d operand, for its mesh alone.
+    plan = Plan("randint", [*bounds, seeds.new_empty(())], [*free_dims, {}])
+    *shards, _ = plan.shards()
+    local_size = [
+        shards[spanning(dim)[0]].shape[dim] if rank + dim in plan.cuts else size[dim]
+        for dim in dims
+    ]
+    own_seeds = _own_seeds(seeds.full_tensor() if isinstance(seeds, DTensor) else seeds, plan)
+    return plan.result(call.run(seeds=own_seeds, low=shards[0], high=shards[1], size=local_size))
+
+
+def _own_seeds(seeds: Tensor, plan: Plan) -> Tensor:
+    """Seeds that replicas share and shards do not, however each rank's generator was seeded.
+
+    All take the largest seed, plus the number of their shard. A collective hands those out, since
+    a compiled graph that held this rank's number could reach another rank through the cache.
+    """
+    counts = [1 if cut is None else plan.mesh.size(i) for i, cut in enumerate(plan.cuts)]
+    numbers = torch.arange(math.prod(counts), device=seeds.device)
+    table = numbers.view(counts + [1] * seeds.dim()) + seeds
+    offers = DTensor.from_local(table, plan.mesh, [Partial("max")] * plan.mesh.ndim)
+    placements = [Replicate() if cut is None else Shard(i) for i, cut in enumerate(plan.cuts)]
+    return offers.redistribute(placements=placements).to_local().view(seeds.shape)
