@@ -19,9 +19,9 @@ from ._ops.pareto import crowding_distance, non_dominate_rank
 from ._ops.random import randint
 from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
 from ._ops.sort import lexsort
+from ._ops.translations import onnx_translations
 from ._ops.window import padtype_to_pads, reduce_window
 from ._runtime.library import BuildInfo, build_info, library_path
-from ._transforms.onnx import onnx_translations
 
 __all__ = [
     "BuildInfo",

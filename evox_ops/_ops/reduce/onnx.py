@@ -1,0 +1,201 @@
+"""The ONNX graph of `_reduce`. A function that is not in `_FUNCTIONS` is refused."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from ..._runtime.library import ops
+from ..._transforms.onnx import (
+    DOUBLE,
+    FLOATS,
+    INT64,
+    Translations,
+    Value,
+    opset,
+    refuse_uint64,
+    rule_for,
+    size_of,
+    widen,
+    without_nan,
+    worst_of,
+)
+
+
+class _Slices(NamedTuple):
+    """What is reduced."""
+
+    x: Value
+    dims: Sequence[int]
+
+
+_Function = Callable[[_Slices], Value]
+
+
+def _over(reduction: str, x: Value, dims: Sequence[int]) -> Value:
+    return getattr(opset, reduction)(x, list(dims), keepdims=1) if dims else x
+
+
+def _any(condition: Value, dims: Sequence[int]) -> Value:
+    return opset.Greater(_over("ReduceSum", opset.Cast(condition, to=INT64), dims), 0)
+
+
+def _extreme_number(x: Value, dims: Sequence[int], is_max: bool) -> Value:
+    return _over("ReduceMax" if is_max else "ReduceMin", x, dims)
+
+
+def _finite_or(x: Value, replacement: float) -> Value:
+    return opset.Where(opset.Less(opset.Abs(x), math.inf), x, replacement)
+
+
+def _extreme_integer(x: Value, dims: Sequence[int], is_max: bool, over_nothing: float) -> Value:
+    """By halves that float64 holds, since ONNX Runtime 1.23 misorders int64 in a reduction."""
+    low = opset.Mod(x, 2**32)
+    high = opset.Cast(opset.Div(opset.Sub(x, low), 2**32), to=DOUBLE)
+    best_high = _extreme_number(high, dims, is_max)
+    out_of_reach = -math.inf if is_max else math.inf
+    lows = opset.Where(opset.Equal(high, best_high), opset.Cast(low, to=DOUBLE), out_of_reach)
+    best = opset.Add(
+        opset.Mul(opset.Cast(best_high, to=INT64), 2**32),
+        opset.Cast(_extreme_number(lows, dims, is_max), to=INT64),
+    )
+    return opset.Where(opset.Equal(best_high, out_of_reach), over_nothing, best)
+
+
+def _first_true(condition: Value, rank: int, dims: Sequence[int]) -> Value:
+    """The row-major index into `dims`, or 0 if there is none."""
+    index = opset.Constant(value_int=0)
+    for dim in dims:
+        size = size_of(condition, dim)
+        along_dim = opset.Reshape(opset.Range(0, size, 1), [-1] + [1] * (rank - dim - 1))
+        index = opset.Add(opset.Mul(index, size), along_dim)
+    first = _over("ReduceMin", opset.Where(condition, opset.Cast(index, to=DOUBLE), math.inf), dims)
+    return opset.Cast(_finite_or(first, 0.0), to=INT64)
+
+
+def _best(slices: _Slices, is_max: bool, skips_nan: bool) -> tuple[Value, Value]:
+    """The widened input, and each slice's extreme."""
+    dtype, dims = slices.x.dtype, slices.dims
+    x, worst = widen(slices.x), worst_of(dtype, is_max)
+    if not dtype.is_floating_point():
+        return x, _extreme_integer(x, dims, is_max, worst)
+    best = _extreme_number(without_nan(x, worst), dims, is_max)
+    return x, best if skips_nan else opset.Where(_any(opset.IsNaN(x), dims), math.nan, best)
+
+
+def _extreme(slices: _Slices, is_max: bool) -> Value:
+    _, best = _best(slices, is_max, skips_nan=False)
+    return opset.Cast(best, to=slices.x.dtype)
+
+
+def _index(slices: _Slices, is_max: bool, skips_nan: bool = False) -> Value:
+    x, best = _best(slices, is_max, skips_nan)
+    is_pick = opset.Equal(x, best)
+    if slices.x.dtype.is_floating_point() and not skips_nan:
+        is_pick = opset.Or(is_pick, opset.IsNaN(x))
+    return _first_true(is_pick, len(slices.x.shape), slices.dims)
+
+
+def _accumulated(of_floats: _Function, of_integers: _Function | None = None) -> _Function:
+    """They get float64 and int64. With no `of_integers`, integers give the default float."""
+
+    def function(slices: _Slices) -> Value:
+        x = slices.x
+        is_float = x.dtype.is_floating_point()
+        if of_integers is not None and not is_float:
+            return of_integers(slices._replace(x=widen(x)))
+        result = of_floats(slices._replace(x=opset.Cast(x, to=DOUBLE)))
+        return opset.Cast(result, to=x.dtype if is_float else FLOATS[torch.get_default_dtype()])
+
+    return function
+
+
+def _total(x: Value, dims: Sequence[int]) -> Value:
+    return _over("ReduceSum", x, dims)
+
+
+def _exact_total(x: Value, dims: Sequence[int]) -> Value:
+    """ONNX Runtime's ReduceSum and ReduceProd round integers to float64. Its CumSum is exact."""
+    for dim in dims:
+        totals = opset.CumSum(opset.Pad(x, [1, 0], 0, [dim]), dim)
+        x = opset.Gather(totals, [-1], axis=dim)
+    return x
+
+
+def _sum_of(term: Callable[[Value], Value]) -> _Function:
+    return _accumulated(
+        lambda slices: _total(term(slices.x), slices.dims),
+        lambda slices: _exact_total(term(slices.x), slices.dims),
+    )
+
+
+def _count(slices: _Slices) -> Value:
+    sizes = [size_of(slices.x, dim) for dim in slices.dims]
+    return opset.Cast(functools.reduce(opset.Mul, sizes, 1), to=DOUBLE)
+
+
+def _scaled(slices: _Slices) -> tuple[Value, Value]:
+    """The input over a scale, and that scale, so that only a result out of range is lost."""
+    largest = _extreme_number(_finite_or(opset.Abs(slices.x), 0.0), slices.dims, is_max=True)
+    scale = opset.Where(opset.Greater(largest, 0.0), largest, 1.0)
+    return opset.Div(slices.x, scale), scale
+
+
+def _average(slices: _Slices) -> Value:
+    x, scale = _scaled(slices)
+    return opset.Mul(opset.Div(_total(x, slices.dims), _count(slices)), scale)
+
+
+def _l2(slices: _Slices) -> Value:
+    x, scale = _scaled(slices)
+    return opset.Mul(opset.Sqrt(_total(opset.Mul(x, x), slices.dims)), scale)
+
+
+def _log_sum(slices: _Slices) -> Value:
+    return opset.Log(_total(slices.x, slices.dims))
+
+
+def _log_sum_exp(slices: _Slices) -> Value:
+    x, dims = slices.x, slices.dims
+    shift = _finite_or(_extreme_number(without_nan(x, 0.0), dims, is_max=True), 0.0)
+    return opset.Add(opset.Log(_total(opset.Exp(opset.Sub(x, shift)), dims)), shift)
+
+
+def _product(slices: _Slices) -> Value:
+    return _over("ReduceProd", slices.x, slices.dims)
+
+
+def _refuse_integer_product(_: _Slices) -> Value:
+    raise TypeError(
+        "evox_ops.reduce: input has an integer or bool dtype, expected a floating-point one "
+        "for function 'multiply' in ONNX"
+    )
+
+
+_FUNCTIONS: dict[str, _Function] = {
+    "argmax": partial(_index, is_max=True),
+    "argmin": partial(_index, is_max=False),
+    "average": _accumulated(_average),
+    "l1": _sum_of(lambda x: opset.Abs(x)),
+    "l2": _accumulated(_l2),
+    "log_sum": _accumulated(_log_sum),
+    "log_sum_exp": _accumulated(_log_sum_exp),
+    "max": partial(_extreme, is_max=True),
+    "min": partial(_extreme, is_max=False),
+    "multiply": _accumulated(_product, _refuse_integer_product),
+    "nanargmax": partial(_index, is_max=True, skips_nan=True),
+    "nanargmin": partial(_index, is_max=False, skips_nan=True),
+    "sum": _sum_of(lambda x: x),
+    "sum_square": _sum_of(lambda x: opset.Mul(x, x)),
+}
+
+
+def _reduce(input: Value, function: str, dims: Sequence[int]) -> Value:
+    refuse_uint64("reduce", "input", input)
+    return rule_for("reduce", "function", function, _FUNCTIONS)(_Slices(input, dims))
+
+
+TRANSLATIONS: Translations = {ops._reduce.default: _reduce}

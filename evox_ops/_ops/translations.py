@@ -1,0 +1,25 @@
+"""onnx_translations."""
+
+import importlib
+import importlib.util
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from .. import _ops
+
+
+def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
+    """The `custom_translation_table` for `torch.onnx.export`.
+
+    It adds `reduce`, `nanmin`, `nanmax`, `lexsort` and wide windows to what can be exported, and
+    keeps the Python numbers in a float64 model from being rounded to float32.
+    """
+    from .._transforms.onnx import ATEN_TRANSLATIONS
+
+    table = dict(ATEN_TRANSLATIONS)
+    # Found and not listed, so that a new family's `onnx.py` is all that it needs.
+    for family in pkgutil.iter_modules(_ops.__path__, f"{_ops.__name__}."):
+        if family.ispkg and importlib.util.find_spec(name := f"{family.name}.onnx"):
+            table |= importlib.import_module(name).TRANSLATIONS
+    return table
