@@ -141,7 +141,8 @@ def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
 
     Under Dynamo a NumPy number stays a 0-d tensor, so that one graph serves all its values.
     """
-    if isinstance(value, _HELD_AS_THEY_ARE):
+    # An int goes first, since `isinstance` is slow to say no.
+    if (type(value) is int and not exceeds_int64(value)) or isinstance(value, _HELD_AS_THEY_ARE):
         return value
     if not isinstance(value, int):
         if is_dynamo_compiling() and is_numpy(value) and value.ndim == 0:

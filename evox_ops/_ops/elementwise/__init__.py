@@ -4,7 +4,7 @@ Each function names its overload: leaving that to `torch.ops` costs more than a 
 For the same reason, a plain tensor is left to the operator's own checks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from torch import Tensor
@@ -17,7 +17,7 @@ from ..arguments import Number, as_list, as_number, check_tensor, number_as_tens
 from . import rules
 
 
-def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Any, ...]:
+def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Callable[..., Tensor], ...]:
     return tuple(getattr(getattr(ops, name), "default" if n == default else n) for n in names)
 
 
@@ -46,7 +46,13 @@ def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Te
 
 
 def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
-    if type(a) is not Tensor or type(lb) not in _PLAIN or type(ub) not in _PLAIN:
+    overloads, low, high = _OVERLOADS[op], type(lb), type(ub)
+    if type(a) is Tensor and low is high:
+        if low is Tensor:
+            return overloads[0](a, lb, ub)
+        if low is float:
+            return overloads[3](a, lb, ub)
+    if type(a) is not Tensor or low not in _PLAIN or high not in _PLAIN:
         if has_proxy(a, lb, ub):
             return cast(Tensor, record(globals()[op], a, lb, ub))
         check_tensor(op, "a", a)
@@ -59,22 +65,25 @@ def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tens
     if not isinstance(ub, Tensor):
         ub = as_number(op, "ub", ub, (a, lb))
         overload += 1
-    result: Tensor = _OVERLOADS[op][overload](a, lb, ub)
-    return result
+    return overloads[overload](a, lb, ub)
 
 
 def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
-    if type(a) is not Tensor or type(b) not in _PLAIN:
+    with_tensor, with_number = _OVERLOADS[op]
+    if type(a) is Tensor:
+        if type(b) is Tensor:
+            return with_tensor(a, b)
+        if type(b) is float:
+            return with_number(a, b)
+    if type(a) is not Tensor or type(b) is not int:
         if has_proxy(a, b):
             return cast(Tensor, record(globals()[op], a, b))
         check_tensor(op, "a", a)
         if is_dynamo_compiling() and is_numpy(b):
             _, b = _promoted(op, ("a", "b"), (a, b))
-    with_tensor, with_number = _OVERLOADS[op]
-    result: Tensor = (
-        with_tensor(a, b) if isinstance(b, Tensor) else with_number(a, as_number(op, "b", b, (a,)))
-    )
-    return result
+        if isinstance(b, Tensor):
+            return with_tensor(a, b)
+    return with_number(a, as_number(op, "b", b, (a,)))
 
 
 @scripts_as_operator
@@ -103,7 +112,7 @@ def clamp_int(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
 @scripts_as_operator
 def clip(a: Tensor) -> Tensor:
     """Limit `a` to [0, 1], keeping its dtype."""
-    if has_proxy(a):
+    if type(a) is not Tensor and has_proxy(a):
         return record(clip, a)
     check_tensor("clip", "a", a)
     return cast(Tensor, ops.clip.default(a))
