@@ -21,6 +21,7 @@ from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduc
 from ._ops.sort import lexsort
 from ._ops.translations import onnx_translations
 from ._ops.window import padtype_to_pads, reduce_window
+from ._runtime import released_names as _released_names
 from ._runtime.library import BuildInfo, build_info, library_path
 
 __all__ = [
@@ -56,3 +57,5 @@ __all__ = [
 ]
 
 __version__ = build_info()["version"]
+
+_released_names.publish(__name__)

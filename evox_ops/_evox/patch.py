@@ -68,6 +68,15 @@ class EvoxPatch:
         _rebind([(change.ours, change.theirs) for change in self._functions])
         self._functions, self._internals, self._left = (), (), ""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_replaced" in state:  # Pickled by 0.1.0.
+            functions = [
+                _Change(f"{theirs.__module__}.{theirs.__name__}", theirs, ours)
+                for theirs, ours in state["_replaced"]
+            ]
+            state = vars(EvoxPatch(functions))
+        vars(self).update(state)
+
     def __repr__(self) -> str:
         replaced = ", ".join(change.path for change in (*self._functions, *self._internals))
         return f"<EvoxPatch: replaced {replaced or 'nothing'}{self._left}>"

@@ -68,7 +68,7 @@ class BatchedCall(Call):
 
     def samples_in(self, *names: str) -> list[Samples]:
         """Those of each tensor in these arguments, which may be lists or None."""
-        pairs = []
+        pairs: list[tuple[Any, Any]] = []
         for name in names:
             argument, dim = self[name], self.batch_dims.get(name)
             pairs += zip(argument, dim, strict=True) if isinstance(dim, list) else [(argument, dim)]
