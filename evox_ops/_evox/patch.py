@@ -7,41 +7,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NamedTuple
 
-from .._ops import elementwise, pareto, random, reduce, sort
-from . import failures, nsga3, ranking
-
 _Function = Callable[..., object]
-
-# Our functions, by the module that exports EvoX's of the same names.
-_FUNCTIONS: dict[str, Sequence[_Function]] = {
-    "evox.utils": (
-        elementwise.clamp,
-        elementwise.clamp_float,
-        elementwise.clamp_int,
-        elementwise.clip,
-        elementwise.maximum,
-        elementwise.maximum_float,
-        elementwise.maximum_int,
-        elementwise.minimum,
-        elementwise.minimum_float,
-        elementwise.minimum_int,
-        elementwise.switch,
-        random.randint,
-        reduce.nanmax,
-        reduce.nanmin,
-        sort.lexsort,
-    ),
-    "evox.operators.selection": (pareto.crowding_distance, ranking.non_dominate_rank),
-}
-
-# These count on EvoX's internals. Each makes our replacement from theirs.
-_TESTED_RELEASES = ("1.3", "1.4")
-_INTERNALS: dict[str, Callable[[Any], _Function]] = {
-    "evox.algorithms.mo.hype.HypE.init_step": lambda _: failures.hype_init_step,
-    "evox.algorithms.mo.hype.cal_hv": failures.guard_hypervolume,
-    "evox.algorithms.mo.nsga3.NSGA3.step": lambda _: nsga3.step,
-    "evox.algorithms.mo.rveaa.non_dominate_rank": lambda _: failures.rank_failures_last,
-}
 
 
 class _Change(NamedTuple):
@@ -98,22 +64,24 @@ def patch_evox() -> EvoxPatch:
     Raises:
         ImportError: If EvoX is not installed, or lacks one of the functions.
     """
+    from .replacements import FUNCTIONS, INTERNALS, TESTED_RELEASES
+
     found = [
         _Change(f"{module}.{ours.__name__}", _find_in_evox(module, ours.__name__), ours)
-        for module, functions in _FUNCTIONS.items()
+        for module, functions in FUNCTIONS.items()
         for ours in functions
     ]
     functions = [change for change in found if change.theirs is not change.ours]
     if not functions:
         return EvoxPatch(())
     version = metadata.version("evox")
-    is_tested = ".".join(version.split(".")[:2]) in _TESTED_RELEASES
+    is_tested = ".".join(version.split(".")[:2]) in TESTED_RELEASES
     _rebind([(change.theirs, change.ours) for change in functions])
     if not is_tested:
-        left = f"; left {', '.join(_INTERNALS)}, since they are not tested with EvoX {version}"
+        left = f"; left {', '.join(INTERNALS)}, since they are not tested with EvoX {version}"
         return EvoxPatch(functions, left=left)
     internals = []
-    for path, replace in _INTERNALS.items():
+    for path, replace in INTERNALS.items():
         theirs = pkgutil.resolve_name(path)
         internals.append(_Change(path, theirs, replace(theirs)))
         _assign(path, internals[-1].ours)

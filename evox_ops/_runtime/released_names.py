@@ -3,7 +3,6 @@
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
@@ -38,8 +37,8 @@ def _forwarder(name: str, target: str) -> ModuleType:
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         return getattr(importlib.import_module(target), attribute)
 
-    module = module_from_spec(ModuleSpec(name, loader=None))
-    vars(module)["__getattr__"] = forward
+    module = ModuleType(name)
+    vars(module).update(__getattr__=forward, __spec__=ModuleSpec(name, loader=None))
     return module
 
 

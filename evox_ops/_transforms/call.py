@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 
 # `torch.ops.evox_ops.NAME`, which stands for all its overloads.
-Operator = OpOverloadPacket[..., Any]
+Operator = OpOverloadPacket
 
 
 def overloads(operators: Sequence[Operator]) -> list[OpOverload]:

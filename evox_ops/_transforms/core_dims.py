@@ -4,9 +4,7 @@ The *core* dims are those that it works on. Its other dims are batch dims, whose
 one by one.
 """
 
-import re
 from collections.abc import Sequence
-from typing import Protocol
 
 from torch._ops import OpOverload
 
@@ -16,27 +14,11 @@ from .dtensor import FreeDims
 from .vmap import Batched, BatchedCall
 
 
-class CoreDims(Protocol):
-    def check(self, op: OpOverload) -> None:
-        """Refuse a schema that does not fit."""
-
-    def batched(self, call: BatchedCall) -> Batched: ...
-
-    def free_dims(self, call: Call) -> FreeDims: ...
-
-
-def declare(core_dims: CoreDims, *operators: Operator) -> None:
-    """Register both rules. An operator that runs its composite under vmap goes on doing so."""
-    for op in overloads(operators):
-        core_dims.check(op)
-        if not vmap.has_rule(op):
-            vmap.register_overload(core_dims.batched, op)
-    dtensor.register(core_dims.free_dims, *operators)
-
-
 def _parse(side: str) -> list[list[str]]:
-    groups = side.removeprefix("(").removesuffix(")").split("),(")
-    return [group.split(",") if group else [] for group in groups]
+    groups = [group.split(",") if group else [] for group in side[1:-1].split("),(")]
+    if side[:1] + side[-1:] != "()" or not all(n.isidentifier() for g in groups for n in g):
+        raise ValueError(f"a side of the signature is {side!r}, expected one like '(n,m),(n)'")
+    return groups
 
 
 class Signature:
@@ -53,10 +35,8 @@ class Signature:
 
     def __init__(self, text: str, independent: Sequence[str] = (), broadcasts: bool = True) -> None:
         self._text, self._broadcasts = text.replace(" ", ""), broadcasts
-        group = r"\((\w+(,\w+)*)?\)"
-        if not re.fullmatch(rf"{group}(,{group})*->{group}(,{group})*", self._text):
-            raise ValueError(f"signature is {text!r}, expected one like '(n,m),(n)->(n)'")
-        self._inputs, outputs = map(_parse, self._text.split("->"))
+        operands, _, results = self._text.partition("->")
+        self._inputs, outputs = _parse(operands), _parse(results)
         # Each independent dim's place among the core dims of the results.
         self._independent: dict[str, int] = {}
         for name in independent:
@@ -160,3 +140,12 @@ class Along:
         dims, keeps = self._named(call, rank), self._keeps(call)
         others = [dim for dim in range(rank) if dim not in dims and dim - rank not in dims]
         return dtensor.shared_dims(operands, {d: d if keeps else i for i, d in enumerate(others)})
+
+
+def declare(core_dims: Signature | Along, *operators: Operator) -> None:
+    """Register both rules. An operator that runs its composite under vmap goes on doing so."""
+    for op in overloads(operators):
+        core_dims.check(op)
+        if not vmap.has_rule(op):
+            vmap.register_overload(core_dims.batched, op)
+    dtensor.register(core_dims.free_dims, *operators)

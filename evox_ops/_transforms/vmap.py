@@ -100,8 +100,6 @@ def _apply(rule: Rule, op: OpOverload, info: Any, dims: Any, /, *args: Any, **kw
 
 
 def register_overload(rule: Rule, op: OpOverload) -> None:
-    if any(parameters(op)[name].kwarg_only for name in operand_names(op)):
-        raise ValueError(f"{op} has a keyword-only tensor, which torch hides from a vmap rule")
     kernel = functools.partial(_apply, rule, op)
     torch.library.register_vmap(op.name(), kernel, lib=library_of(op.namespace))
 
