@@ -44,7 +44,7 @@ evox_ops.reduce_window(evox_ops.clip(torch.ones(3)), 0, lambda a, b: a + b, (2,)
 print(*sys.modules)
 """
     loaded = run_python("-c", script).split()
-    assert "evox_ops._dtensor" in loaded
+    assert "evox_ops._transforms.dtensor" in loaded
     assert "torch.distributed.tensor" not in loaded
 
 
