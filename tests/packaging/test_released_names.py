@@ -1,0 +1,123 @@
+"""The names that pickles hold. `objects.pickle` was written by 0.1.0 itself."""
+
+import importlib
+import importlib.util
+import inspect
+import io
+import pickle
+import typing
+
+import pytest
+import torch
+
+import evox_ops
+from tests.compatibility import SAVED
+from tests.support.checks import run_python
+from tests.support.exporting import needs_torchscript
+
+pytestmark = pytest.mark.quick
+
+MODULES = [
+    *("_arguments", "_build_record", "_dtensor", "_elementwise", "_library", "_onnx", "_pareto"),
+    *("_patch", "_random", "_rebuild", "_reduce", "_sharded_call", "_sharding_rules", "_shards"),
+    *("_sort", "_vmap", "_window", "_window_general", "compat"),
+]
+PUBLIC = {name: getattr(evox_ops, name) for name in evox_ops.__all__ if name != "compat"}
+
+
+@pytest.fixture(scope="module")
+def saved():
+    return pickle.loads((SAVED / "0.1.0" / "objects.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_released_module_resolves(name):
+    module = importlib.import_module(f"evox_ops.{name}")
+    assert module is getattr(evox_ops, name)
+    assert importlib.util.find_spec(f"evox_ops.{name}")
+    # This imports the module that it stands for, so that must exist.
+    assert not hasattr(module, "no_such_name")
+
+
+def test_released_modules_hold_their_public_objects(saved):
+    for name, module in saved["modules"].items():
+        assert getattr(importlib.import_module(module), name) is PUBLIC[name]
+
+
+def test_released_pickles_load(saved):
+    assert len(saved["public"]) == 28
+    assert all(value is PUBLIC[name] for name, value in saved["public"].items())
+    assert all(value is getattr(evox_ops.compat, name) for name, value in saved["compat"].items())
+    assert all(value is evox_ops.ReduceFunction[name] for name, value in saved["members"].items())
+    assert type(saved["result"]) is evox_ops.ValuesAndIndices
+    assert [x.tolist() for x in saved["result"]] == [[1], [2]]
+    with saved["undone_patch"] as handle:
+        assert repr(handle) == "<EvoxPatch: replaced nothing>"
+
+
+def test_released_patch_handle_still_undoes(saved, monkeypatch):
+    utils = pytest.importorskip("evox.utils")
+    theirs, handle = utils.clamp, pickle.loads(saved["patch"])
+    assert ".clamp, " in repr(handle)
+    monkeypatch.setattr(utils, "clamp", evox_ops.clamp)
+    handle.undo()
+    assert utils.clamp is theirs
+
+
+def test_new_pickles_name_only_the_package():
+    assert {value.__module__ for value in PUBLIC.values()} == {"evox_ops"}
+    values = [*PUBLIC.values(), *evox_ops.ReduceFunction]
+    assert b"evox_ops." not in pickle.dumps(values)
+    assert pickle.loads(pickle.dumps(values)) == values
+    assert repr(pickle.loads(pickle.dumps(evox_ops.EvoxPatch(())))) == repr(evox_ops.EvoxPatch(()))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_hints_and_source_are_found(name):
+    value = PUBLIC[name]
+    assert set(typing.get_type_hints(value)) == set(inspect.get_annotations(value))
+    # Python looks for a class's source in the file of its `__module__`.
+    if inspect.isfunction(value):
+        assert f"def {name}(" in inspect.getsource(value)
+
+
+class Least(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.function = evox_ops.ReduceFunction.SUM
+
+    def forward(self, x):
+        return evox_ops.nanmin(evox_ops.reduce(x, self.function, [1]))
+
+
+def reloaded(package, program):
+    file = io.BytesIO()
+    package.save(program, file)
+    file.seek(0)
+    return package.load(file)
+
+
+@needs_torchscript
+def test_script_names_the_package_and_can_be_saved():
+    script = reloaded(torch.jit, torch.jit.script(Least()))
+    assert "evox_ops.ValuesAndIndices" in script.code
+    assert script(torch.ones(2, 3)).values == 3
+
+
+def test_exported_program_returns_the_named_tuple():
+    x = torch.ones(2, 3)
+    result = reloaded(torch.export, torch.export.export(Least(), (x,))).module()(x)
+    assert type(result) is evox_ops.ValuesAndIndices
+    assert result.values == 3
+
+
+def test_released_names_import_nothing_heavy():
+    script = """
+import inspect, sys, torch
+before = set(sys.modules)
+import evox_ops._shards, evox_ops._sharded_call, evox_ops._onnx
+inspect.getmodule(sys._getframe())  # It visits every module.
+print(*set(sys.modules) - before)
+"""
+    heavy = ("torch.distributed.tensor", "torch._dynamo", "onnx", "torch.onnx")
+    assert not [name for name in run_python("-c", script).split() if name.startswith(heavy)]
