@@ -8,18 +8,19 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._arguments import (
+from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.core_dims import Along, declare
+from ..._transforms.fx import has_proxy, record
+from ..._transforms.numpy_numbers import from_numpy
+from ..arguments import (
     as_bool,
     as_constant,
     as_dim,
     as_int,
     as_ints,
     check_tensor,
-    from_numpy,
     refuse_type,
 )
-from ._fx import has_proxy, record
-from ._library import ops, scripts_as_operator
 
 
 class ReduceFunction(str, Enum):
@@ -124,3 +125,7 @@ def reduce(
     elif dim is not None:
         dim = [as_int("reduce", "dim", dim, "an int, a sequence of ints or None")]
     return cast(Tensor, ops.reduce.default(input, function, dim, keepdim))
+
+
+declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)
+declare(Along("dims"), ops._reduce)
