@@ -1,9 +1,7 @@
 """The tests of evox_ops.
 
-`table/` lists every operator with its samples, and `reference/` holds a slow, obvious twin of
-each. Test files named after a concern (values, autograd, vmap, compile, ...) run the whole table.
-Those named after a family (elementwise, reduce, sort, random, window) hold its known answers,
-edge cases and errors.
+`families/FAMILY` has a table of its operators, a slow and obvious twin of each, and its own tests.
+`contracts` runs every row of every table. docs/testing.md has the rest.
 """
 
 import os

@@ -9,18 +9,12 @@ import sys
 import pytest
 import torch
 
+import evox_ops
 from tests.support.bad_input import caps, verdict
-from tests.support.bad_input.private import PRIVATE_OPERATORS
-from tests.support.bad_input.targets import NAMES, registered_overloads
+from tests.support.bad_input.targets import NAMES, find_target, registered_overloads
+from tests.support.table import HELPERS, PRIVATE_OPERATORS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
-
-
-def call_count(name):
-    """Windows have the most arguments, and the elementwise overloads all share their code."""
-    if any(family in name for family in ("clamp", "maximum", "minimum")):
-        return 60
-    return 600 if "window" in name else 200
 
 
 def check_calls(name, seed, count):
@@ -32,18 +26,23 @@ def check_calls(name, seed, count):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_right_answer_or_clear_error(name):
-    check_calls(name, seed=0, count=call_count(name))
+    check_calls(name, seed=0, count=find_target(name).calls)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_right_answer_or_clear_error_for_longer(name):
-    check_calls(name, seed=1, count=10 * call_count(name))
+    check_calls(name, seed=1, count=10 * find_target(name).calls)
 
 
 @pytest.mark.quick
 def test_every_private_operator_has_samples():
     assert set(PRIVATE_OPERATORS) == {name for name in registered_overloads() if name[0] == "_"}
+
+
+@pytest.mark.quick
+def test_every_compat_function_has_samples():
+    assert {f"compat.{name}" for name in evox_ops.compat.__all__} <= set(HELPERS)
 
 
 def misbehave(number):

@@ -6,7 +6,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._pytree import tree_map_only
 
 from tests.support.checks import Match, as_function_of, assert_matches, tensors_in
-from tests.support.table import OPERATORS, REPRESENTATIVES, for_each_operator
+from tests.support.table import BY_NAME, FAMILIES, OPERATORS, for_each_operator
 from tests.support.tensors import (
     LAYOUTS,
     Maker,
@@ -16,8 +16,6 @@ from tests.support.tensors import (
     sliced,
     special,
 )
-
-FAMILIES = sorted({op.family for op in OPERATORS})
 
 
 def call_each(calls):
@@ -56,8 +54,7 @@ def test_any_byte_but_0_is_true(backend, compiled, device):
     make = Maker(torch.bool, device, layout=(contiguous, sliced))
     samples = [op.samples.typical(make, 3, 67) for op in operators]
     mask, x = make(67), Maker(device=device)(67)
-    rows = {str(op): op for op in OPERATORS}
-    operators += [rows["switch"], rows["maximum"]]
+    operators += [BY_NAME["switch"], BY_NAME["maximum"]]
     samples += [(mask, [x, -x, x + 1]), (x, mask)]
     noisy = tree_map_only(torch.Tensor, any_true_bytes, samples)
     calls = [(op.function, sample) for op, sample in zip(operators, noisy, strict=True)]
@@ -108,7 +105,7 @@ def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
 
 @pytest.mark.inductor
 def test_inductor_with_dynamic_shapes_and_gradients(compiled, device):
-    operators = [op for op in OPERATORS if str(op) in REPRESENTATIVES]
+    operators = [op for op in OPERATORS if op.is_representative]
     check_dynamic_graph(operators, "inductor", compiled, device)
 
 

@@ -10,11 +10,10 @@ import evox_ops
 from tests.families.elementwise.table import labels
 from tests.families.reduce.table import input_for
 from tests.families.window.table import Geometry, window_sample
-from tests.support.table import OPERATORS
+from tests.support.table import BY_NAME
 from tests.support.tensors import DTYPES, Maker, contiguous, cropped, sparse, special, transposed
 
 ONE_OF_EACH_SIZE = [torch.int8, torch.float16, torch.float32, torch.int64]
-BY_NAME = {str(op): op for op in OPERATORS}
 
 
 def check(name, *sample):

@@ -11,15 +11,10 @@ import evox_ops
 from tests.families.window.table import Geometry, window_sample
 from tests.support.checks import as_function_of
 from tests.support.exporting import TRACED_ROWS, batched_cases, check_outputs, export, inputs_of
-from tests.support.table import OPERATORS, for_each_function
+from tests.support.table import BY_NAME, FAMILIES, OPERATORS, for_each_function
 from tests.support.tensors import Maker, special
 
-FAMILIES = sorted({op.family for op in OPERATORS})
-# Windows are slow to trace, and the others differ from these only in one ATen operator.
-WINDOWS = {"add", "max", "logaddexp", "xor"}
-DISTINCT = [
-    op for op in OPERATORS if not op.is_alias and (op.family != "window" or op.variant in WINDOWS)
-]
+DISTINCT = [op for op in OPERATORS if not (op.is_alias or op.traces_like_another)]
 BATCH_SIZES = [1, 2, 7, 67]
 
 
@@ -67,7 +62,7 @@ def test_named_tuple_keeps_its_saved_name():
 @pytest.mark.parametrize("window", [3, 11], ids=["unrolled", "kernel"])
 @pytest.mark.parametrize(("stride", "padding"), [(1, "VALID"), (3, "SAME")])
 def test_window_that_shrinks_the_batch_refuses_to_give_under_two_rows(window, stride, padding):
-    (op,) = [op for op in OPERATORS if str(op) == "reduce_window.max"]
+    op = BY_NAME["reduce_window.max"]
 
     def cases_of(rows):
         geometry = Geometry([rows, 5], [window, 1], [stride, 1], padding)

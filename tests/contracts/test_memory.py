@@ -48,9 +48,9 @@ def one_thread(set_num_threads):
 
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("layout", [contiguous, transposed, sliced])
-@for_each_operator(lambda op: op.family in ("elementwise", "reduce"))
+@for_each_operator(lambda op: op.has_no_temporaries)
 def test_no_temporary_of_the_inputs_size(op, layout, device):
-    sample = op.samples.typical(Maker(device=device, layout=layout), 500, 500)
+    sample = op.samples.typical(Maker(op.default_dtype, device, layout=layout), 500, 500)
     output_bytes = sum(x.nbytes for x in tensors_in(op.function(*sample)))
     extra = peak_bytes(lambda: op.function(*sample), device) - output_bytes
     assert 0 <= extra < 500 * 500  # a byte for each element

@@ -20,12 +20,10 @@ from torch.utils.checkpoint import checkpoint
 
 import evox_ops
 from tests.families.window import reference as window_reference
-from tests.families.window.table import SMALL_GEOMETRIES, Geometry, window_sample
+from tests.families.window.table import SMALL_GEOMETRIES
 from tests.support.checks import Match, as_function_of, assert_matches, refuses, tensors_in
-from tests.support.table import OPERATORS
+from tests.support.table import BY_NAME, OPERATORS
 from tests.support.tensors import LAYOUTS, VALUES, Maker
-
-BY_NAME = {str(op): op for op in OPERATORS}
 
 
 @functools.cache
@@ -237,14 +235,8 @@ def check_forward_derivative_is_refused():
 
 def population_sample(op, make, rows):
     """A call that treats each slice along dim 0 on its own. Only vectors broadcast."""
-    if op.family == "window":
-        geometry = Geometry([rows, 7, 4], [1, 3, 2], [1, 2, 1], "SAME", [1, 1, 2])
-        return window_sample(make, op.variant, geometry, make())
-    if op.name == "non_dominate_rank":
-        return (make(rows, 9, 3),)
-    if op.name == "crowding_distance":
-        return make(rows, 9, 3), make(rows, 9, dtype=torch.bool)
-    return op.samples.typical(make, rows, 4)
+    rowwise = op.samples.rowwise
+    return rowwise(make, rows) if rowwise else op.samples.typical(make, rows, 4)
 
 
 def by_rows(tree):

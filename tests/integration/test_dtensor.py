@@ -58,7 +58,7 @@ def test_gradients_with_any_placements(two_ranks, name):
     two_ranks("check_gradients", name)
 
 
-@for_each_name(lambda op: op.family != "random")
+@for_each_name(lambda op: not op.is_random)
 def test_rows_need_no_communication(two_ranks, name):
     two_ranks("check_rows_need_no_communication", name)
 

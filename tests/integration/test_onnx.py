@@ -1,6 +1,8 @@
 """`torch.onnx.export`: a model gives the references' answers in ONNX Runtime, or is refused."""
 
 import io
+import re
+import traceback
 from math import inf, nan
 
 import pytest
@@ -24,8 +26,8 @@ from tests.support.tensors import Maker, ordinary, special
 onnxruntime = pytest.importorskip("onnxruntime")
 
 ROWS = {str(op): op for op in OPERATORS if not op.is_alias}
-REFUSED = ["randint", "non_dominate_rank", "crowding_distance"]
-FAMILIES = sorted({op.family for name, op in ROWS.items() if name not in REFUSED})
+REFUSING = [name for name, op in ROWS.items() if op.onnx_refuses]
+FAMILIES = sorted({op.family for op in ROWS.values() if op.default_dtype not in op.onnx_refuses})
 
 
 def to_onnx(program, translations=True, optimize=False):
@@ -59,9 +61,7 @@ def exportable(family, dtype=None):
     return [
         op
         for op in ROWS.values()
-        if op.family == family
-        and (dtype is None or dtype in op.dtypes)
-        and (dtype is None or dtype.is_floating_point or str(op) != "reduce.multiply")
+        if op.family == family and (dtype or op.default_dtype) in {*op.dtypes} - {*op.onnx_refuses}
     ]
 
 
@@ -170,13 +170,29 @@ def typical(name, dtype=None):
     return [(op, op.samples.typical(Maker(dtype or op.default_dtype), 3, 4))]
 
 
-@pytest.mark.parametrize(
-    ("name", "translations"),
-    [*((name, True) for name in REFUSED), ("nanmin", False)],
-)
-def test_operator_with_no_translation_is_refused(name, translations):
-    with pytest.raises(torch.onnx.OnnxExporterError, match=r"No ONNX function.*evox_ops\._"):
-        to_onnx(export(typical(name)), translations)
+def refusal_of(program, translations=True):
+    """The messages of the exporter's error and of its causes, with none of the source code."""
+    with pytest.raises(torch.onnx.OnnxExporterError) as refusal:
+        to_onnx(program, translations)
+    error, messages = refusal.value, []
+    while error is not None:
+        messages += traceback.format_exception_only(error)
+        error = error.__cause__
+    return "".join(messages)
+
+
+@pytest.mark.parametrize("name", REFUSING)
+def test_row_with_no_translation_is_refused_by_name(name):
+    op = ROWS[name]
+    dtype = op.default_dtype if op.default_dtype in op.onnx_refuses else op.onnx_refuses[-1]
+    ours = rf"evox_ops\.{op.name}: .*\b{op.variant}\b"
+    exporters = rf"No ONNX function.*evox_ops\._?{op.name}\b"
+    assert re.search(ours if op.variant else exporters, refusal_of(export(typical(name, dtype))))
+
+
+def test_reduction_is_refused_without_the_translations():
+    refusal = refusal_of(export(typical("nanmin")), translations=False)
+    assert re.search(r"No ONNX function.*evox_ops\._reduce", refusal)
 
 
 @pytest.mark.parametrize(
@@ -189,9 +205,7 @@ def test_operator_with_no_translation_is_refused(name, translations):
     ],
 )
 def test_inexact_translation_is_refused(name, sample, problem):
-    with pytest.raises(torch.onnx.OnnxExporterError) as refusal:
-        to_onnx(export([(ROWS[name], sample)], Dim.AUTO))
-    assert problem in str(refusal.getrepr(style="short"))
+    assert problem in refusal_of(export([(ROWS[name], sample)], Dim.AUTO))
 
 
 def test_the_torchscript_exporter_refuses():

@@ -12,22 +12,6 @@ from tests.support.table import OPERATORS
 
 pytestmark = pytest.mark.quick
 
-# People call these by keyword, so the parameters' names are part of the interface.
-SIGNATURES = {
-    **dict.fromkeys(["clamp", "clamp_float", "clamp_int"], "a, lb, ub"),
-    **dict.fromkeys(["maximum", "maximum_float", "maximum_int"], "a, b"),
-    **dict.fromkeys(["minimum", "minimum_float", "minimum_int"], "a, b"),
-    **dict.fromkeys(["nanmin", "nanmax"], "input_tensor, dim=-1, keepdim=False"),
-    "clip": "a",
-    "switch": "label, values",
-    "lexsort": "keys, dim=-1",
-    "non_dominate_rank": "x, cv=None, nan_last=False",
-    "crowding_distance": "costs, mask=None",
-    "randint": "low, high, size, dtype=None, device=None, generator=None",
-    "reduce": "input, function, dim=None, keepdim=False",
-    "reduce_window": "operand, init_value, computation, window_dimensions, window_strides=None, "
-    "padding='VALID', base_dilation=None, window_dilation=None",
-}
 NAMES = sorted({op.name for op in OPERATORS})
 
 
@@ -43,7 +27,7 @@ def test_function_is_exported_documented_and_typed(name):
 def test_parameter_names_and_defaults(name):
     parameters = inspect.signature(getattr(evox_ops, name)).parameters
     untyped = [p.replace(annotation=inspect.Parameter.empty) for p in parameters.values()]
-    assert ", ".join(map(str, untyped)) == SIGNATURES[name]
+    assert {", ".join(map(str, untyped))} == {op.signature for op in OPERATORS if op.name == name}
     packet = getattr(torch.ops.evox_ops, name)
     for overload in packet.overloads():
         registered = [argument.name for argument in getattr(packet, overload)._schema.arguments]

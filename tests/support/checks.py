@@ -2,6 +2,7 @@
 
 import enum
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +69,13 @@ def assert_same_bits(actual, expected, sample=()):
 def refuses(name, error, argument):
     """Expects an error that starts with the operator's name and then names the argument."""
     return pytest.raises(error, match=rf"(?s)^evox_ops\.{name}: .*\b(?:{argument})\b")
+
+
+def accepted_names(call):
+    """The names that `call(name)` takes, as its error for an unknown one lists them."""
+    with pytest.raises(ValueError, match="expected one of ") as refusal:
+        call("?")
+    return set(re.search(r"expected one of (.*)", str(refusal.value))[1].split(", "))
 
 
 def gradient(function, x):

@@ -1,4 +1,4 @@
-"""What a row of the table holds. A sample is a tuple of positional arguments."""
+"""What a family's table holds. A sample is a tuple of positional arguments."""
 
 import dataclasses
 from collections.abc import Callable
@@ -22,14 +22,62 @@ class Samples:
     typical: Callable
     # (make, rng) -> a sample whose shapes and options come from a `random.Random`.
     random: Callable
+    # (make, rows) -> a call that treats each slice along dim 0 on its own, if `typical` does not.
+    rowwise: Callable | None = None
+    # (make, rows) -> a call that traces to another graph than `typical`, if there is one.
+    atypical: Callable | None = None
 
     def given(self, **options):
         """The same sources, each called with these keywords too."""
 
         def bind(source):
-            return lambda *args: source(*args, **options)
+            return source and (lambda *args: source(*args, **options))
 
         return Samples(*map(bind, dataclasses.astuple(self)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Fuzzing:
+    """What `test_bad_input.py` needs besides a function's reference and small samples."""
+
+    calls: int = 200
+    # Stands in for a reference that accepts bad arguments, or is slow on extreme ones.
+    reference: Callable | None = None
+    # The same for `torch.ops.evox_ops`, if its spelling differs.
+    registered_reference: Callable | None = None
+    # (make, rng) -> good arguments, or None to take a small sample.
+    sample: Callable = lambda make, rng: None
+    # (make, rng, types) -> the same for the overload whose parameters have these types.
+    registered_sample: Callable = lambda make, rng, types: None
+    # The types of Python's parameters, where they are not the schema's.
+    python_types: dict = dataclasses.field(default_factory=dict)
+    # Other operators that an error of Python's function may name.
+    other_speakers: tuple = ()
+    is_slow_by_design: Callable = lambda *arguments: False
+
+
+@dataclasses.dataclass(frozen=True)
+class PrivateOperator:
+    """A registered operator whose name starts with `_`. A saved model can call it."""
+
+    name: str
+    # (make, rng) -> good arguments, one for each parameter.
+    sample: Callable
+    reference: Callable
+    # The operator in whose name it raises errors.
+    public: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Helper:
+    """A public function that has no registered operator."""
+
+    name: str
+    # Each parameter's type, as a schema would spell it.
+    types: dict
+    # (make, rng) -> good arguments, one for each parameter.
+    sample: Callable
+    reference: Callable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +86,9 @@ class Operator:
     family: str
     reference: Callable
     samples: Samples
-    # Tells apart the rows of one function, such as the twelve of `reduce`.
+    # People call by keyword, so the parameters' names are part of the interface.
+    signature: str
+    # Tells apart the rows of one function, such as those of `reduce`.
     variant: str = ""
     dtypes: tuple = DTYPES
     match: Match = Match.EXACT
@@ -49,6 +99,16 @@ class Operator:
     registered_args: Callable = lambda *sample: sample
     # Whether a script can call the Python function as well as the registered operator.
     scriptable_function: bool = True
+    # One row for each distinct route through the dispatcher: the quick selection of slow tests.
+    is_representative: bool = False
+    # Its graph is another row's but for one ATen operator, so the slowest exports leave it out.
+    traces_like_another: bool = False
+    # The dtypes for which an ONNX export must fail, with an error that names the row.
+    onnx_refuses: tuple = ()
+    # Whether it allocates nothing of the input's size besides its result.
+    has_no_temporaries: bool = False
+    is_random: bool = False
+    fuzzing: Fuzzing = dataclasses.field(default_factory=Fuzzing)
 
     def __str__(self):
         return f"{self.name}.{self.variant}" if self.variant else self.name

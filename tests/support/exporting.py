@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map
 
-from tests.families.window.table import Geometry, window_sample
 from tests.support.checks import Match, assert_matches, tensors_in
 from tests.support.tensors import Maker, ordinary, special
 
@@ -67,8 +66,6 @@ def batched_cases(operators, rows, values=None):
     for op in operators:
         make = Maker(op.default_dtype, values=values or (ordinary if op.accumulates else special))
         cases += [(op, op.samples.typical(make, *shape)) for shape in [(rows, 5), (5, rows)]]
-        if op.family == "window":
-            # Too wide to unroll.
-            wide = Geometry([rows, 5], [11, 2], [1, 3], [(7, 3), (1, 0)], [2, 1], [1, 2])
-            cases += [(op, window_sample(make, op.variant, wide))]
+        if op.samples.atypical:
+            cases += [(op, op.samples.atypical(make, rows))]
     return cases

@@ -11,6 +11,10 @@ def random_shape(rng, min_rank=0, min_size=0):
     return shape
 
 
+def small_shape(rng, min_rank=0):
+    return rng.choices([1, 2, 3, 4, 5, 17], [3, 3, 3, 3, 3, 1], k=rng.randint(min_rank, 3))
+
+
 def broadcastable_to(shape, rng):
     return [rng.choice([size, 1]) for size in shape[rng.randint(0, len(shape)) :]]
 

@@ -1,36 +1,30 @@
-"""The table of operators. A new row in a family's module enters every cross-cutting test."""
+"""Every family's table in one. A new row enters every test in `contracts`."""
+
+import importlib
 
 import pytest
 
-from tests.families.elementwise import table as elementwise
-from tests.families.pareto import table as pareto
-from tests.families.random import table as random
-from tests.families.reduce import table as reduce
-from tests.families.sort import table as sort
-from tests.families.window import table as window
+from tests.support.checks import ROOT
 
-OPERATORS = [
-    operator
-    for family in (elementwise, pareto, random, reduce, sort, window)
-    for operator in family.OPERATORS
+_TABLES = [
+    importlib.import_module(f"tests.families.{path.parent.name}.table")
+    for path in sorted(ROOT.glob("tests/families/*/table.py"))
 ]
 
-# One row for each distinct route through the dispatcher: the quick selection of slow tests.
-REPRESENTATIVES = {
-    "clamp",
-    "switch",
-    "randint",
-    "nanmin",
-    "reduce.l2",
-    "lexsort",
-    "reduce_window.max",
+OPERATORS = [op for table in _TABLES for op in table.OPERATORS]
+PRIVATE_OPERATORS = {
+    op.name: op for table in _TABLES for op in getattr(table, "PRIVATE_OPERATORS", [])
 }
+HELPERS = {helper.name: helper for table in _TABLES for helper in getattr(table, "HELPERS", [])}
+
+BY_NAME = {str(op): op for op in OPERATORS}
+FAMILIES = sorted({op.family for op in OPERATORS})
 
 
 def for_each_operator(where=lambda op: True):
     """Parametrises a test by `op`. The representatives are marked quick."""
     rows = [
-        pytest.param(op, id=str(op), marks=[pytest.mark.quick] * (str(op) in REPRESENTATIVES))
+        pytest.param(op, id=str(op), marks=[pytest.mark.quick] * op.is_representative)
         for op in OPERATORS
         if where(op)
     ]
@@ -43,7 +37,7 @@ def for_each_function():
     return for_each_operator(lambda op: first.get(op.name) is op)
 
 
-def for_each_operator_and_dtype():
+def for_each_operator_and_dtype(where=lambda op: True):
     """Parametrises a test by `op` and `dtype`. Each operator's default dtype is marked quick."""
     rows = [
         pytest.param(
@@ -53,6 +47,7 @@ def for_each_operator_and_dtype():
             marks=[pytest.mark.quick] * (dtype == op.default_dtype),
         )
         for op in OPERATORS
+        if where(op)
         for dtype in op.dtypes
     ]
     return pytest.mark.parametrize(("op", "dtype"), rows)

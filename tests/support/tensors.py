@@ -122,6 +122,10 @@ def _poison(shape, dtype):
     return torch.full(shape, nan if dtype.is_floating_point else limits(dtype)[1], dtype=dtype)
 
 
+def is_strided(x):
+    return x.layout == torch.strided and not x.is_nested
+
+
 def move(x, device):
     """`x.to(device)`, but keeping gaps, overlaps and the offset."""
     if x.device == torch.device(device):

@@ -2,7 +2,7 @@ import functools
 
 import torch
 
-from tests.support.tensors import limits
+from tests.support.tensors import DTYPES, INTEGERS, is_strided, limits
 
 
 def result_type(operands):
@@ -32,6 +32,28 @@ def saturate(x, dtype):
 def promote(*operands):
     dtype = result_type(operands)
     return [saturate(x, dtype) for x in operands]
+
+
+def private_promote(operands, ranks):
+    def is_taken(x, rank):
+        """A Python float counts as the default dtype, whatever holds it."""
+        is_number = rank < 0 and x.is_floating_point()
+        return is_strided(x) and (x.dtype in DTYPES or x.is_complex() or is_number)
+
+    if not all(map(is_taken, operands, ranks)):
+        return operands  # for the operator that follows to refuse
+
+    def stand_in(x, rank):
+        example = torch.zeros([1] * (rank > 0), dtype=x.dtype)
+        return example.item() if rank < 0 else example
+
+    pairs = list(zip(operands, ranks, strict=True))
+    dtype = result_type([stand_in(*pair) for pair in pairs])
+    if dtype == torch.int64 and all(x.dtype == torch.bool or rank < 0 for x, rank in pairs):
+        dtype = functools.reduce(torch.promote_types, [x.dtype for x in operands])
+    if dtype in INTEGERS:
+        return [x.long().clamp(*limits(dtype)).to(dtype) for x in operands]
+    return [x.to(dtype) for x in operands]
 
 
 def maximum(a, b):

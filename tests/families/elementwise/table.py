@@ -3,8 +3,8 @@ from math import inf, nan
 import torch
 
 from tests.families.elementwise import reference
-from tests.support.entry import Operator, Samples
-from tests.support.samples import another_dtype, broadcastable_to, random_shape
+from tests.support.entry import Fuzzing, Operator, PrivateOperator, Samples
+from tests.support.samples import another_dtype, broadcastable_to, random_shape, small_shape
 from tests.support.tensors import DTYPES
 
 # Pairs of shapes: the first operand's, and that of the others.
@@ -120,21 +120,48 @@ def random_switch(make, rng):
     return labels(make, broadcastable_to(shape, rng), count, rng.choice(DTYPES)), values
 
 
+def promote_sample(make, rng):
+    operands = [make(*small_shape(rng), dtype=rng.choice(DTYPES)) for _ in range(rng.randint(1, 3))]
+    return operands, [rng.choice([x.ndim, 0, -1]) for x in operands]
+
+
 BOUNDED = Samples(small_bounded, large_bounded, typical_bounded, random_bounded)
 SWITCH = Samples(small_switch, large_switch, typical_switch, random_switch)
 
+
+def bounded_operator(name, signature, suffix=""):
+    return Operator(
+        name + suffix,
+        "elementwise",
+        getattr(reference, name),
+        BOUNDED.given(bounds=signature.count(",")),
+        signature,
+        is_alias=bool(suffix),
+        is_representative=name + suffix == "clamp",
+        has_no_temporaries=True,
+        # The many overloads all share their code.
+        fuzzing=Fuzzing() if name == "clip" else Fuzzing(calls=60),
+    )
+
+
 OPERATORS = [
     *(
-        Operator(
-            name + suffix,
-            "elementwise",
-            getattr(reference, name),
-            BOUNDED.given(bounds=bounds),
-            is_alias=bool(suffix),
-        )
-        for name, bounds in [("clamp", 2), ("maximum", 1), ("minimum", 1)]
+        bounded_operator(name, signature, suffix)
+        for name, signature in [("clamp", "a, lb, ub"), ("maximum", "a, b"), ("minimum", "a, b")]
         for suffix in ["", "_float", "_int"]
     ),
-    Operator("clip", "elementwise", reference.clip, BOUNDED.given(bounds=0)),
-    Operator("switch", "elementwise", reference.switch, SWITCH),
+    bounded_operator("clip", "a"),
+    Operator(
+        "switch",
+        "elementwise",
+        reference.switch,
+        SWITCH,
+        "label, values",
+        is_representative=True,
+        has_no_temporaries=True,
+        # Numbers among the values are promoted first, by an operator that cannot know its caller.
+        fuzzing=Fuzzing(other_speakers=("_promote",)),
+    ),
 ]
+
+PRIVATE_OPERATORS = [PrivateOperator("_promote", promote_sample, reference.private_promote)]

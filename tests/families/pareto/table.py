@@ -1,8 +1,8 @@
 import torch
 
 from tests.families.pareto import reference
-from tests.support.entry import Operator, Samples
-from tests.support.samples import another_dtype
+from tests.support.entry import Operator, PrivateOperator, Samples
+from tests.support.samples import another_dtype, small_shape
 from tests.support.tensors import DTYPES, ordinary, special
 
 SMALL_SHAPES = [
@@ -85,14 +85,47 @@ def random_crowding(make, rng):
     return costs, rng.choice([None, mask_for(make, costs.shape)])
 
 
-RANK = Samples(small_rank, large_rank, typical_constrained, random_rank)
-CROWDING = Samples(small_crowding, large_crowding, typical, random_crowding)
+def rowwise_rank(make, rows):
+    return (make(rows, 9, 3),)
+
+
+def rowwise_crowding(make, rows):
+    return make(rows, 9, 3), make(rows, 9, dtype=torch.bool)
+
+
+def private_rank(make, rng):
+    costs = make(*small_shape(rng, min_rank=2))
+    return costs, rng.choice([None, make(*costs.shape[:-1])]), rng.choice([False, True])
+
+
+def private_crowding(make, rng):
+    costs = make(*small_shape(rng, min_rank=2))
+    return costs, rng.choice([None, make(*costs.shape[:-1], dtype=torch.bool)])
+
+
+RANK = Samples(small_rank, large_rank, typical_constrained, random_rank, rowwise_rank)
+CROWDING = Samples(small_crowding, large_crowding, typical, random_crowding, rowwise_crowding)
 
 OPERATORS = [
     Operator(
-        "non_dominate_rank", "pareto", reference.non_dominate_rank, RANK, differentiable=False
-    ),
-    Operator(
-        "crowding_distance", "pareto", reference.crowding_distance, CROWDING, differentiable=False
-    ),
+        name,
+        "pareto",
+        getattr(reference, name),
+        samples,
+        signature,
+        differentiable=False,
+        onnx_refuses=DTYPES,
+    )
+    for name, samples, signature in [
+        ("non_dominate_rank", RANK, "x, cv=None, nan_last=False"),
+        ("crowding_distance", CROWDING, "costs, mask=None"),
+    ]
+]
+
+PRIVATE_OPERATORS = [
+    PrivateOperator(f"_{name}", sample, getattr(reference, name), name)
+    for name, sample in [
+        ("non_dominate_rank", private_rank),
+        ("crowding_distance", private_crowding),
+    ]
 ]

@@ -7,15 +7,10 @@ import math
 
 import torch
 
-from tests.support.entry import Operator, Samples
-from tests.support.samples import broadcastable_to, random_shape
+from tests.families.random import reference
+from tests.support.entry import Fuzzing, Operator, PrivateOperator, Samples
+from tests.support.samples import broadcastable_to, random_shape, small_shape
 from tests.support.tensors import INTEGERS, Maker
-
-
-def only_possible_draw(low, high, size, dtype=None, device=None):
-    tensors = [bound for bound in (low, high) if isinstance(bound, torch.Tensor)]
-    default = tensors[0].dtype if tensors else torch.int64
-    return torch.as_tensor(low).expand(size).to(dtype or default)
 
 
 def coin_flips(make, *shape):
@@ -58,10 +53,30 @@ def random_randint(make, rng):
     return *tight_bounds(make, *broadcastable_to(size, rng)), size, rng.choice([None, *INTEGERS])
 
 
+def private_sample(make, rng):
+    seeds, size = make(*small_shape(rng)[:1], dtype=torch.int64), small_shape(rng)
+    low = make(*size[rng.randint(0, 3) :], dtype=torch.int32).abs()
+    return seeds, low, low + rng.choice([0, 1, 100]), size, rng.choice(INTEGERS)
+
+
 RANDINT = Samples(small_randint, large_randint, typical_randint, random_randint)
 
 OPERATORS = [
     Operator(
-        "randint", "random", only_possible_draw, RANDINT, dtypes=INTEGERS, differentiable=False
+        "randint",
+        "random",
+        reference.only_possible_draw,
+        RANDINT,
+        "low, high, size, dtype=None, device=None, generator=None",
+        dtypes=INTEGERS,
+        differentiable=False,
+        is_representative=True,
+        onnx_refuses=INTEGERS,
+        is_random=True,
+        fuzzing=Fuzzing(reference=reference.Draws),
     )
+]
+
+PRIVATE_OPERATORS = [
+    PrivateOperator("_randint", private_sample, reference.private_randint, "randint")
 ]

@@ -1,28 +1,62 @@
+import dataclasses
+import enum
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
 from tests.support.numpy_bridge import to_numpy, to_torch
-from tests.support.tensors import WIDE_UNSIGNED, limits
+from tests.support.samples import factors
+from tests.support.tensors import INTEGERS, WIDE_UNSIGNED, limits
 
-RING_FUNCTIONS = {
-    "sum": lambda x: x.sum(-1),
-    "sum_square": lambda x: (x * x).sum(-1),
-    "l1": lambda x: abs(x).sum(-1),
-    "multiply": lambda x: x.prod(-1),
+
+class Kind(enum.Enum):
+    RING = enum.auto()  # Integers give int64, and wrap.
+    REAL = enum.auto()  # Integers give the default float.
+    ELEMENT = enum.auto()  # The element at an index.
+    INDEX = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Function:
+    kind: Kind
+    # Reduces the last dim of a NumPy array. For an ELEMENT it gives the index.
+    of_rows: Callable
+    aliases: tuple = ()
+    # Maps a tensor to values for which a tolerance relative to the result is fair.
+    domain: Callable = lambda x: x
+    onnx_refuses: tuple = ()
+
+
+def magnitudes(x):
+    return x if x.dtype == torch.bool else x.abs()
+
+
+# Each entry becomes a row of the table.
+FUNCTIONS = {
+    "sum": Function(Kind.RING, lambda x: x.sum(-1)),
+    "sum_square": Function(Kind.RING, lambda x: (x * x).sum(-1)),
+    "l1": Function(Kind.RING, lambda x: abs(x).sum(-1)),
+    "multiply": Function(
+        Kind.RING, lambda x: x.prod(-1), ("prod",), factors, onnx_refuses=(torch.bool, *INTEGERS)
+    ),
+    "average": Function(Kind.REAL, lambda x: x.sum(-1) / x.shape[-1], ("mean",)),
+    "l2": Function(Kind.REAL, lambda x: np.sqrt((x * x).sum(-1))),
+    "log_sum": Function(Kind.REAL, lambda x: np.log(x.sum(-1)), domain=magnitudes),
+    "log_sum_exp": Function(Kind.REAL, lambda x: np.logaddexp.reduce(x, -1), ("logsumexp",)),
+    "max": Function(Kind.ELEMENT, lambda x: x.argmax(-1)),
+    "min": Function(Kind.ELEMENT, lambda x: x.argmin(-1)),
+    "argmax": Function(Kind.INDEX, lambda x: x.argmax(-1)),
+    "argmin": Function(Kind.INDEX, lambda x: x.argmin(-1)),
 }
-REAL_FUNCTIONS = {
-    "average": lambda x: x.sum(-1) / x.shape[-1],
-    "l2": lambda x: np.sqrt((x * x).sum(-1)),
-    "log_sum": lambda x: np.log(x.sum(-1)),
-    "log_sum_exp": lambda x: np.logaddexp.reduce(x, -1),
-}
+ALIASES = {alias: name for name, function in FUNCTIONS.items() for alias in function.aliases}
 
 
 def as_rows(x, dim, keepdim):
     """Gathers each slice into the last dim; the dims before it are the result's."""
     dims = range(x.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
+    assert all(-max(x.ndim, 1) <= d < max(x.ndim, 1) for d in dims)
     reduced = sorted(d % x.ndim for d in dims) if x.ndim else []
     kept = [d for d in range(x.ndim) if d not in reduced]
     shape = [x.shape[d] if d in kept else 1 for d in range(x.ndim) if keepdim or d in kept]
@@ -37,20 +71,20 @@ def pick(rows, indices):
 
 @np.errstate(all="ignore")
 def reduce(input, function, dim=None, keepdim=False):
-    rows = as_rows(input, dim, keepdim)
-    array, is_float = to_numpy(rows), input.is_floating_point()
-    if function in RING_FUNCTIONS:
-        return to_torch(RING_FUNCTIONS[function](array), input.dtype if is_float else torch.int64)
-    if function in REAL_FUNCTIONS:
+    function = ALIASES.get(function.lower(), function.lower())
+    rows, kind = as_rows(input, dim, keepdim), FUNCTIONS[function].kind
+    of_rows, is_float = FUNCTIONS[function].of_rows, input.is_floating_point()
+    if kind is Kind.RING:
+        return to_torch(of_rows(to_numpy(rows)), input.dtype if is_float else torch.int64)
+    if kind is Kind.REAL:
         dtype = input.dtype if is_float else torch.get_default_dtype()
-        return to_torch(REAL_FUNCTIONS[function](array.astype(np.float64)), dtype)
-    if function in ("argmax", "argmin"):
-        return to_torch(getattr(np, function)(array, -1), torch.int64)
-    if rows.shape[-1] == 0:
+        return to_torch(of_rows(to_numpy(rows).astype(np.float64)), dtype)
+    if kind is Kind.ELEMENT and rows.shape[-1] == 0:
         lowest, highest = limits(input.dtype)
-        worst = torch.tensor(lowest if function == "max" else highest, dtype=input.dtype)
+        worst = torch.tensor({"max": lowest, "min": highest}[function], dtype=input.dtype)
         rows = torch.cat([rows, worst.expand(*rows.shape[:-1], 1)], -1)
-    return pick(rows, reduce(rows, f"arg{function}", -1))
+    indices = to_torch(of_rows(to_numpy(rows)), torch.int64)
+    return indices if kind is Kind.INDEX else pick(rows, indices)
 
 
 def _skipping_nan(extreme_of, if_all_nan, input_tensor, dim, keepdim):
@@ -59,9 +93,9 @@ def _skipping_nan(extreme_of, if_all_nan, input_tensor, dim, keepdim):
     is_extreme = array == extreme_of.reduce(array, -1, keepdims=True)
     indices = to_torch(is_extreme.argmax(-1), torch.int64)
     values = pick(rows, indices)
-    return values.where(
-        ~values.isnan(), if_all_nan
-    ) if values.is_floating_point() else values, indices
+    if values.is_floating_point():
+        values = values.where(~values.isnan(), if_all_nan)
+    return values, indices
 
 
 def nanmin(input_tensor, dim=-1, keepdim=False):
@@ -70,3 +104,18 @@ def nanmin(input_tensor, dim=-1, keepdim=False):
 
 def nanmax(input_tensor, dim=-1, keepdim=False):
     return _skipping_nan(np.fmax, limits(input_tensor.dtype)[0], input_tensor, dim, keepdim)
+
+
+def private_reduce(input, function, dims):
+    """The samples hold no NaN."""
+    return reduce(input, function.removeprefix("nan"), dims, keepdim=True)
+
+
+def reduce_prod(input, dim, keep_dim, name):
+    product = reduce(input, "multiply", dim, keep_dim).to(input.dtype)
+    return product if product.ndim or keep_dim else product[None]
+
+
+def reduce_axis(function, x, axis):
+    assert axis is None or axis >= 1
+    return reduce(x, function, axis and axis - 1, keepdim=axis is not None)

@@ -1,9 +1,13 @@
+import functools
+
 import torch
 
+import evox_ops
 from tests.families.reduce import reference
+from tests.families.reduce.reference import FUNCTIONS, Kind
 from tests.support.checks import Match
-from tests.support.entry import Operator, Samples
-from tests.support.samples import factors, random_shape
+from tests.support.entry import Helper, Operator, PrivateOperator, Samples
+from tests.support.samples import random_shape, small_shape
 from tests.support.tensors import DTYPES, WIDE_UNSIGNED
 
 # Shapes with the dim, or dims, to reduce.
@@ -58,13 +62,9 @@ def random_nan_extreme(make, rng):
 
 def well_conditioned(x, function):
     """Keeps to values for which a tolerance relative to the result is fair."""
-    if function == "multiply":
-        return factors(x)
-    if function in reference.REAL_FUNCTIONS and x.dtype in (torch.int16, torch.int32, torch.int64):
+    if FUNCTIONS[function].kind is Kind.REAL and x.dtype in (torch.int16, torch.int32, torch.int64):
         x = x % 100 - 10
-    if function == "log_sum" and x.dtype != torch.bool:
-        x = x.abs()
-    return x
+    return FUNCTIONS[function].domain(x)
 
 
 def input_for(function, make, shape):
@@ -75,7 +75,7 @@ def small_reduce(make, function):
     for shape, dim in SMALL_ONE_DIM + SMALL_ANY_DIMS:
         yield input_for(function, make, shape), function, dim
     yield input_for(function, make, (2, 3, 4)), function, [0, 1], True
-    if not function.startswith("arg"):
+    if FUNCTIONS[function].kind is not Kind.INDEX:
         yield make(3, 0), function, 1
 
 
@@ -89,17 +89,49 @@ def typical_reduce(make, rows, columns, function):
 
 
 def random_reduce(make, rng, function):
-    shape = random_shape(rng, min_size=1 if function.startswith("arg") else 0)
+    shape = random_shape(rng, min_size=1 if FUNCTIONS[function].kind is Kind.INDEX else 0)
     dims = rng.sample(range(len(shape)), rng.randint(0, len(shape)))
     dims = [rng.choice([dim, dim - len(shape)]) for dim in dims]
     return input_for(function, make, shape), function, dims, rng.choice([False, True])
 
 
+def private_sample(make, rng):
+    shape = small_shape(rng)
+    dims = [dim for dim in range(len(shape)) if rng.randint(0, 1)]
+    return make(*shape), rng.choice([*FUNCTIONS, "nanargmax", "nanargmin"]), dims
+
+
 NAN_EXTREME = Samples(small_nan_extreme, large_nan_extreme, typical_nan_extreme, random_nan_extreme)
 REDUCE = Samples(small_reduce, large_reduce, typical_reduce, random_reduce)
 
-ACCUMULATIONS = [*reference.RING_FUNCTIONS, *reference.REAL_FUNCTIONS]
-FUNCTIONS = [*ACCUMULATIONS, "max", "min", "argmax", "argmin"]
+
+def reduce_operator(name, function):
+    accumulates = function.kind in (Kind.RING, Kind.REAL)
+    return Operator(
+        "reduce",
+        "reduce",
+        reference.reduce,
+        REDUCE.given(function=name),
+        "input, function, dim=None, keepdim=False",
+        variant=name,
+        dtypes=DTYPES if accumulates else DTYPES + WIDE_UNSIGNED,
+        match=Match.UP_TO_ROUNDING if accumulates else Match.UP_TO_ZERO_SIGN,
+        differentiable=function.kind is not Kind.INDEX,
+        is_representative=name == "l2",
+        onnx_refuses=function.onnx_refuses,
+        has_no_temporaries=True,
+    )
+
+
+def cntk_helper(name):
+    function = name.removeprefix("Reduce").replace("LogSum", "LogSumExp")
+    return Helper(
+        f"compat.{name}",
+        {"x": "Tensor", "axis": "Optional[int]"},
+        lambda make, rng: (make(2, 3), rng.choice([None, 1, 2])),
+        functools.partial(reference.reduce_axis, function),
+    )
+
 
 OPERATORS = [
     *(
@@ -108,22 +140,25 @@ OPERATORS = [
             "reduce",
             getattr(reference, name),
             NAN_EXTREME,
+            "input_tensor, dim=-1, keepdim=False",
             dtypes=DTYPES + WIDE_UNSIGNED,
             match=Match.UP_TO_ZERO_SIGN,
+            is_representative=name == "nanmin",
+            has_no_temporaries=True,
         )
         for name in ["nanmin", "nanmax"]
     ),
-    *(
-        Operator(
-            "reduce",
-            "reduce",
-            reference.reduce,
-            REDUCE.given(function=function),
-            variant=function,
-            dtypes=DTYPES if function in ACCUMULATIONS else DTYPES + WIDE_UNSIGNED,
-            match=Match.UP_TO_ROUNDING if function in ACCUMULATIONS else Match.UP_TO_ZERO_SIGN,
-            differentiable=not function.startswith("arg"),
-        )
-        for function in FUNCTIONS
+    *(reduce_operator(name, function) for name, function in FUNCTIONS.items()),
+]
+
+PRIVATE_OPERATORS = [PrivateOperator("_reduce", private_sample, reference.private_reduce, "reduce")]
+
+HELPERS = [
+    *(cntk_helper(name) for name in evox_ops.compat.__all__ if name.startswith("Reduce")),
+    Helper(
+        "compat.reduce_prod",
+        {"input": "Tensor", "dim": "Optional[List[int]]", "keep_dim": "bool", "name": "str"},
+        lambda make, rng: (make(2, 3), rng.choice([None, 1, [0]]), False, None),
+        reference.reduce_prod,
     ),
 ]

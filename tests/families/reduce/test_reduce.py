@@ -7,8 +7,16 @@ import torch
 
 import evox_ops
 from evox_ops import ReduceFunction, nanmax, nanmin, reduce
-from tests.families.reduce.table import FUNCTIONS, input_for
-from tests.support.checks import TOLERANCES, Match, assert_matches, gradient, refuses
+from tests.families.reduce.reference import ALIASES, FUNCTIONS
+from tests.families.reduce.table import input_for
+from tests.support.checks import (
+    TOLERANCES,
+    Match,
+    accepted_names,
+    assert_matches,
+    gradient,
+    refuses,
+)
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
 from tests.support.table import for_each_operator
 from tests.support.tensors import LAYOUTS, Maker
@@ -160,10 +168,17 @@ def test_every_subset_of_dims(op, layout, device):
             op.check(reduce(*sample), sample)
 
 
+@pytest.mark.quick
+def test_every_function_has_a_reference_and_an_enum_member():
+    assert accepted_names(lambda name: reduce(X, name)) == {*FUNCTIONS, *ALIASES}
+    members = {member.name: member.value for member in ReduceFunction}
+    assert members == {name.upper(): name for name in FUNCTIONS}
+
+
 def test_every_spelling_of_a_function(compiled, device):
     x = floats([[1, 2], [3, 5]]).to(device)
-    assert {member.name.lower() for member in ReduceFunction} == set(FUNCTIONS)
-    spellings = [("mean", "average"), ("PROD", "multiply"), ("LogSumExp", "log_sum_exp")]
+    spellings = [("PROD", "multiply"), ("LogSumExp", "log_sum_exp")]
+    spellings += ALIASES.items()
     spellings += [(ReduceFunction[name.upper()], name) for name in FUNCTIONS]
     spellings += [(name.title(), name) for name in FUNCTIONS]
 

@@ -1,8 +1,8 @@
 import torch
 
 from tests.families.sort import reference
-from tests.support.entry import Operator, Samples
-from tests.support.samples import another_dtype, random_shape
+from tests.support.entry import Operator, PrivateOperator, Samples
+from tests.support.samples import another_dtype, random_shape, small_shape
 from tests.support.tensors import DTYPES, WIDE_UNSIGNED, arbitrary_bits, special
 
 
@@ -43,6 +43,11 @@ def random_lexsort(make, rng):
     return [make(*shape, dtype=dtype) for dtype in dtypes], rng.randrange(-len(shape), len(shape))
 
 
+def private_sample(make, rng):
+    shape = small_shape(rng, min_rank=1)
+    return [make(*shape) for _ in range(rng.randint(1, 3))], rng.randrange(len(shape))
+
+
 LEXSORT = Samples(small_lexsort, large_lexsort, typical_lexsort, random_lexsort)
 
 OPERATORS = [
@@ -51,7 +56,11 @@ OPERATORS = [
         "sort",
         reference.lexsort,
         LEXSORT,
+        "keys, dim=-1",
         dtypes=DTYPES + WIDE_UNSIGNED,
         differentiable=False,
+        is_representative=True,
     )
 ]
+
+PRIVATE_OPERATORS = [PrivateOperator("_lexsort", private_sample, reference.lexsort, "lexsort")]

@@ -1,35 +1,60 @@
+import dataclasses
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 
 from tests.families.elementwise.reference import saturate
-from tests.support.tensors import WIDE_UNSIGNED, limits
+from tests.support.samples import factors
+from tests.support.tensors import DTYPES, FLOATS, INTEGERS, WIDE_UNSIGNED, limits
 
-# Each takes the accumulator and an element, and prefers the accumulator in a tie.
+
+@dataclasses.dataclass(frozen=True)
+class Computation:
+    # Takes the accumulator and an element, and prefers the accumulator in a tie.
+    combine: Callable
+    # (dtype) -> the init value that changes no result.
+    identity: Callable
+    dtypes: tuple
+    rounds: bool = False
+    aliases: tuple = ()
+    # Maps a tensor to values for which a tolerance relative to the result is fair.
+    domain: Callable | None = None
+    onnx_refuses: tuple = ()
+
+
+def lowest(dtype):
+    return limits(dtype)[0]
+
+
+def highest(dtype):
+    return limits(dtype)[1]
+
+
+ORDERED = DTYPES + WIDE_UNSIGNED
+BITS = (torch.bool, *INTEGERS, *WIDE_UNSIGNED)
+
+# Each entry becomes a row of the table.
 COMPUTATIONS = {
-    "add": torch.add,
-    "mul": torch.mul,
-    "max": lambda a, x: a.where(a.isnan() | (a >= x), x),
-    "min": lambda a, x: a.where(a.isnan() | (a <= x), x),
-    "fmax": lambda a, x: a.where(x.isnan() | (a >= x), x),
-    "fmin": lambda a, x: a.where(x.isnan() | (a <= x), x),
-    "logaddexp": torch.logaddexp,
-    "and": torch.bitwise_and,
-    "or": torch.bitwise_or,
-    "xor": torch.bitwise_xor,
+    "add": Computation(torch.add, lambda _: 0, DTYPES, rounds=True, aliases=("sum",)),
+    "mul": Computation(
+        torch.mul, lambda _: 1, DTYPES, rounds=True, aliases=("prod",), domain=factors
+    ),
+    "logaddexp": Computation(torch.logaddexp, lowest, FLOATS, rounds=True),
+    "max": Computation(lambda a, x: a.where(a.isnan() | (a >= x), x), lowest, ORDERED),
+    "min": Computation(lambda a, x: a.where(a.isnan() | (a <= x), x), highest, ORDERED),
+    "fmax": Computation(lambda a, x: a.where(x.isnan() | (a >= x), x), lowest, ORDERED),
+    "fmin": Computation(lambda a, x: a.where(x.isnan() | (a <= x), x), highest, ORDERED),
+    "and": Computation(torch.bitwise_and, lambda d: -1 if d.is_signed else highest(d), BITS),
+    "or": Computation(torch.bitwise_or, lambda _: 0, BITS),
+    "xor": Computation(torch.bitwise_xor, lambda _: 0, BITS),
 }
+ALIASES = {alias: name for name, entry in COMPUTATIONS.items() for alias in entry.aliases}
 
 
-def identity(computation, dtype):
-    lowest, highest = limits(dtype)
-    if computation in ("max", "fmax", "logaddexp"):
-        return lowest
-    if computation in ("min", "fmin"):
-        return highest
-    if computation == "and":
-        return -1 if dtype.is_signed else highest
-    return 1 if computation == "mul" else 0
+def named(name):
+    return COMPUTATIONS[ALIASES.get(name.lower(), name.lower())]
 
 
 def cells_along_dim(size, width, stride, padding, base_dilation, window_dilation):
@@ -67,9 +92,7 @@ def with_wide_unsigned(fold):
     def extended(operand, init_value, computation, *geometry, **options):
         if operand.dtype not in WIDE_UNSIGNED:
             return fold(operand, init_value, computation, *geometry, **options)
-        flip = {"max": -(2**63), "min": -(2**63), "and": 0, "or": 0, "xor": 0}[
-            computation.lower().removeprefix("f")
-        ]
+        flip = 0 if named(computation).dtypes == BITS else -(2**63)
         init = saturate(init_value, operand.dtype).long() ^ flip
         result = fold(operand.long() ^ flip, init, computation, *geometry, **options)
         return (result ^ flip).to(operand.dtype)
@@ -99,7 +122,7 @@ def reduce_window(
         strict=True,
     )
     cells = [cells_along_dim(*along_dim) for along_dim in geometry]
-    fold = COMPUTATIONS.get(computation, computation)
+    fold = computation if callable(computation) else named(computation).combine
     wide = torch.float64 if operand.is_floating_point() else operand.dtype
     result = saturate(init_value, operand.dtype).to(wide)
     for elements, is_real in window_elements(operand.to(wide), torch.tensor(True), cells):

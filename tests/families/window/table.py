@@ -3,11 +3,9 @@ from typing import NamedTuple
 import torch
 
 import evox_ops
-from tests.families.window import reference
+from tests.families.window import bad_input, reference
 from tests.support.checks import Match
 from tests.support.entry import Operator, Samples
-from tests.support.samples import factors
-from tests.support.tensors import DTYPES, FLOATS, INTEGERS, WIDE_UNSIGNED
 
 
 class Geometry(NamedTuple):
@@ -84,9 +82,10 @@ def random_geometry(rng, crop=True):
 
 
 def window_sample(make, computation, geometry, init_value=None):
+    entry = reference.COMPUTATIONS[computation]
     if init_value is None:
-        init_value = reference.identity(computation, make.dtype)
-    operand = make(*geometry.shape, domain=factors if computation == "mul" else None)
+        init_value = entry.identity(make.dtype)
+    operand = make(*geometry.shape, domain=entry.domain)
     return operand, init_value, computation, *geometry[1:]
 
 
@@ -110,6 +109,16 @@ def random_window(make, rng, computation):
     return window_sample(make, computation, random_geometry(rng), rng.choice([None, 2, make()]))
 
 
+def rowwise_window(make, rows, computation):
+    geometry = Geometry([rows, 7, 4], [1, 3, 2], [1, 2, 1], "SAME", [1, 1, 2])
+    return window_sample(make, computation, geometry, make())
+
+
+def too_wide_to_unroll(make, rows, computation):
+    geometry = Geometry([rows, 5], [11, 2], [1, 3], [(7, 3), (1, 0)], [2, 1], [1, 2])
+    return window_sample(make, computation, geometry)
+
+
 def registered_args(operand, init_value, computation, window, strides, padding, base, dilation):
     if isinstance(padding, str):
         ones = [1] * operand.ndim
@@ -121,28 +130,30 @@ def registered_args(operand, init_value, computation, window, strides, padding, 
     return operand, init_value, computation, window, strides or [], flat, base or [], dilation or []
 
 
-def window_operator(computation, dtypes=DTYPES, match=Match.UP_TO_ZERO_SIGN):
-    samples = Samples(small_window, large_window, typical_window, random_window)
-    return Operator(
+WINDOW = Samples(
+    small_window, large_window, typical_window, random_window, rowwise_window, too_wide_to_unroll
+)
+
+OPERATORS = [
+    Operator(
         "reduce_window",
         "window",
         reference.reduce_window,
-        samples.given(computation=computation),
-        variant=computation,
-        dtypes=dtypes,
-        match=match,
-        differentiable=torch.float64 in dtypes,
+        WINDOW.given(computation=name),
+        "operand, init_value, computation, window_dimensions, window_strides=None, "
+        "padding='VALID', base_dilation=None, window_dilation=None",
+        variant=name,
+        dtypes=computation.dtypes,
+        match=Match.UP_TO_ROUNDING if computation.rounds else Match.UP_TO_ZERO_SIGN,
+        differentiable=torch.float64 in computation.dtypes,
         registered_args=registered_args,
         scriptable_function=False,
+        is_representative=name == "max",
+        traces_like_another=name in ("mul", "min", "fmax", "fmin", "and", "or"),
+        onnx_refuses=computation.onnx_refuses,
+        fuzzing=bad_input.FUZZING,
     )
-
-
-OPERATORS = [
-    *(window_operator(name, match=Match.UP_TO_ROUNDING) for name in ["add", "mul"]),
-    window_operator("logaddexp", FLOATS, Match.UP_TO_ROUNDING),
-    *(window_operator(name, DTYPES + WIDE_UNSIGNED) for name in ["max", "min", "fmax", "fmin"]),
-    *(
-        window_operator(name, (torch.bool, *INTEGERS, *WIDE_UNSIGNED))
-        for name in ["and", "or", "xor"]
-    ),
+    for name, computation in reference.COMPUTATIONS.items()
 ]
+PRIVATE_OPERATORS = bad_input.PRIVATE_OPERATORS
+HELPERS = [bad_input.PADTYPE_TO_PADS]

@@ -11,8 +11,16 @@ import torch
 
 import evox_ops
 from evox_ops import padtype_to_pads, reduce_window
+from tests.families.window.reference import ALIASES, COMPUTATIONS
 from tests.families.window.table import random_geometry, window_sample
-from tests.support.checks import Match, assert_matches, gradient, operators_called, refuses
+from tests.support.checks import (
+    Match,
+    accepted_names,
+    assert_matches,
+    gradient,
+    operators_called,
+    refuses,
+)
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats
 from tests.support.table import for_each_operator
 from tests.support.tensors import DTYPES, LAYOUTS, VALUES, WIDE_UNSIGNED, Maker, limits
@@ -108,9 +116,9 @@ REFUSALS = [
     ),
 ]
 
-SPELLINGS = {
-    "add": ["sum", torch.add, operator.add],
-    "mul": ["prod", torch.mul, operator.mul],
+CALLABLES = {
+    "add": [torch.add, operator.add],
+    "mul": [torch.mul, operator.mul],
     "max": [torch.maximum, evox_ops.maximum],
     "min": [torch.minimum, evox_ops.minimum],
     "fmax": [torch.fmax],
@@ -142,6 +150,11 @@ def test_refusal(computation, change, error, argument):
     good = {"operand": X, "init_value": 0, "computation": computation, "window_dimensions": [2]}
     with refuses("reduce_window", error, argument):
         reduce_window(**good | change)
+
+
+@pytest.mark.quick
+def test_every_computation_has_a_reference():
+    assert accepted_names(lambda name: reduce_window(X, 0, name, [2])) == {*COMPUTATIONS, *ALIASES}
 
 
 def test_registered_form_has_defaults_and_flat_padding(device):
@@ -198,7 +211,7 @@ def test_aliases_and_matching_callables_run_the_native_kernel(op, device):
         Maker(op.default_dtype, device), 4, 5
     )
     native = operators_called(lambda: reduce_window(*sample))
-    for spelling in SPELLINGS[op.variant]:
+    for spelling in [*COMPUTATIONS[op.variant].aliases, *CALLABLES.get(op.variant, [])]:
         call = functools.partial(reduce_window, operand, init_value, spelling, *geometry)
         op.check(call(), sample)
         assert operators_called(call) == native, spelling

@@ -9,9 +9,7 @@ import math
 import torch
 
 from tests.families.elementwise.reference import saturate
-from tests.families.window.reference import COMPUTATIONS, with_wide_unsigned
-
-ALIASES = {"sum": "add", "prod": "mul"}
+from tests.families.window.reference import named, with_wide_unsigned
 
 
 def _members_along_dim(size, window, stride, low, high, base_dilation, window_dilation):
@@ -61,7 +59,7 @@ def _spread_init(init, dtype, out_shape):
 
 def _fold(operand, init, computation, geometry):
     """Returns the values, and the index of the last element that changed each."""
-    combine = COMPUTATIONS[ALIASES.get(computation.lower(), computation.lower())]
+    combine = named(computation).combine
     out_shape, positions = _positions(operand.shape, geometry)
     wide = torch.float64 if operand.is_floating_point() else operand.dtype
     values = _spread_init(init, operand.dtype, out_shape).to(wide)

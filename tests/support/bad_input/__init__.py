@@ -1,5 +1,5 @@
 """The parts of `test_bad_input.py`.
 
-`targets` and `private` list what can be called, with good arguments and a reference. `spoilers`
-changes the arguments, `verdict` judges what comes back, and `caps` runs it all in a child process.
+`targets` lists what can be called, with good arguments and a reference. `spoilers` changes the
+arguments, `verdict` judges what comes back, and `caps` runs it all in a child process.
 """

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tests.support.checks import tensors_in
-from tests.support.tensors import DTYPES, LAYOUTS, Maker, drawn_from
+from tests.support.tensors import DTYPES, LAYOUTS, Maker, drawn_from, is_strided
 
 # A tensor with more elements than this, or that would have more but for an empty dim, is vast.
 SMALL = 5000
@@ -31,10 +31,6 @@ whole_numbers = functools.partial(drawn_from, [1, 2, -1, 1, 0, 1, -1])
 
 def is_vast(shape):
     return math.prod(max(size, 1) for size in shape) > SMALL
-
-
-def is_strided(x):
-    return x.layout == torch.strided and not x.is_nested
 
 
 def _is_plain(x):
@@ -171,23 +167,3 @@ class Spoiler:
             return self.shaped(x.shape, dtype or x.dtype, device or x.device) if _is_plain(x) else x
 
         return tree_map_only(torch.Tensor, convert, arguments)
-
-
-def extreme_window(rng, size):
-    """A legal row of geometry with few outputs, though any of its numbers may be near 2^61."""
-
-    def step(limit=2**61):
-        return rng.choice([n for n in [1, 1, 1, 2, 3, 5, *EDGES, limit] if n <= limit])
-
-    window = step()
-    window_dilation = step(2**63 - 1 if window == 1 else (2**61 - 1) // (window - 1))
-    base_dilation = step(2**63 - 1 if size <= 1 else (2**61 - 1) // (size - 1))
-    extent = (window - 1) * window_dilation + 1
-    length = (size - 1) * base_dilation + 1 if size else 0
-    low = rng.choice([0, 1, -1, extent - 1, extent // 2, window_dilation, -base_dilation, step()])
-    low = min(max(low, -(2**61)), 2**61)
-    stride = rng.choice([step(2**63 - 1), base_dilation, window_dilation])
-    high = rng.randint(0, 4) * stride + extent - length - low
-    high = min(max(high, -(2**61)), 2**61)
-    stride = max(stride, (length + low + high - extent) // 6)
-    return [window, stride, low, high, base_dilation, window_dilation]

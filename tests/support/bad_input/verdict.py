@@ -8,11 +8,10 @@ import warnings
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from tests.support.bad_input.private import Draws
-from tests.support.bad_input.spoilers import Spoiler, is_strided, is_vast, whole_numbers
+from tests.support.bad_input.spoilers import Spoiler, is_vast, whole_numbers
 from tests.support.bad_input.targets import find_target
 from tests.support.checks import Match, assert_matches, tensors_in
-from tests.support.tensors import DTYPES, LAYOUTS, Maker
+from tests.support.tensors import DTYPES, LAYOUTS, Maker, is_strided
 
 ANSWERED, UNCHECKED, REFUSED = "answered", "answered, but too vast to check", "refused"
 
@@ -47,13 +46,13 @@ def make_call(name, seed, number):
     target, rng = find_target(name), random.Random(f"{name} {seed} {number}")
     while True:
         changes = rng.choice([0, 1, 1, 1, 1, 2, 2, 3])
-        arguments = _draw_arguments(target, rng, changes)
+        arguments = draw_arguments(target, rng, changes)
         if not target.is_slow_by_design(*arguments.values()):
             call = functools.partial(judge, target, list(arguments.values()), changes == 0)
             return f"call {number}: {describe(name, arguments)}", call
 
 
-def _draw_arguments(target, rng, changes):
+def draw_arguments(target, rng, changes):
     make = Maker(rng.choice(DTYPES), "cpu", whole_numbers, LAYOUTS, rng.getrandbits(32))
     arguments = dict(zip(target.types, target.sample(make, rng), strict=True))
     spoiler = Spoiler(rng)
@@ -138,7 +137,8 @@ def _expected(target, arguments, result):
         expected = target.reference(*tree_map(for_reference, arguments))
     except Exception as error:
         raise AssertionError(f"accepted what the reference refuses with {error!r}") from error
-    return expected.nearest_to(result) if isinstance(expected, Draws) else expected
+    # A random operator's reference stands for any result that it may give.
+    return expected.nearest_to(result) if hasattr(expected, "nearest_to") else expected
 
 
 def _assert_right(result, expected):
