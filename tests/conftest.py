@@ -3,7 +3,9 @@ import importlib
 import pytest
 import torch
 
-pytest.register_assert_rewrite("tests.support.checks", "tests.support.known_answers")
+pytest.register_assert_rewrite(
+    "tests.support.checks", "tests.support.graphs", "tests.support.known_answers"
+)
 
 
 def pytest_configure(config):

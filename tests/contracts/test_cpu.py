@@ -77,9 +77,11 @@ def test_kernels_share_torchs_openmp_runtime():
 @pytest.mark.parametrize("instruction_set", ["kAvx2", "kAvx512"])
 def test_wider_code_shares_no_symbol_with_the_baseline(instruction_set):
     """The linker keeps one copy of a shared symbol, which an older processor might then run."""
-    objects = list(Path(__file__).parent.parent.glob(f"build/temp.*/{instruction_set}/**/*.o"))
-    if not objects:
-        pytest.skip("needs the object files of an x86-64 build")
+    if platform.machine() != "x86_64" or not (ROOT / "build").is_dir():
+        pytest.skip("needs a checkout that was built for x86-64")
+    folder = ROOT / "build/kernels" / instruction_set
+    objects = list(folder.rglob("*.o"))
+    assert objects, f"the build left no object files in {folder}"
     command = ["nm", "--defined-only", "--extern-only", "--demangle", *objects]
     functions = re.findall(r" [TW] (.*)", subprocess.check_output(command, text=True))
     assert functions
@@ -112,8 +114,8 @@ def test_processor_that_lacks_any_extension_of_the_avx2_build_gets_the_baseline(
 
 
 def test_processor_is_asked_for_every_extension_that_the_build_uses():
-    extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "setup.py").read_text()))
+    extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "tools/kernels.py").read_text()))
     asked = re.findall(
         r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/base/processor.h").read_text()
     )
-    assert {name.lower() for name in asked} == extensions
+    assert {name.lower() for name in asked} == extensions != set()

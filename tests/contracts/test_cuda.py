@@ -7,6 +7,7 @@ import torch
 
 import evox_ops
 from tests.support.checks import as_function_of, run_python, tensors_in
+from tests.support.graphs import by_replay_alone, check_capture_and_replay
 from tests.support.table import for_each_operator
 from tests.support.tensors import Maker
 
@@ -32,23 +33,16 @@ def test_runs_on_the_current_stream(op):
     op.check(result, fresh)
 
 
-@for_each_operator()
-def test_graph_captures_every_path_and_replays_on_new_values(op):
-    def samples(seed):
-        make = Maker(op.default_dtype, "cuda", seed=seed)
-        return [*op.samples.small(make), *op.samples.large(make)]
-
-    captured, fresh = samples(0), samples(1)
-    for sample in captured:
-        op.function(*sample)
+def capture(work):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        results = [op.function(*sample) for sample in captured]
-    for old, new in zip(tensors_in(captured), tensors_in(fresh), strict=True):
-        old.copy_(new)
-    graph.replay()
-    for result, sample in zip(results, fresh, strict=True):
-        op.check(result, sample)
+        results = work()
+    return results, graph.replay
+
+
+@for_each_operator()
+def test_graph_captures_every_path_and_replays_on_new_values(op):
+    check_capture_and_replay(op, capture, "cuda")
 
 
 @contextlib.contextmanager
@@ -74,9 +68,11 @@ def test_neither_pass_waits_for_the_device(op):
 def test_compiled_into_a_cuda_graph(op):
     torch.compiler.reset()
     function = torch.compile(op.function, mode="reduce-overhead", fullgraph=True)
-    for seed in range(3):  # a warm-up, the recording and a replay
+    for seed in range(2):  # a warm-up and the recording
         sample = typical(op, seed)
         op.check(function(*sample), sample)
+    sample = typical(op, seed=2)
+    op.check(by_replay_alone(lambda: function(*sample)), sample)
 
 
 def test_bad_tensor_bounds_trip_a_device_assert():

@@ -64,7 +64,7 @@ def test_memory_stays_flat(op):
     def one_round():
         function(*others, last)
         output = tensors_in(function(*others, tracked))[0]
-        if output.requires_grad:
+        if op.differentiable:
             output.backward(output)
         with contextlib.suppress(TypeError):
             function(*others, unsupported)

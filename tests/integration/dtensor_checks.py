@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 import evox_ops
-from tests.families.window import reference as window_reference
+from tests.families.window import reference
 from tests.families.window.table import SMALL_GEOMETRIES
 from tests.support.checks import Match, as_function_of, assert_matches, refuses, tensors_in
 from tests.support.table import BY_NAME, OPERATORS
@@ -119,20 +119,23 @@ def check_values(name):
 
 
 def compare_gradients(function, inputs, placed_function, placed, rng):
+    """Returns whether any gradient is other than 0."""
     inputs, placed = leaves_of(inputs), leaves_of(placed)
-    expected = function(*inputs)
-    if expected.requires_grad:
-        weights = Maker(expected.dtype)(*expected.shape)
-        actual = gradients(placed_function(*placed), placed, place_at_random(weights, rng))
-        assert_matches(whole(actual), gradients(expected, inputs, weights), Match.UP_TO_ROUNDING)
+    output = function(*inputs)
+    weights = Maker(output.dtype)(*output.shape)
+    expected = gradients(output, inputs, weights)
+    actual = gradients(placed_function(*placed), placed, place_at_random(weights, rng))
+    assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+    return any(x.any() for x in expected)
 
 
 def check_gradients(name):
-    op, rng = BY_NAME[name], random.Random(name)
+    op, rng, are_telling = BY_NAME[name], random.Random(name), []
     for sample in small_samples(op, Maker(torch.float64)):
         function, inputs = as_function_of(first_result(op.function), sample, is_float)
         placed = as_function_of(first_result(op.function), place_at_random(sample, rng), is_float)
-        compare_gradients(function, inputs, *placed, rng)
+        are_telling.append(compare_gradients(function, inputs, *placed, rng))
+    assert any(are_telling), "every gradient is 0"
 
 
 def smooth(accumulator, element):
@@ -370,7 +373,7 @@ def check_callable():
         placed = place_at_random(inputs, rng)
         assert_matches(whole(fold(*placed)), fold(*inputs), Match.UP_TO_ROUNDING)
         if fold(*inputs).numel() > 0 and inputs[0].numel() > 0:
-            compare_gradients(fold, inputs, fold, placed, rng)
+            assert compare_gradients(fold, inputs, fold, placed, rng)
 
 
 def check_callable_on_rows():
@@ -389,9 +392,7 @@ def check_callable_on_rows():
         with collectives(0):
             result = fold(placed[0], by_rows(counts), placed[1])
             actual = gradients(result[0], placed, torch.ones_like(result[0]))
-        horner = window_reference.reduce_window(
-            counts, 7, lambda a, b: 3 * a + b, (1, 3), None, "SAME"
-        )
+        horner = reference.reduce_window(counts, 7, lambda a, b: 3 * a + b, (1, 3), None, "SAME")
         assert_matches(whole(result[1]), horner)
         expected = gradients(fold(inputs[0], counts, inputs[1])[0].sum(), inputs, None)
         assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)

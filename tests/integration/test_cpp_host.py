@@ -11,11 +11,11 @@ import torch
 
 import evox_ops
 from examples.cpp import save_model
-from tests.families.elementwise import reference as elementwise
-from tests.families.pareto import reference as pareto
-from tests.families.reduce import reference as reduce
-from tests.families.sort import reference as sort
-from tests.families.window import reference as window
+from tests.families.elementwise.reference import clamp
+from tests.families.pareto.reference import crowding_distance, non_dominate_rank
+from tests.families.reduce.reference import nanmin
+from tests.families.sort.reference import lexsort
+from tests.families.window.reference import reduce_window
 from tests.support.checks import ROOT, Match, assert_matches
 from tests.support.exporting import needs_torchscript
 from tests.support.tensors import Maker, ordinary, special
@@ -27,27 +27,45 @@ def run(*command, **environment):
     )
 
 
+NOTHING_BUT_TORCH = """
+cmake_minimum_required(VERSION 3.18)
+project(probe LANGUAGES CXX)
+find_package(Torch REQUIRED)
+"""
+
+
+def configure(source, build):
+    torch_package = f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}"
+    return run("cmake", "-S", source, "-B", build, torch_package)
+
+
+def torch_lacks_its_toolkit(folder):
+    """Asks a project with none of our code, so that no fault of ours can pass for this one."""
+    (folder / "CMakeLists.txt").write_text(NOTHING_BUT_TORCH)
+    result = configure(folder, folder / "build")
+    return result.returncode != 0 and "CUDA" in result.stderr
+
+
 @pytest.fixture(scope="module")
 def run_model(tmp_path_factory):
     """The path of the built program."""
     build = tmp_path_factory.mktemp("build")
-    torch_package = f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}"
-    result = run("cmake", "-S", ROOT / "examples/cpp", "-B", build, torch_package)
+    result = configure(ROOT / "examples/cpp", build)
     if result.returncode == 0:
         result = run("cmake", "--build", build)
-    elif torch.version.cuda and "CUDA" in result.stderr:
+    elif torch.version.cuda and torch_lacks_its_toolkit(tmp_path_factory.mktemp("probe")):
         pytest.skip(f"this torch's CMake package needs a whole CUDA {torch.version.cuda} toolkit")
     assert result.returncode == 0, result.stdout + result.stderr
     return build / "run_model"
 
 
 def check_selection(costs, ideal, order, best_of_last_ten, parents):
-    costs = elementwise.clamp(costs, 0.0, 1.0)
-    keys = [-pareto.crowding_distance(costs), pareto.non_dominate_rank(costs)]
+    costs = clamp(costs, 0.0, 1.0)
+    keys = [-crowding_distance(costs), non_dominate_rank(costs)]
     expected = (
-        reduce.nanmin(costs, 0)[0],
-        sort.lexsort(keys),
-        window.reduce_window(costs, inf, "fmin", [10, 1], padding=[(9, 0), (0, 0)]),
+        nanmin(costs, 0)[0],
+        lexsort(keys),
+        reduce_window(costs, inf, "fmin", [10, 1], padding=[(9, 0), (0, 0)]),
     )
     assert_matches((ideal, order, best_of_last_ten), expected, Match.UP_TO_ZERO_SIGN)
     better_half, drawn = set(order[: (len(costs) + 1) // 2].tolist()), set(parents.tolist())

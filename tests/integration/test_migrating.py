@@ -8,7 +8,7 @@ import torch
 
 import evox_ops
 from tests.support import manual
-from tests.support.checks import ROOT, gradient
+from tests.support.checks import ROOT, gradient, import_with
 
 ROWS = manual.table_rows(ROOT / "docs/migrating.md")
 # Quarters, so that EvoX's clamps are exact. `y` has ties, which make the order of keys matter.
@@ -43,7 +43,7 @@ def evox_names():
 
 
 def jax_names():
-    jax = pytest.importorskip("tests.families.window.jax_reference").jax
+    jax = import_with("jax", "tests.families.window.jax_reference").jax
     if jax.__version_info__ < (0, 10):
         pytest.skip("the page describes JAX 0.10")
 

@@ -1,6 +1,7 @@
 """Assertions and probes that several test files share."""
 
 import enum
+import importlib.util
 import os
 import re
 import subprocess
@@ -63,6 +64,7 @@ def assert_same_bits(actual, expected, sample=()):
         return x.clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
 
     for got, want in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype), describe(sample)
         assert torch.equal(as_bytes(got), as_bytes(want)), describe(sample)
 
 
@@ -93,6 +95,13 @@ def profile(function, **options):
 def operators_called(function):
     """The name of every dispatcher call that `function` makes, nested ones included."""
     return [event.name() for event in profile(function) if "::" in event.name()]
+
+
+def import_with(package, module):
+    """Skips without `package`. Unlike `importorskip`, it fails if `module` itself is broken."""
+    if importlib.util.find_spec(package) is None:
+        pytest.skip(f"needs {package}")
+    return importlib.import_module(module)
 
 
 def run_python(*arguments, **environment):

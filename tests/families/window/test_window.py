@@ -18,6 +18,7 @@ from tests.support.checks import (
     accepted_names,
     assert_matches,
     gradient,
+    import_with,
     operators_called,
     refuses,
 )
@@ -174,21 +175,24 @@ def test_random_geometries_match_the_naive_loop(op, device):
         op.check(reduce_window(*sample), sample)
 
 
+@pytest.fixture
+def jax_reference():
+    return import_with("jax", "tests.families.window.jax_reference")
+
+
 @for_each_computation
-def test_random_geometries_match_jax(op, device):
-    jax_window = pytest.importorskip("tests.families.window.jax_reference")
+def test_random_geometries_match_jax(op, jax_reference, device):
     rng = random.Random(op.variant)
     make = Maker(torch.float64 if op.differentiable else torch.int32, device)
     samples = [window_sample(make, op.variant, random_geometry(rng, crop=False)) for _ in range(30)]
-    for sample, expected in zip(samples, jax_window.reduce_windows(samples), strict=True):
+    for sample, expected in zip(samples, jax_reference.reduce_windows(samples), strict=True):
         assert_matches(reduce_window(*sample), expected, op.match, sample)
 
 
 @pytest.mark.parametrize("padding", ["VALID", "SAME", "SAME_LOWER"])
-def test_padtype_to_pads_matches_jax(padding):
-    jax_window = pytest.importorskip("tests.families.window.jax_reference")
+def test_padtype_to_pads_matches_jax(padding, jax_reference):
     geometry = list(zip(*itertools.product(range(8), range(1, 7), range(1, 5)), strict=True))
-    expected = [tuple(pair) for pair in jax_window.padtype_to_pads(*geometry, padding)]
+    expected = [tuple(pair) for pair in jax_reference.padtype_to_pads(*geometry, padding)]
     assert padtype_to_pads(*geometry, padding.lower()) == expected
 
 
