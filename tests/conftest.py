@@ -1,4 +1,6 @@
 import importlib
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -7,13 +9,33 @@ pytest.register_assert_rewrite(
     "tests.support.checks", "tests.support.graphs", "tests.support.known_answers"
 )
 
+MARKERS = {
+    "quick": "a short selection that touches every subsystem",
+    "inductor": "runs Inductor, which needs a compiler",
+    "cuda": "needs a GPU, and is skipped without one",
+    "kernels": "exercises the kernels through eager calls, and suits a sanitizer build",
+    "cpu_kernels": "does not hold for the CUDA kernels' host run, or takes too long there",
+    "slow": "takes minutes or 10 GB, and runs only with -m slow",
+}
+# A test that asks for one of these spends its time in a compiler.
+COMPILER_FIXTURES = {"compiled", "jax_reference"}
+
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "quick: a short selection that touches every subsystem")
-    config.addinivalue_line("markers", "inductor: runs Inductor, which needs a compiler")
-    config.addinivalue_line("markers", "cuda: needs a GPU, and is skipped without one")
-    config.addinivalue_line("markers", "cpu_kernels: does not hold for the CUDA kernels' host run")
-    config.addinivalue_line("markers", "slow: takes minutes or 10 GB, and runs only with -m slow")
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    # A misspelt marker would silently change a selection.
+    config.addinivalue_line("filterwarnings", "error::pytest.PytestUnknownMarkWarning")
+    known = {re.match(r"\w+", line)[0] for line in config.getini("markers")} | {"and", "or", "not"}
+    if unknown := set(re.findall(r"\w+", config.getoption("markexpr"))) - known:
+        raise pytest.UsageError(f"-m names unknown markers: {', '.join(sorted(unknown))}")
+
+
+def pytest_itemcollected(item):
+    is_of_a_family = item.path.is_relative_to(Path(__file__).with_name("families"))
+    compiles = COMPILER_FIXTURES & set(item.fixturenames) or item.get_closest_marker("inductor")
+    if is_of_a_family and not compiles:
+        item.add_marker(pytest.mark.kernels)
 
 
 def pytest_collection_modifyitems(config, items):

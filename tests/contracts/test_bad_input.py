@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import random
 import signal
 import sys
 
@@ -14,7 +15,11 @@ from tests.support.bad_input import caps, verdict
 from tests.support.bad_input.targets import NAMES, find_target, registered_overloads
 from tests.support.table import HELPERS, PRIVATE_OPERATORS
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+pytestmark = [
+    pytest.mark.kernels,
+    pytest.mark.cpu_kernels,
+    pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's"),
+]
 
 
 def check_calls(name, seed, count):
@@ -38,6 +43,16 @@ def test_right_answer_or_clear_error_for_longer(name):
 @pytest.mark.quick
 def test_every_private_operator_has_samples():
     assert set(PRIVATE_OPERATORS) == {name for name in registered_overloads() if name[0] == "_"}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("name", PRIVATE_OPERATORS)
+def test_private_operator_on_good_arguments(name):
+    """With this the quick selection reaches the kernels that only derivatives use."""
+    target, rng = find_target(f"torch.ops.evox_ops.{name}"), random.Random(name)
+    for _ in range(30):
+        arguments = verdict.draw_arguments(target, rng, changes=0)
+        verdict.judge(target, list(arguments.values()), are_good=True)
 
 
 @pytest.mark.quick

@@ -13,6 +13,8 @@ from tests.families.window.table import Geometry, window_sample
 from tests.support.table import BY_NAME
 from tests.support.tensors import DTYPES, Maker, contiguous, cropped, sparse, special, transposed
 
+pytestmark = pytest.mark.kernels
+
 ONE_OF_EACH_SIZE = [torch.int8, torch.float16, torch.float32, torch.int64]
 
 

@@ -46,6 +46,7 @@ def one_thread(set_num_threads):
     set_num_threads(1)
 
 
+@pytest.mark.kernels
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("layout", [contiguous, transposed, sliced])
 @for_each_operator(lambda op: op.has_no_temporaries)
@@ -56,6 +57,7 @@ def test_no_temporary_of_the_inputs_size(op, layout, device):
     assert 0 <= extra < 500 * 500  # a byte for each element
 
 
+@pytest.mark.kernels
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("computation", ["add", "mul", "max", "logaddexp"])
 @pytest.mark.parametrize("geometry", DEMANDING_GEOMETRIES.values(), ids=DEMANDING_GEOMETRIES)
@@ -85,6 +87,7 @@ LONG_WINDOWS = [
 ]
 
 
+@pytest.mark.kernels
 @pytest.mark.cpu_kernels
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize(
@@ -105,6 +108,7 @@ def test_long_windows_take_three_times_input_plus_output(computation, dtype):
         assert extra <= max(3 * (sample[0].nbytes + output.nbytes), 2**20), geometry
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("geometry", LONG_WINDOWS, ids=str)
 @pytest.mark.parametrize("computation", ["add", "max", "logaddexp"])
 def test_windows_that_are_cut_up_to_save_memory_keep_their_values(computation, geometry, device):
@@ -135,6 +139,7 @@ def huge(device):
     return x
 
 
+@pytest.mark.cpu_kernels
 def test_more_than_2_to_the_31_elements(huge):
     assert evox_ops.clamp(huge, 1, 5)[-3:].tolist() == [1, 5, 1]
     assert evox_ops.switch(huge, [huge, 7])[-3:].tolist() == [0, 7, 0]

@@ -8,6 +8,8 @@ import pytest
 from tests.support.table import for_each_operator
 from tests.support.tensors import LAYOUTS, Maker, drawn_from, limits, ordinary
 
+pytestmark = [pytest.mark.kernels, pytest.mark.cpu_kernels]
+
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
 

@@ -17,6 +17,8 @@ from tests.support.tensors import (
     special,
 )
 
+pytestmark = pytest.mark.kernels
+
 
 @for_each_operator_and_dtype()
 def test_small_samples_with_every_kind_of_values(op, dtype, device):

@@ -238,6 +238,7 @@ def test_constrained_ranks_are_evomos(objectives):
         assert_matches(non_dominate_rank(x, cv), evomo.non_dominate_rank(x, cv))
 
 
+@pytest.mark.cpu_kernels
 def test_large_constrained_set_on_one_thread_and_several(set_num_threads, device):
     grid = torch.cartesian_prod(*[torch.arange(17)] * 4)
     grid = grid[torch.randperm(len(grid))].to(device)
@@ -248,6 +249,7 @@ def test_large_constrained_set_on_one_thread_and_several(set_num_threads, device
         assert_matches(non_dominate_rank(grid, 16 - grid[:, 0]), expected)
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("objectives", [3, 5])
 @pytest.mark.parametrize("kind", [with_inf_and_nan, one_front, near_a_diagonal, long_staircases])
 def test_large_set_on_one_thread_and_several(kind, objectives, set_num_threads, device):
@@ -258,6 +260,7 @@ def test_large_set_on_one_thread_and_several(kind, objectives, set_num_threads, 
         assert_matches(non_dominate_rank(x.to(device)), expected)
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize(("objectives", "side"), [(1, 70_000), (2, 270), (3, 42), (4, 17)])
 def test_large_grid_ranks_by_the_sum_of_the_coordinates(objectives, side, device):
     grid = torch.cartesian_prod(*[torch.arange(side)] * objectives).view(-1, objectives)

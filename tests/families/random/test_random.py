@@ -63,6 +63,7 @@ def assert_all_distinct(draws):
 
 
 @pytest.mark.quick
+@pytest.mark.cpu_kernels  # CUDA's kernel refuses bad tensor bounds with a device assert.
 @pytest.mark.parametrize(("args", "error", "argument"), REFUSALS)
 def test_refusal(args, error, argument):
     with refuses("randint", error, argument):

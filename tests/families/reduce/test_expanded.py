@@ -9,6 +9,8 @@ import evox_ops
 from tests.support.checks import Match, assert_matches
 from tests.support.tensors import Maker, special
 
+pytestmark = pytest.mark.cpu_kernels
+
 # Odd, and too large for a float64 to tell.
 COPIES = 2**54 + 1
 ROWS = [[3, -1, 2], [-1, 1, 1]]
