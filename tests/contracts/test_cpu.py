@@ -11,7 +11,7 @@ import torch
 
 import evox_ops
 from tests.support.checks import ROOT, assert_same_bits, run_python
-from tests.support.table import for_each_operator
+from tests.support.table import OPERATORS, for_each_operator
 from tests.support.tensors import Maker, ordinary, sparse
 
 # ATEN_CPU_CAPABILITY's name for each instruction set, from the oldest on.
@@ -49,7 +49,11 @@ def test_environment_selects_the_instruction_set_but_not_the_random_stream(name)
 
 @pytest.mark.parametrize("name", CAPABILITIES)
 def test_values_on_other_instruction_sets(name):
-    arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", "large_samples or kind_of_values"]
+    # An alias has no loops of its own, and the wide unsigned dtypes need only the small samples.
+    aliases = " or ".join(op.name for op in OPERATORS if op.is_alias)
+    large = "large_samples and not (uint16 or uint32 or uint64)"
+    selection = f"(kind_of_values or {large}) and not ({aliases})"
+    arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", selection]
     report = run_python(*arguments, "tests/contracts/test_values.py", **other_instruction_set(name))
     assert re.search(r"\d+ passed", report)
 

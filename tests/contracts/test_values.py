@@ -5,7 +5,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tests.support.checks import assert_same_bits, describe, tensors_in
-from tests.support.table import for_each_operator, for_each_operator_and_dtype
+from tests.support.table import first_row, for_each_operator, for_each_operator_and_dtype
 from tests.support.tensors import (
     LAYOUTS,
     VALUES,
@@ -34,13 +34,15 @@ def test_small_samples_in_every_layout(op, dtype, device):
             op.check(op.function(*sample), sample)
 
 
-@for_each_operator_and_dtype()
+@for_each_operator_and_dtype(
+    lambda op: not op.is_alias, is_quick=lambda op: op.is_representative or op is first_row(op.name)
+)
 def test_large_samples(op, dtype, device):
     for sample in op.samples.large(Maker(dtype, device)):
         op.check(op.function(*sample), sample)
 
 
-@for_each_operator_and_dtype()
+@for_each_operator_and_dtype(lambda op: not op.is_alias, is_quick=lambda op: op.is_representative)
 def test_large_samples_with_special_values_in_mixed_layouts(op, dtype, device):
     # Contiguous tensors reach the vector loops, so they get half of the turns.
     layouts = LAYOUTS + (contiguous,) * (len(LAYOUTS) - 2)

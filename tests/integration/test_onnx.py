@@ -1,5 +1,8 @@
 """`torch.onnx.export`: a model gives the references' answers in ONNX Runtime, or is refused."""
 
+import copy
+import functools
+import importlib
 import io
 import re
 import traceback
@@ -28,6 +31,22 @@ onnxruntime = pytest.importorskip("onnxruntime")
 ROWS = {str(op): op for op in OPERATORS if not op.is_alias}
 REFUSING = [name for name, op in ROWS.items() if op.onnx_refuses]
 FAMILIES = sorted({op.family for op in ROWS.values() if op.default_dtype not in op.onnx_refuses})
+
+
+@pytest.fixture(scope="module", autouse=True)
+def parse_torchs_translations_once():
+    """The exporter would spend over a second on them in each export."""
+    registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+    parse = functools.cache(registry.from_torchlib)
+
+    def fresh_copy(*args, **options):
+        fresh = copy.copy(parse(*args, **options))
+        fresh.functions = {target: list(each) for target, each in fresh.functions.items()}
+        return fresh
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "from_torchlib", staticmethod(fresh_copy))
+        yield
 
 
 def to_onnx(program, translations=True, optimize=False):

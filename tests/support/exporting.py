@@ -65,7 +65,8 @@ def batched_cases(operators, rows, values=None):
     cases = []
     for op in operators:
         make = Maker(op.default_dtype, values=values or (ordinary if op.accumulates else special))
-        cases += [(op, op.samples.typical(make, *shape)) for shape in [(rows, 5), (5, rows)]]
+        shapes = [(rows, 5)] if op.traces_like_another else [(rows, 5), (5, rows)]
+        cases += [(op, op.samples.typical(make, *shape)) for shape in shapes]
         if op.samples.atypical:
             cases += [(op, op.samples.atypical(make, rows))]
     return cases

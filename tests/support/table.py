@@ -21,6 +21,10 @@ BY_NAME = {str(op): op for op in OPERATORS}
 FAMILIES = sorted({op.family for op in OPERATORS})
 
 
+def first_row(name):
+    return next(op for op in OPERATORS if op.name == name)
+
+
 def for_each_operator(where=lambda op: True):
     """Parametrises a test by `op`. The representatives are marked quick."""
     rows = [
@@ -33,18 +37,17 @@ def for_each_operator(where=lambda op: True):
 
 def for_each_function():
     """Parametrises a test by `op`, with one row for each function that is not an alias."""
-    first = {op.name: op for op in reversed(OPERATORS) if not op.is_alias}
-    return for_each_operator(lambda op: first.get(op.name) is op)
+    return for_each_operator(lambda op: first_row(op.name) is op and not op.is_alias)
 
 
-def for_each_operator_and_dtype(where=lambda op: True):
-    """Parametrises a test by `op` and `dtype`. Each operator's default dtype is marked quick."""
+def for_each_operator_and_dtype(where=lambda op: True, is_quick=lambda op: True):
+    """Parametrises a test by `op` and `dtype`. Only a default dtype is marked quick."""
     rows = [
         pytest.param(
             op,
             dtype,
             id=f"{op}-{str(dtype).removeprefix('torch.')}",
-            marks=[pytest.mark.quick] * (dtype == op.default_dtype),
+            marks=[pytest.mark.quick] * (dtype == op.default_dtype and is_quick(op)),
         )
         for op in OPERATORS
         if where(op)

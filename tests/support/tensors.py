@@ -69,10 +69,14 @@ def any_true_bytes(x):
     """The same bools in the same layout, with true as any byte but 0."""
     if x.dtype != torch.bool:
         return x
-    span = 1 + sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
-    stored = x.as_strided([span if x.numel() else 0], [1]).view(torch.uint8)
+    # A row of a transposed matrix spans far more than it holds, so only its elements are drawn.
+    stored = x[tuple(slice(None if step else 1) for step in x.stride())].view(torch.uint8)
     palette = torch.tensor([255, 1, 2, 128, 4], dtype=torch.uint8, device=x.device)
-    noisy = stored * palette[torch.randint(len(palette), stored.shape)]
+    span = 1 + sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
+    noisy = stored.new_full([span if x.numel() else 0], 255)
+    noisy.as_strided(stored.shape, x.stride()).copy_(
+        stored * palette[torch.randint(len(palette), stored.shape)]
+    )
     return noisy.view(torch.bool).as_strided(x.shape, x.stride())
 
 

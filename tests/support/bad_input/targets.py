@@ -10,7 +10,7 @@ import torch
 import evox_ops
 from tests.support.bad_input.spoilers import whole_numbers
 from tests.support.entry import Fuzzing
-from tests.support.table import HELPERS, OPERATORS, PRIVATE_OPERATORS
+from tests.support.table import HELPERS, OPERATORS, PRIVATE_OPERATORS, first_row
 from tests.support.tensors import LAYOUTS, Maker
 
 
@@ -58,22 +58,18 @@ def _table_samples(name):
     ]
 
 
-def _first_row(name):
-    return next(op for op in OPERATORS if op.name == name)
-
-
 def _private_target(name, overload):
     op, types = PRIVATE_OPERATORS[name], _types_of(overload)
     if op.public is None:
         return Target(overload, types, op.sample, op.reference, (name,), tuple(types))
     speakers = (name, name.removesuffix("_gradient"), op.public)
     names = (*types, *_types_of(getattr(torch.ops.evox_ops, op.public).default))
-    calls = _first_row(op.public).fuzzing.calls
+    calls = first_row(op.public).fuzzing.calls
     return Target(overload, types, op.sample, op.reference, speakers, names, calls)
 
 
 def _overload_target(name, overload):
-    types, fuzzing = _types_of(overload), _first_row(name).fuzzing
+    types, fuzzing = _types_of(overload), first_row(name).fuzzing
     defaults = tuple(argument.default_value for argument in overload._schema.arguments)
     respelled = [(op, op.registered_args(*sample)) for op, sample in _table_samples(name)]
     samples = [
@@ -87,12 +83,12 @@ def _overload_target(name, overload):
         pairs = zip(rng.choice(samples), types.values(), strict=True)
         return [[x] if type(x) is int and "List" in kind else x for x, kind in pairs]
 
-    reference = fuzzing.registered_reference or fuzzing.reference or _first_row(name).reference
+    reference = fuzzing.registered_reference or fuzzing.reference or first_row(name).reference
     return Target(overload, types, sample, reference, (name,), tuple(types), fuzzing.calls)
 
 
 def _function_target(name):
-    function, fuzzing = getattr(evox_ops, name), _first_row(name).fuzzing
+    function, fuzzing = getattr(evox_ops, name), first_row(name).fuzzing
     types = _types_of(getattr(torch.ops.evox_ops, name).default) | fuzzing.python_types
     defaults = tuple(p.default for p in inspect.signature(function).parameters.values())
 
@@ -104,7 +100,7 @@ def _function_target(name):
         function,
         types,
         sample,
-        fuzzing.reference or _first_row(name).reference,
+        fuzzing.reference or first_row(name).reference,
         (name, *fuzzing.other_speakers),
         tuple(types),
         fuzzing.calls,
