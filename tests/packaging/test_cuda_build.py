@@ -2,7 +2,6 @@
 
 import os
 import random
-import warnings
 
 import pytest
 import torch
@@ -32,48 +31,45 @@ def test_kernels_are_for_torchs_cuda():
     assert evox_ops.build_info()["cuda"].split(".")[0] == torch.version.cuda.split(".")[0]
 
 
-@pytest.fixture
-def warn_always():
-    """The fallback otherwise warns once in a process."""
-    previous = torch.is_warn_always_enabled()
-    torch.set_warn_always(True)
-    yield
-    torch.set_warn_always(previous)
-
-
 def overloads_with_a_cpu_kernel():
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     return [name for name, op in registered_overloads().items() if has_kernel(op.name(), "CPU")]
 
 
-def falls_back(name):
-    """The fallback is registered on the CUDA key too, so only a call tells it from a kernel."""
-    target = find_target(f"torch.ops.evox_ops.{name}")
-    arguments = draw_arguments(target, random.Random(0), changes=0)
-    with warnings.catch_warnings(record=True) as caught, torch.no_grad():
-        warnings.simplefilter("always")
-        call_cuda_kernel(target.function, *arguments.values())
-    return any("evox_ops has no kernels" in str(warning.message) for warning in caught)
+@pytest.fixture
+def falls_back(capfd, recwarn):
+    """The fallback is registered on the CUDA key too, so only its warning tells it apart."""
+
+    def call(name):
+        target = find_target(f"torch.ops.evox_ops.{name}")
+        arguments = draw_arguments(target, random.Random(0), changes=0)
+        recwarn.clear()
+        with torch.no_grad():
+            call_cuda_kernel(target.function, *arguments.values())
+        # On this route torch may print a warning without handing it to Python.
+        warned = capfd.readouterr().err + "".join(str(each.message) for each in recwarn)
+        return "evox_ops has no kernels" in warned
+
+    previous = torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    yield call
+    torch.set_warn_always(previous)
 
 
 @with_kernels
-@pytest.mark.usefixtures("warn_always")
-def test_every_cpu_kernel_has_a_cuda_twin():
+def test_every_cpu_kernel_has_a_cuda_twin(falls_back):
     assert list(filter(falls_back, overloads_with_a_cpu_kernel())) == []
 
 
 @pytest.mark.skipif(HAS_KERNELS, reason="needs a build without CUDA")
-@pytest.mark.usefixtures("warn_always")
-def test_every_missing_twin_would_show():
+def test_every_missing_twin_would_show(falls_back):
     names = overloads_with_a_cpu_kernel()
     assert "_window_picks" in names
     assert list(filter(falls_back, names)) == names
 
 
 @with_kernels
-@pytest.mark.usefixtures("warn_always")
-@pytest.mark.filterwarnings("error")
-def test_cuda_key_leads_to_the_kernels():
+def test_cuda_key_gives_the_answers():
     x = torch.tensor([2.0, -1.0])
     assert call_cuda_kernel(torch.ops.evox_ops.clip.default, x).tolist() == [1, 0]
     assert call_cuda_kernel(torch.ops.evox_ops._lexsort.default, [x], 0).tolist() == [1, 0]
