@@ -128,7 +128,7 @@ def _expected(target, arguments, result):
         return None
 
     def for_reference(x):
-        if type(x) is int and x >= 2**63:
+        if type(x) is int and x >= 2**63 and outputs[0].dtype != torch.uint64:
             is_inexact = outputs[0].is_floating_point() or outputs[0].is_complex()
             return float(x) if is_inexact else 2**63 - 1
         return torch.zeros(x.shape, dtype=x.dtype) if torch.is_tensor(x) and x.is_meta else x
