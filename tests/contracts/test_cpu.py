@@ -11,7 +11,7 @@ import torch
 
 import evox_ops
 from tests.support.checks import ROOT, assert_same_bits, run_python
-from tests.support.table import for_each_operator
+from tests.support.table import OPERATORS, for_each_operator
 from tests.support.tensors import Maker, ordinary, sparse
 
 # ATEN_CPU_CAPABILITY's name for each instruction set, from the oldest on.
@@ -49,7 +49,11 @@ def test_environment_selects_the_instruction_set_but_not_the_random_stream(name)
 
 @pytest.mark.parametrize("name", CAPABILITIES)
 def test_values_on_other_instruction_sets(name):
-    arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", "large_samples or kind_of_values"]
+    # An alias has no loops of its own, and the wide unsigned dtypes need only the small samples.
+    aliases = " or ".join(op.name for op in OPERATORS if op.is_alias)
+    large = "large_samples and not (uint16 or uint32 or uint64)"
+    selection = f"(kind_of_values or {large}) and not ({aliases})"
+    arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", selection]
     report = run_python(*arguments, "tests/contracts/test_values.py", **other_instruction_set(name))
     assert re.search(r"\d+ passed", report)
 
@@ -77,9 +81,11 @@ def test_kernels_share_torchs_openmp_runtime():
 @pytest.mark.parametrize("instruction_set", ["kAvx2", "kAvx512"])
 def test_wider_code_shares_no_symbol_with_the_baseline(instruction_set):
     """The linker keeps one copy of a shared symbol, which an older processor might then run."""
-    objects = list(Path(__file__).parent.parent.glob(f"build/temp.*/{instruction_set}/**/*.o"))
-    if not objects:
-        pytest.skip("needs the object files of an x86-64 build")
+    if platform.machine() != "x86_64" or not (ROOT / "build").is_dir():
+        pytest.skip("needs a checkout that was built for x86-64")
+    folder = ROOT / "build/kernels" / instruction_set
+    objects = list(folder.rglob("*.o"))
+    assert objects, f"the build left no object files in {folder}"
     command = ["nm", "--defined-only", "--extern-only", "--demangle", *objects]
     functions = re.findall(r" [TW] (.*)", subprocess.check_output(command, text=True))
     assert functions
@@ -112,8 +118,8 @@ def test_processor_that_lacks_any_extension_of_the_avx2_build_gets_the_baseline(
 
 
 def test_processor_is_asked_for_every_extension_that_the_build_uses():
-    extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "setup.py").read_text()))
+    extensions = set(re.findall(r'"-m(\w+)"', (ROOT / "tools/kernels.py").read_text()))
     asked = re.findall(
         r'(?:supports\("|& bit_)(\w+)', (ROOT / "csrc/cpu/base/processor.h").read_text()
     )
-    assert {name.lower() for name in asked} == extensions
+    assert {name.lower() for name in asked} == extensions != set()

@@ -1,7 +1,9 @@
 """Assertions and probes that several test files share."""
 
 import enum
+import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -62,12 +64,20 @@ def assert_same_bits(actual, expected, sample=()):
         return x.clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
 
     for got, want in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype), describe(sample)
         assert torch.equal(as_bytes(got), as_bytes(want)), describe(sample)
 
 
 def refuses(name, error, argument):
     """Expects an error that starts with the operator's name and then names the argument."""
     return pytest.raises(error, match=rf"(?s)^evox_ops\.{name}: .*\b(?:{argument})\b")
+
+
+def accepted_names(call):
+    """The names that `call(name)` takes, as its error for an unknown one lists them."""
+    with pytest.raises(ValueError, match="expected one of ") as refusal:
+        call("?")
+    return set(re.search(r"expected one of (.*)", str(refusal.value))[1].split(", "))
 
 
 def gradient(function, x):
@@ -85,6 +95,13 @@ def profile(function, **options):
 def operators_called(function):
     """The name of every dispatcher call that `function` makes, nested ones included."""
     return [event.name() for event in profile(function) if "::" in event.name()]
+
+
+def import_with(package, module):
+    """Skips without `package`. Unlike `importorskip`, it fails if `module` itself is broken."""
+    if importlib.util.find_spec(package) is None:
+        pytest.skip(f"needs {package}")
+    return importlib.import_module(module)
 
 
 def run_python(*arguments, **environment):

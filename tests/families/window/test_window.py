@@ -11,8 +11,17 @@ import torch
 
 import evox_ops
 from evox_ops import padtype_to_pads, reduce_window
+from tests.families.window.reference import ALIASES, COMPUTATIONS
 from tests.families.window.table import random_geometry, window_sample
-from tests.support.checks import Match, assert_matches, gradient, operators_called, refuses
+from tests.support.checks import (
+    Match,
+    accepted_names,
+    assert_matches,
+    gradient,
+    import_with,
+    operators_called,
+    refuses,
+)
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats
 from tests.support.table import for_each_operator
 from tests.support.tensors import DTYPES, LAYOUTS, VALUES, WIDE_UNSIGNED, Maker, limits
@@ -108,9 +117,9 @@ REFUSALS = [
     ),
 ]
 
-SPELLINGS = {
-    "add": ["sum", torch.add, operator.add],
-    "mul": ["prod", torch.mul, operator.mul],
+CALLABLES = {
+    "add": [torch.add, operator.add],
+    "mul": [torch.mul, operator.mul],
     "max": [torch.maximum, evox_ops.maximum],
     "min": [torch.minimum, evox_ops.minimum],
     "fmax": [torch.fmax],
@@ -144,6 +153,11 @@ def test_refusal(computation, change, error, argument):
         reduce_window(**good | change)
 
 
+@pytest.mark.quick
+def test_every_computation_has_a_reference():
+    assert accepted_names(lambda name: reduce_window(X, 0, name, [2])) == {*COMPUTATIONS, *ALIASES}
+
+
 def test_registered_form_has_defaults_and_flat_padding(device):
     registered, x = torch.ops.evox_ops.reduce_window, floats([1, 2, 4]).to(device)
     assert registered(x, 0, "add", [2]).tolist() == [3, 6]
@@ -161,21 +175,24 @@ def test_random_geometries_match_the_naive_loop(op, device):
         op.check(reduce_window(*sample), sample)
 
 
+@pytest.fixture
+def jax_reference():
+    return import_with("jax", "tests.families.window.jax_reference")
+
+
 @for_each_computation
-def test_random_geometries_match_jax(op, device):
-    jax_window = pytest.importorskip("tests.families.window.jax_reference")
+def test_random_geometries_match_jax(op, jax_reference, device):
     rng = random.Random(op.variant)
     make = Maker(torch.float64 if op.differentiable else torch.int32, device)
     samples = [window_sample(make, op.variant, random_geometry(rng, crop=False)) for _ in range(30)]
-    for sample, expected in zip(samples, jax_window.reduce_windows(samples), strict=True):
+    for sample, expected in zip(samples, jax_reference.reduce_windows(samples), strict=True):
         assert_matches(reduce_window(*sample), expected, op.match, sample)
 
 
 @pytest.mark.parametrize("padding", ["VALID", "SAME", "SAME_LOWER"])
-def test_padtype_to_pads_matches_jax(padding):
-    jax_window = pytest.importorskip("tests.families.window.jax_reference")
+def test_padtype_to_pads_matches_jax(padding, jax_reference):
     geometry = list(zip(*itertools.product(range(8), range(1, 7), range(1, 5)), strict=True))
-    expected = [tuple(pair) for pair in jax_window.padtype_to_pads(*geometry, padding)]
+    expected = [tuple(pair) for pair in jax_reference.padtype_to_pads(*geometry, padding)]
     assert padtype_to_pads(*geometry, padding.lower()) == expected
 
 
@@ -198,7 +215,7 @@ def test_aliases_and_matching_callables_run_the_native_kernel(op, device):
         Maker(op.default_dtype, device), 4, 5
     )
     native = operators_called(lambda: reduce_window(*sample))
-    for spelling in SPELLINGS[op.variant]:
+    for spelling in [*COMPUTATIONS[op.variant].aliases, *CALLABLES.get(op.variant, [])]:
         call = functools.partial(reduce_window, operand, init_value, spelling, *geometry)
         op.check(call(), sample)
         assert operators_called(call) == native, spelling
