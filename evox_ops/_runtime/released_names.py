@@ -6,6 +6,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+import torch
+
 # The modules of 0.1.0, and where their contents are now. Later pickles name the package itself.
 _MOVED = {
     "_arguments": "_ops.arguments",
@@ -48,6 +50,13 @@ def publish(name: str) -> None:
     for public in (getattr(package, item) for item in package.__all__):
         if not isinstance(public, ModuleType):
             public.__module__ = name
+    # `torch.load` looks a name up among those that it trusts, where a class has only its present one.
+    torch.serialization.add_safe_globals(
+        [
+            (getattr(package, kind), f"{name}._reduce.{kind}")
+            for kind in ("ReduceFunction", "ValuesAndIndices")
+        ]
+    )
     for old, new in _MOVED.items():
         module = sys.modules[f"{name}.{old}"] = _forwarder(f"{name}.{old}", f"{name}.{new}")
         setattr(package, old, module)

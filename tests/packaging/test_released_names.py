@@ -121,3 +121,14 @@ print(*set(sys.modules) - before)
 """
     heavy = ("torch.distributed.tensor", "torch._dynamo", "onnx", "torch.onnx")
     assert not [name for name in run_python("-c", script).split() if name.startswith(heavy)]
+
+
+def test_result_saved_under_its_released_name_loads_with_weights_only(monkeypatch):
+    file, result = io.BytesIO(), evox_ops.nanmin(torch.tensor([3.0, 1.0]))
+    with monkeypatch.context() as patch:
+        patch.setattr(evox_ops.ValuesAndIndices, "__module__", "evox_ops._reduce")
+        torch.save(result, file)
+    assert b"evox_ops._reduce" in file.getvalue()
+    file.seek(0)
+    with torch.serialization.safe_globals([evox_ops.ValuesAndIndices]):
+        assert torch.load(file, weights_only=True) == result

@@ -97,6 +97,7 @@ def reduce(
     function: ReduceFunction | str,
     dim: int | Sequence[int] | None = None,
     keepdim: bool = False,
+    correction: float = 1,
 ) -> Tensor:
     """Reduce `input` over any set of dims. NaN propagates, and integers wrap.
 
@@ -108,9 +109,10 @@ def reduce(
             index into those dims.
         dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
         keepdim: Whether reduced dims stay, with size 1.
+        correction: `var` and `std` divide by the count minus this. Other functions ignore it.
     """
-    if has_proxy(input, function, dim, keepdim):
-        return record(reduce, input, function, dim, keepdim)
+    if has_proxy(input, function, dim, keepdim, correction):
+        return record(reduce, input, function, dim, keepdim, correction)
     check_tensor("reduce", "input", input)
     keepdim = as_bool("reduce", "keepdim", keepdim)
     if isinstance(function, ReduceFunction):
@@ -124,7 +126,10 @@ def reduce(
         dim = as_ints("reduce", "dim", dim)
     elif dim is not None:
         dim = [as_int("reduce", "dim", dim, "an int, a sequence of ints or None")]
-    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim))
+    correction = from_numpy(as_constant("reduce", "correction", correction))
+    if not isinstance(correction, float):
+        correction = as_int("reduce", "correction", correction, "a number")
+    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction))
 
 
 declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)

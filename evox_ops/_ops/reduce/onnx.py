@@ -30,6 +30,7 @@ class _Slices(NamedTuple):
 
     x: Value
     dims: Sequence[int]
+    correction: float
 
 
 _Function = Callable[[_Slices], Value]
@@ -193,9 +194,11 @@ _FUNCTIONS: dict[str, _Function] = {
 }
 
 
-def _reduce(input: Value, function: str, dims: Sequence[int]) -> Value:
+def _reduce(input: Value, function: str, dims: Sequence[int], correction: float = 1) -> Value:
     refuse_uint64("reduce", "input", input)
-    return rule_for("reduce", "function", function, _FUNCTIONS)(_Slices(input, dims))
+    return rule_for("reduce", "function", function, _FUNCTIONS)(
+        _Slices(input, dims, float(correction))
+    )
 
 
 TRANSLATIONS: Translations = {ops._reduce.default: _reduce}

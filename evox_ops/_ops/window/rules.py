@@ -32,14 +32,18 @@ def _within_samples(picks: Tensor, call: BatchedCall) -> Tensor:
     """The batched call counts its indices through all samples. The init value's -1 stays."""
     sample_size = math.prod(call.samples("operand").stacked().shape[1:])
     starts = torch.arange(call.batch_size, device=picks.device) * sample_size
-    return (picks - Samples(starts, 0, call.batch_size).broadcastable(picks.dim() - 1)).clamp_min(
-        -1
-    )
+    starts = Samples(starts, 0, call.batch_size).broadcastable(picks.dim() - 1)
+    return (picks - starts).clamp_min(-1)
 
 
 def _batched_picks(call: BatchedCall) -> Batched:
     picks, _ = _batched_fold(call)
     return _within_samples(picks, call), 0
+
+
+def _batched_select(call: BatchedCall) -> Batched:
+    (values, picks), _ = _batched_fold(call)
+    return (values, _within_samples(picks, call)), 0
 
 
 def _batched_exp_sums(call: BatchedCall) -> Batched:
@@ -93,6 +97,7 @@ def register() -> None:
         (ops._reduce_window, _batched_fold, _packed_free_dims),
         # Picks count through the whole operand.
         (ops._window_picks, _batched_picks, dtensor.unsharded),
+        (ops._window_select, _batched_select, dtensor.unsharded),
         (ops._window_exp_sums, _batched_exp_sums, _packed_free_dims),
         (ops._window_product, _batched_jets, _jets_free_dims),
         (ops._window_product_gradient, _batched_jets, _jets_free_dims),

@@ -1,5 +1,6 @@
 import dataclasses
 import enum
+import functools
 import math
 from collections.abc import Callable
 
@@ -27,6 +28,7 @@ class Function:
     # Maps a tensor to values for which a tolerance relative to the result is fair.
     domain: Callable = lambda x: x
     onnx_refuses: tuple = ()
+    takes_correction: bool = False
 
 
 def magnitudes(x):
@@ -70,10 +72,13 @@ def pick(rows, indices):
 
 
 @np.errstate(all="ignore")
-def reduce(input, function, dim=None, keepdim=False):
+def reduce(input, function, dim=None, keepdim=False, correction=1):
+    assert math.isfinite(correction)
     function = ALIASES.get(function.lower(), function.lower())
     rows, kind = as_rows(input, dim, keepdim), FUNCTIONS[function].kind
     of_rows, is_float = FUNCTIONS[function].of_rows, input.is_floating_point()
+    if FUNCTIONS[function].takes_correction:
+        of_rows = functools.partial(of_rows, correction=correction)
     if kind is Kind.RING:
         return to_torch(of_rows(to_numpy(rows)), input.dtype if is_float else torch.int64)
     if kind is Kind.REAL:
@@ -106,9 +111,9 @@ def nanmax(input_tensor, dim=-1, keepdim=False):
     return _skipping_nan(np.fmax, limits(input_tensor.dtype)[0], input_tensor, dim, keepdim)
 
 
-def private_reduce(input, function, dims):
+def private_reduce(input, function, dims, correction=1):
     """The samples hold no NaN."""
-    return reduce(input, function.removeprefix("nan"), dims, keepdim=True)
+    return reduce(input, function.removeprefix("nan"), dims, True, correction)
 
 
 def reduce_prod(input, dim, keep_dim, name):

@@ -75,6 +75,9 @@ def small_reduce(make, function):
     for shape, dim in SMALL_ONE_DIM + SMALL_ANY_DIMS:
         yield input_for(function, make, shape), function, dim
     yield input_for(function, make, (2, 3, 4)), function, [0, 1], True
+    if FUNCTIONS[function].takes_correction:
+        for correction in (0, 2.5, 5):
+            yield input_for(function, make, (3, 5)), function, 1, False, correction
     if FUNCTIONS[function].kind is not Kind.INDEX:
         yield make(3, 0), function, 1
 
@@ -98,7 +101,12 @@ def random_reduce(make, rng, function):
 def private_sample(make, rng):
     shape = small_shape(rng)
     dims = [dim for dim in range(len(shape)) if rng.randint(0, 1)]
-    return make(*shape), rng.choice([*FUNCTIONS, "nanargmax", "nanargmin"]), dims
+    return (
+        make(*shape),
+        rng.choice([*FUNCTIONS, "nanargmax", "nanargmin"]),
+        dims,
+        rng.choice([0.0, 1.0]),
+    )
 
 
 NAN_EXTREME = Samples(small_nan_extreme, large_nan_extreme, typical_nan_extreme, random_nan_extreme)
@@ -112,7 +120,7 @@ def reduce_operator(name, function):
         "reduce",
         reference.reduce,
         REDUCE.given(function=name),
-        "input, function, dim=None, keepdim=False",
+        "input, function, dim=None, keepdim=False, correction=1",
         variant=name,
         dtypes=DTYPES if accumulates else DTYPES + WIDE_UNSIGNED,
         match=Match.UP_TO_ROUNDING if accumulates else Match.UP_TO_ZERO_SIGN,

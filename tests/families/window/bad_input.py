@@ -160,6 +160,7 @@ PRIVATE_OPERATORS = [
     for name, sample, reference in [
         ("_reduce_window", fold_sample, vast_reference.fold),
         ("_window_picks", picks_sample, vast_reference.picks),
+        ("_window_select", picks_sample, vast_reference.values_and_picks),
         ("_window_exp_sums", exp_sums_sample, exp_sums),
         ("_window_product", product_sample, vast_reference.product),
         ("_window_product_gradient", product_gradient_sample, vast_reference.product_gradient),

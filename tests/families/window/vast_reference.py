@@ -57,7 +57,7 @@ def _spread_init(init, dtype, out_shape):
     return saturate(init, dtype).expand(out_shape)
 
 
-def _fold(operand, init, computation, geometry):
+def values_and_picks(operand, init, computation, geometry):
     """Returns the values, and the index of the last element that changed each."""
     combine = named(computation).combine
     out_shape, positions = _positions(operand.shape, geometry)
@@ -73,11 +73,11 @@ def _fold(operand, init, computation, geometry):
 
 @with_wide_unsigned
 def fold(operand, init, computation, geometry):
-    return _fold(operand, init, computation, geometry)[0]
+    return values_and_picks(operand, init, computation, geometry)[0]
 
 
 def picks(operand, init, computation, geometry):
-    return _fold(operand, init, computation, geometry)[1]
+    return values_and_picks(operand, init, computation, geometry)[1]
 
 
 def exp_sums(exponents, weights, shifts, geometry):

@@ -46,6 +46,7 @@ class Spoiler:
         self.by_type = {
             "Tensor": self.tensor,
             "int": self.integer,
+            "float": lambda _: rng.choice([n for n in NUMBERS if type(n) is float]),
             "number": lambda _: rng.choice(NUMBERS),
             "str": lambda _: rng.choice(NAMES),
             "bool": lambda flag: not flag,
