@@ -194,6 +194,52 @@ struct LogSumExp : Defaults {
   }
 };
 
+// Merges counts, means and sums of squared deviations (Chan, Golub and LeVeque, 1979). A mean is
+// kept as its distance from one of the elements, so its rounding follows the spread, not the size.
+struct Variance : Defaults {
+  using Fold = Variance;
+  template <class V>
+  struct State {
+    V value;  // the sum of squared deviations
+    V pivot;
+    V offset;
+    V count;
+  };
+  static constexpr Scaling kScaling{.degree = 2, .overflows_to_nan = true};
+
+  template <class V>
+  static EVOX_INLINE State<V> identity() {
+    return {V{}, V{}, V{}, V{}};
+  }
+  // The deviation of an infinity is NaN.
+  template <class V>
+  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
+    return {x - x, x, V{}, splat<V>(1)};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
+    const V count = a.count + b.count;
+    const V share = b.count / larger(count, splat<V>(1));
+    const V pivot = a.count > 0 ? a.pivot : b.pivot;
+    const V gap = b.count > 0 ? (b.pivot - pivot) + (b.offset - a.offset) : V{};
+    return {a.value + b.value + gap * share * a.count * gap, pivot, a.offset + gap * share, count};
+  }
+  template <class T>
+  static EVOX_INLINE T finish(State<T> state, Tally tally) {
+    const double freedom = static_cast<double>(tally.count) - tally.correction;
+    return freedom > 0 && tally.count > 0 ? state.value / static_cast<T>(freedom) : kNan<T>;
+  }
+};
+
+struct Deviation : Variance {
+  static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true, .underflows = true};
+
+  template <class T>
+  static EVOX_INLINE T finish(State<T> state, Tally tally) {
+    return std::sqrt(Variance::finish(state, tally));
+  }
+};
+
 struct BitAnd : Plain<BitAnd> {
   template <class T>
   static constexpr T kIdentity = static_cast<T>(-1);
@@ -239,8 +285,10 @@ enum class Reduction : uint8_t {
   kMultiply,
   kNanArgMax,
   kNanArgMin,
+  kStd,
   kSum,
   kSumSquare,
+  kVar,
 };
 
 enum class Domain : uint8_t {
@@ -300,11 +348,17 @@ constexpr decltype(auto) visit_row(Reduction reduction, const Visitor& visitor) 
     case Reduction::kNanArgMin:
       return visitor(ReductionRow<ArgOrWorst<NanMin>, Domain::kIndexed>{"nanargmin", Copies::kSame,
                                                                         nullptr, Flag::kPrivate});
+    case Reduction::kStd:
+      return visitor(
+          ReductionRow<Deviation, Domain::kReal>{"std", Copies::kSame, nullptr, Flag::kSpread});
     case Reduction::kSum:
       return visitor(ReductionRow<FromZero<Sum>, Domain::kRing>{"sum", Copies::kTimesC});
     case Reduction::kSumSquare:
       return visitor(
           ReductionRow<FromZero<SumSquare>, Domain::kRing>{"sum_square", Copies::kTimesC});
+    case Reduction::kVar:
+      return visitor(
+          ReductionRow<Variance, Domain::kReal>{"var", Copies::kSame, nullptr, Flag::kSpread});
   }
   return visitor(ReductionRow<LogSum, Domain::kReal>{});
 }

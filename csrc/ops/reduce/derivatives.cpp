@@ -2,6 +2,7 @@
 // weights each element's.
 
 #include <ATen/OpMathType.h>
+#include <ATen/ops/scalar_tensor.h>
 
 #include <limits>
 #include <numeric>
@@ -104,6 +105,22 @@ Tensor product_of_others(const Reduced& reduced, const Tensor& x) {
   return reduced.from_rows(window_product_gradient(rows, ones, shape), reduced.shape);
 }
 
+// x minus its mean. Taking the middle of the range off first keeps that accurate where the mean
+// dwarfs the spread, and exactly 0 on constant data.
+Tensor deviations(const Reduced& reduced, const Tensor& x) {
+  const Tensor middle = reduced.apply(Reduction::kMin, x.detach())
+                            .mul(0.5)
+                            .add(reduced.apply(Reduction::kMax, x.detach()), 0.5);
+  const Tensor near_zero = x.sub(middle);
+  return near_zero.sub(reduced.apply(Reduction::kAverage, near_zero));
+}
+
+// What a variance divides by, or NaN if that is not positive.
+Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
+  const Tensor freedom = at::scalar_tensor(reduced.count(), x.options()).sub(reduced.correction);
+  return freedom.masked_fill(freedom.le(0), kNan<double>);
+}
+
 // The derivative of the result by each element, in float32 or wider. It broadcasts to the input.
 Tensor weights(const Reduced& reduced, const Tensor& input) {
   const Tensor x = input.to(at::toOpMathType(input.scalar_type()));
@@ -120,6 +137,10 @@ Tensor weights(const Reduced& reduced, const Tensor& input) {
       return reduced.apply(Reduction::kSum, x).reciprocal();
     case Reduction::kLogSumExp:
       return softmax(reduced, x);
+    case Reduction::kVar:
+      return deviations(reduced, x).div(degrees_of_freedom(reduced, x).mul(0.5));
+    case Reduction::kStd:
+      return direction(reduced, deviations(reduced, x)).div(degrees_of_freedom(reduced, x).sqrt());
     case Reduction::kSum:
     case Reduction::kAverage:
     case Reduction::kMax:

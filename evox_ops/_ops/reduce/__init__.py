@@ -24,7 +24,7 @@ from ..arguments import (
 
 
 class ReduceFunction(str, Enum):
-    """The functions that `reduce` takes, which are DirectML's twelve."""
+    """The functions that `reduce` takes: DirectML's twelve, `STD` and `VAR`."""
 
     ARGMAX = "argmax"
     ARGMIN = "argmin"
@@ -36,8 +36,10 @@ class ReduceFunction(str, Enum):
     MAX = "max"
     MIN = "min"
     MULTIPLY = "multiply"
+    STD = "std"
     SUM = "sum"
     SUM_SQUARE = "sum_square"
+    VAR = "var"
 
     def __str__(self) -> str:
         return self.value
@@ -103,7 +105,7 @@ def reduce(
 
     Args:
         input: A tensor. Floating-point input keeps its dtype. Integer and bool input gives int64
-            for sums and products, and the default float for `average`, `l2` and the logarithms.
+            for sums and products, and the default float for all others but the selections.
         function: A `ReduceFunction`, or its name in any letter case. "mean", "prod" and
             "logsumexp" are aliases. Over several dims, `argmax` and `argmin` give a row-major
             index into those dims.

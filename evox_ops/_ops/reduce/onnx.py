@@ -155,6 +155,26 @@ def _l2(slices: _Slices) -> Value:
     return opset.Mul(opset.Sqrt(_total(opset.Mul(x, x), slices.dims)), scale)
 
 
+def _std(slices: _Slices) -> Value:
+    """The largest element comes off first, so that the size of the mean costs no digits."""
+    x, dims, freedom = widen(slices.x), slices.dims, opset.Sub(_count(slices), slices.correction)
+    if slices.x.dtype.is_floating_point():
+        # Halves, whose difference cannot overflow.
+        half, unit = opset.Mul(x, 0.5), 2.0
+        below = opset.Sub(_extreme_number(without_nan(half, 0.0), dims, is_max=True), half)
+    else:
+        wrapped, unit = opset.Cast(opset.Sub(_extreme_integer(x, dims, True, 0), x), to=DOUBLE), 1.0
+        below = opset.Where(opset.Less(wrapped, 0.0), opset.Add(wrapped, 2.0**64), wrapped)
+    norm = _l2(slices._replace(x=opset.Sub(below, _average(slices._replace(x=below)))))
+    is_defined = opset.Greater(opset.Min(freedom, _count(slices)), 0.0)
+    return opset.Mul(opset.Div(norm, opset.Sqrt(opset.Where(is_defined, freedom, math.nan))), unit)
+
+
+def _spread(slices: _Slices, power: float) -> Value:
+    dtype = slices.x.dtype if slices.x.dtype.is_floating_point() else None
+    return opset.Cast(opset.Pow(_std(slices), power), to=dtype or FLOATS[torch.get_default_dtype()])
+
+
 def _log_sum(slices: _Slices) -> Value:
     return opset.Log(_total(slices.x, slices.dims))
 
@@ -189,8 +209,10 @@ _FUNCTIONS: dict[str, _Function] = {
     "multiply": _accumulated(_product, _refuse_integer_product),
     "nanargmax": partial(_index, is_max=True, skips_nan=True),
     "nanargmin": partial(_index, is_max=False, skips_nan=True),
+    "std": partial(_spread, power=1.0),
     "sum": _sum_of(lambda x: x),
     "sum_square": _sum_of(lambda x: opset.Mul(x, x)),
+    "var": partial(_spread, power=2.0),
 }
 
 

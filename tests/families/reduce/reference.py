@@ -35,6 +35,12 @@ def magnitudes(x):
     return x if x.dtype == torch.bool else x.abs()
 
 
+def variance(x, correction):
+    count = x.shape[-1]
+    squares = np.square(x - x.sum(-1, keepdims=True) / count).sum(-1)
+    return squares / (count - correction if count > max(correction, 0) else np.nan)
+
+
 # Each entry becomes a row of the table.
 FUNCTIONS = {
     "sum": Function(Kind.RING, lambda x: x.sum(-1)),
@@ -47,6 +53,8 @@ FUNCTIONS = {
     "l2": Function(Kind.REAL, lambda x: np.sqrt((x * x).sum(-1))),
     "log_sum": Function(Kind.REAL, lambda x: np.log(x.sum(-1)), domain=magnitudes),
     "log_sum_exp": Function(Kind.REAL, lambda x: np.logaddexp.reduce(x, -1), ("logsumexp",)),
+    "var": Function(Kind.REAL, variance, takes_correction=True),
+    "std": Function(Kind.REAL, lambda x, **k: np.sqrt(variance(x, **k)), takes_correction=True),
     "max": Function(Kind.ELEMENT, lambda x: x.argmax(-1)),
     "min": Function(Kind.ELEMENT, lambda x: x.argmin(-1)),
     "argmax": Function(Kind.INDEX, lambda x: x.argmax(-1)),
