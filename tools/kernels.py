@@ -39,7 +39,7 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 def write_ninja_file() -> list[str]:
     """Returns the objects in the order to link them.
 
-    The wider sets come last, so that of an inline function's copies the linker keeps the baseline's.
+    The wider sets come last, so that the linker keeps the baseline's copy of an inline function.
     """
     compiler = os.environ.get("CXX") or sysconfig.get_config_var("CXX")
     command = [

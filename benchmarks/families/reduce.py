@@ -61,6 +61,8 @@ _REDUCTIONS = {
     "log_sum_exp": _Reduction(
         "torch.logsumexp", torch.logsumexp, lambda jax, x, axis: jax.nn.logsumexp(x, axis)
     ),
+    "var": _Reduction("torch.var", torch.var, lambda _, x, axis: x.var(axis, ddof=1)),
+    "std": _Reduction("torch.std", torch.std, lambda _, x, axis: x.std(axis, ddof=1)),
     "max": _Reduction("torch.amax", torch.amax, lambda _, x, axis: x.max(axis), exact=True),
     "min": _Reduction("torch.amin", torch.amin, lambda _, x, axis: x.min(axis), exact=True),
     "argmax": _Reduction(
@@ -116,6 +118,8 @@ def _reduce_row(function: str, dim: int) -> Row:
     workload = reduce_workload(function, dim)
     if function == "log_sum_exp":
         peers = [workload.torch_peer(4)]
+    elif function in ("var", "std"):
+        peers = [workload.torch_peer(1)]
     else:
         reading_the_input = torch_peer("x.sum()", torch.sum, 0.4, same_result=False)
         peers = [reading_the_input, workload.torch_peer(0.9)]

@@ -50,7 +50,7 @@ def publish(name: str) -> None:
     for public in (getattr(package, item) for item in package.__all__):
         if not isinstance(public, ModuleType):
             public.__module__ = name
-    # `torch.load` looks a name up among those that it trusts, where a class has only its present one.
+    # `torch.load` looks a name up among those that it trusts, where a class has only its new one.
     torch.serialization.add_safe_globals(
         [
             (getattr(package, kind), f"{name}._reduce.{kind}")

@@ -21,6 +21,14 @@ namespace evox_ops::cpu {
 constexpr Isa kIsa = Isa::EVOX_ISA;
 constexpr int kVectorBytes = kIsa == Isa::kAvx512 ? 64 : kIsa == Isa::kAvx2 ? 32 : 16;
 
+// Whether special cases get loops of their own, which take most of the compile time. On x86-64 the
+// baseline goes without, since few processors there lack AVX2.
+#ifdef __x86_64__
+constexpr bool kIsTuned = kIsa != Isa::kBaseline;
+#else
+constexpr bool kIsTuned = true;
+#endif
+
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 

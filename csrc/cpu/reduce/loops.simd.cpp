@@ -284,7 +284,9 @@ ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
     using Fold = typename R::Fold;
     ReduceLoops loops{accumulator,           reducers::kFieldCount<R>, fold_rows<Fold, T>,
                       fold_columns<Fold, T>, merge<Fold, T>,           finish<R, T>};
-    if constexpr (R::kIndexed) {
+    if constexpr (!kIsTuned) {
+      return loops;
+    } else if constexpr (R::kIndexed) {
       loops.fold_rows = pick_from_long_rows<Fold, T>;
     } else if constexpr (kHasFloatLanes<T> &&
                          (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {

@@ -35,10 +35,20 @@ void fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps) {
       // The last vector overlaps its neighbour, and writes the same results again.
       const int64_t last = extent.columns - kLanes<T>;
       const std::byte* upcoming = taps.upcoming != nullptr ? taps.upcoming : to.value;
-#pragma GCC unroll 2
-      for (int64_t column = 0; column < last; column += kLanes<T>) {
+      const auto step = [&](int64_t column) __attribute__((always_inline)) {
         prefetch(upcoming, column * sizeof(T));
         fold_at<R, Vector<T>, kTaps>(to, from, column, taps);
+      };
+      // Unrolling doubles the code, and pays only for the cheapest steps.
+      if constexpr (std::is_same_v<T, float> && reducers::kFieldCount<R> == 1) {
+#pragma GCC unroll 2
+        for (int64_t column = 0; column < last; column += kLanes<T>) {
+          step(column);
+        }
+      } else {
+        for (int64_t column = 0; column < last; column += kLanes<T>) {
+          step(column);
+        }
       }
       fold_at<R, Vector<T>, kTaps>(to, from, last, taps);
     }
@@ -46,21 +56,26 @@ void fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps) {
 }
 
 template <class R, class T>
-void fold(TargetRows target, SourceRows source, Extent extent, Taps taps) {
+[[gnu::noinline]] void fold(TargetRows target, SourceRows source, Extent extent, Taps taps) {
   auto* loop = fold_rows<R, T, 0>;
-  if (extent.columns >= kLanes<T> && taps.count >= 2 && taps.count <= 4) {
-    constexpr decltype(loop) kByTaps[] = {fold_rows<R, T, 2>, fold_rows<R, T, 3>,
-                                          fold_rows<R, T, 4>};
-    loop = kByTaps[taps.count - 2];
+  if constexpr (kIsTuned) {
+    if (extent.columns >= kLanes<T> && taps.count >= 2 && taps.count <= 4) {
+      constexpr decltype(loop) kByTaps[] = {fold_rows<R, T, 2>, fold_rows<R, T, 3>,
+                                            fold_rows<R, T, 4>};
+      loop = kByTaps[taps.count - 2];
+    }
   }
   loop(target, source, extent, taps);
 }
 
 // For rows of at least a vector.
 template <class R, class T>
-void sweep(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
+[[gnu::noinline]] void sweep(TargetRows target,
+                             SourceRows source,
+                             int64_t width,
+                             const WindowLine& line) {
   // Only the commonest cases are worth the compile time of more loops.
-  constexpr bool kIsCommon = kHasFloatLanes<T> && reducers::kFieldCount<R> == 1;
+  constexpr bool kIsCommon = kIsTuned && kHasFloatLanes<T> && reducers::kFieldCount<R> == 1;
   if constexpr (kIsCommon) {
     using Wide = Strip<R, Vector<T>, 8>;
     if (width >= Wide::kWidth && !(kRounds<R, T> && line.reach() > kSumBlock)) {
@@ -68,7 +83,8 @@ void sweep(TargetRows target, SourceRows source, int64_t width, const WindowLine
       return;
     }
   }
-  sweep_one_strip_at_a_time<R, Vector<T>, kIsCommon || R::kIndexed>(target, source, width, line);
+  sweep_one_strip_at_a_time<R, Vector<T>, kIsCommon || (kIsTuned && R::kIndexed)>(target, source,
+                                                                                  width, line);
 }
 
 template <class R>
@@ -89,6 +105,33 @@ bool has_nan(const void* elements, int64_t count) {
 
 template <class R, class T>
 constexpr PassLoops kPassLoops{kVectorBytes, fold<R, T>, sweep<R, T>, merge<R, T>};
+
+// Bits do not depend on the width of an element, so the loops of bytes serve every width.
+template <class R, int64_t kSize>
+struct AsBytes {
+  template <class Byte>
+  static StateRows<Byte> scaled(StateRows<Byte> rows) {
+    return {rows.first, rows.pitch * kSize};
+  }
+  static void fold(TargetRows target, SourceRows source, Extent extent, Taps taps) {
+    kPassLoops<R, int8_t>.fold(
+        scaled(target), scaled(source), {extent.rows, extent.columns * kSize},
+        {taps.count, taps.step * kSize, taps.overlap * kSize, taps.upcoming});
+  }
+  static void sweep(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
+    kPassLoops<R, int8_t>.sweep(scaled(target), scaled(source), width * kSize, line);
+  }
+  static void merge(States target, ConstStates source, int64_t count) {
+    kPassLoops<R, int8_t>.merge(target, source, count * kSize);
+  }
+};
+
+template <class R, class T>
+  requires(sizeof(T) > 1 &&
+           (std::is_same_v<R, reducers::BitAnd> || std::is_same_v<R, reducers::BitOr> ||
+            std::is_same_v<R, reducers::BitXor>))
+constexpr PassLoops kPassLoops<R, T>{kVectorBytes, AsBytes<R, sizeof(T)>::fold,
+                                     AsBytes<R, sizeof(T)>::sweep, AsBytes<R, sizeof(T)>::merge};
 
 template <auto kFunction>
 struct Identified {};
@@ -150,7 +193,7 @@ WindowLoops window_loops(Computation computation, WindowResult result, DType acc
     } else {
       own.lift = lift<R, T>;
     }
-    if constexpr (kHasFloatLanes<T> && kPropagatesNan<R>) {
+    if constexpr (kIsTuned && kHasFloatLanes<T> && kPropagatesNan<R>) {
       own.has_nan = has_nan<T>;
       own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;
     }

@@ -28,7 +28,7 @@ void run_tile(const ProductCall& call,
               ProductTile tile,
               std::byte* scratch) {
   for_lanes<T>(tile.width, [&]<class V>(int64_t i) {
-    auto* loop = call.jet_length == 1 ? run_columns<V, true> : run_columns<V, false>;
+    auto* loop = call.jet_length == 1 ? run_columns<V, kIsTuned> : run_columns<V, false>;
     loop(call, line, tile.outer, tile.first_column + i, scratch);
   });
 }

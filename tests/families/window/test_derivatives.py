@@ -9,7 +9,7 @@ import torch
 from evox_ops import reduce_window
 from tests.families.window import reference
 from tests.families.window.table import LARGE_GEOMETRIES, Geometry, random_geometry, window_sample
-from tests.support.checks import describe, gradient
+from tests.support.checks import describe, gradient, operators_called
 from tests.support.known_answers import floats
 from tests.support.table import for_each_operator
 from tests.support.tensors import (
@@ -141,3 +141,11 @@ def test_16_bit_gradients_accumulate_in_float32(computation, device):
     x[511] = 100  # It is in all 512 windows, and dominates them.
     weights = gradient(lambda x: reduce_window(x, 0, computation, [512]), x)
     assert weights[511] == 512
+
+
+@pytest.mark.quick
+def test_backward_of_a_selection_reuses_the_picks_of_its_forward_pass(device):
+    x = torch.tensor([1.0, 5, 2, 4], device=device, requires_grad=True)
+    result = reduce_window(x, -inf, "max", [2])
+    assert "evox_ops::_window_picks" not in operators_called(lambda: result.sum().backward())
+    assert x.grad.tolist() == [0, 2, 0, 1]

@@ -1,0 +1,80 @@
+"""`var` and `std`, where the usual formulas lose their digits."""
+
+import statistics
+from math import inf, nan
+
+import pytest
+import torch
+
+from evox_ops import reduce
+from tests.families.reduce.test_reduce import SHAPES_AND_DIMS
+from tests.support.checks import TOLERANCES, Match, assert_matches, gradient, refuses
+from tests.support.known_answers import floats, integers
+
+for_each_path = pytest.mark.parametrize(("shape", "dim"), SHAPES_AND_DIMS)
+
+
+@pytest.mark.quick
+def test_known_answers(device):
+    assert reduce(floats([16777000, 16777001, 16777002]).to(device), "var") == 1
+    assert reduce(integers([0, 1, 2]).to(device) + 2**62, "var") == 1
+    assert reduce(integers([-(2**63), 2**63 - 1]).to(device), "std", correction=0) == 2.0**63
+    for x, correction in [([1], 1), ([1, 2], 2.5), ([], -1), ([inf], 0), ([1, nan], 0)]:
+        assert reduce(floats(x).to(device), "var", correction=correction).isnan()
+
+
+@pytest.mark.parametrize(
+    ("correction", "error"),
+    [(nan, ValueError), (inf, ValueError), ("1", TypeError), (None, TypeError), (1j, TypeError)],
+)
+def test_bad_correction_is_refused(correction, error):
+    with refuses("reduce", error, "correction"):
+        reduce(torch.ones(3), "var", correction=correction)
+
+
+@pytest.mark.parametrize(("dtype", "mean"), [(torch.float32, 2**23), (torch.float64, 1e15)])
+@for_each_path
+def test_mean_that_dwarfs_the_spread(dtype, mean, shape, dim, device):
+    steps = torch.randint(5, shape, device=device).double()
+    x = (steps + mean).to(dtype)
+    for function in ("var", "std"):
+        exact = lambda x, function=function: getattr(torch, function)(x, dim)  # noqa: E731
+        assert_matches(reduce(x, function, dim), exact(steps).to(dtype), Match.UP_TO_ROUNDING)
+        slopes = gradient(lambda x, function=function: reduce(x, function, dim), x) * shape[dim]
+        expected = gradient(exact, steps).to(dtype) * shape[dim]
+        assert_matches(slopes, expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.parametrize("value", [0.1, -1e20, 3e38, 1e-44])
+@for_each_path
+def test_constant_data_gives_exactly_0_and_no_gradient(value, shape, dim, device):
+    x = torch.full(shape, value, device=device)
+    for function in ("var", "std"):
+        assert not reduce(x, function, dim).any()
+        assert not gradient(lambda x, function=function: reduce(x, function, dim), x).any()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@for_each_path
+def test_no_overflow_or_underflow_where_the_result_fits(dtype, shape, dim, device):
+    signs, info = torch.randint(2, shape, device=device) * 2.0 - 1, torch.finfo(dtype)
+    signs.select(dim, 0).fill_(1), signs.select(dim, 1).fill_(-1)
+    unit = signs.double().std(dim)
+    for function, size in [
+        ("std", info.max / 1.5),
+        ("std", info.tiny * 4),
+        ("var", info.max**0.5 / 2),
+    ]:
+        x = signs.to(dtype) * size
+        result = reduce(x, function, dim).double() ** (0.5 if function == "var" else 1)
+        ratio = result / x.abs().flatten()[0].double() / unit
+        assert (ratio - 1).abs().max() <= TOLERANCES[dtype], (function, size)
+
+
+@pytest.mark.cpu_kernels
+def test_vast_expanded_input_counts_every_copy_against_the_correction():
+    row, copies = [3, -1, 2], 2**40
+    x = integers(row).expand(copies, 3)
+    result = reduce(x.double()[:1].expand_as(x), "var", correction=copies)
+    assert result.item() == pytest.approx(statistics.variance(row), rel=1e-12)
+    assert reduce(x, "std").item() == pytest.approx(statistics.pstdev(row), rel=1e-6)
