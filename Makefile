@@ -39,7 +39,7 @@ lint: build $(VENV)/lint.done $(VENV)/bench.done $(VENV)/plot.done
 	ruff format --check
 	mypy
 	clang-format --dry-run --Werror $(call sources,LINTED)
-	printf '%s\n' $(call sources,TIDIED) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
+	printf '%s\n' $(call sources,tidied) | xargs -P $(JOBS) -I{} clang-tidy --quiet {} -- $(TIDY_FLAGS)
 
 format: $(VENV)/lint.done
 	ruff check --fix-only

@@ -27,7 +27,7 @@ test-cuda:
 # What the sanitizer builds share.
 TORCH_DIR = $(shell $(BIN)/python -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 PYTHON_TAG = $(shell $(BIN)/python -c 'import sys; print(sys.implementation.cache_tag)')
-PLAIN_UNITS = $(patsubst %.cpp,build/temp.*-$(PYTHON_TAG)/%.o,$(call sources,UNITS))
+PLAIN_UNITS = $(patsubst %.cpp,build/temp.*-$(PYTHON_TAG)/%.o,$(call sources,units))
 CACHED_CXX := $(shell command -v ccache) $(CXX)
 compile_with = mkdir -p $(@D) && \
   $(CACHED_CXX) -x c++ -std=c++20 -fPIC -fvisibility=hidden -MMD -MP -Icsrc $(1) -c $< -o $@

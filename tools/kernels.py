@@ -56,9 +56,8 @@ def write_ninja_file() -> list[str]:
     ]
     jobs = [(source, "shared", "") for source in sources.CPU]
     for name, flags in _INSTRUCTION_SETS.items():
-        jobs += [
-            (source, name, shlex.join([*flags, f"-DEVOX_ISA={name}"])) for source in sources.SIMD
-        ]
+        extra = shlex.join([*flags, f"-DEVOX_ISA={name}"])
+        jobs += [(s, name, extra) for s in sources.SIMD if sources.set_for(s, name) == name]
     objects = []
     for source, folder, extra in jobs:
         target = Path(folder, source.removeprefix("csrc/cpu/")).with_suffix(".o")

@@ -14,7 +14,7 @@ SANITIZED_FLAGS := -O1 -g1 -D_GLIBCXX_ASSERTIONS $(SANITIZERS)
 ASAN_CAP := allocator_may_return_null=1:max_allocation_size_mb=256
 
 sanitize: MARKERS := kernels and not (cuda or inductor or slow)
-sanitize: UNITS = $(patsubst %,$(SANITIZED)/objects/%.o,$(call sources,UNITS))
+sanitize: UNITS = $(patsubst %,$(SANITIZED)/objects/%.o,$(call sources,units))
 # Only the kernels are compiled again.
 sanitize-quick: MARKERS := kernels and quick and not (cuda or inductor)
 sanitize sanitize-quick: build $(VENV)/pytest.done
@@ -27,21 +27,24 @@ sanitize sanitize-quick: build $(VENV)/pytest.done
 
 # Only the instruction set in use, SET, is sanitized. The others are the objects of `make build`.
 ifdef SET
+SETS := kBaseline kAvx2 kAvx512
 kAvx2_FLAGS := -march=x86-64-v3
 kAvx512_FLAGS := -march=x86-64-v4
-SIMD := $(call sources,SIMD)
+IN_USE := $(call sources,simd_in_use $(SET))
 SANITIZED_CPU := $(patsubst %,$(SANITIZED)/objects/%.o,$(call sources,CPU))
-SANITIZED_SIMD := $(SIMD:%=$(SANITIZED)/objects/$(SET)/%.o)
-objects_of = $(if $(filter $(SET),$(1)),$(SANITIZED_SIMD), \
-  $(wildcard $(SIMD:csrc/cpu/%.cpp=build/kernels/$(1)/%.o)))
+SANITIZED_SIMD := $(IN_USE:%=$(SANITIZED)/objects/%)
+PLAIN_SIMD := $(filter-out $(IN_USE:%=build/kernels/%),$(wildcard $(addprefix build/kernels/, \
+  $(sort $(foreach set,$(SETS),$(call sources,simd_in_use $(set)))))))
 
-# The wider sets are linked last, as in tools/kernels.py.
 sanitized-library: $(UNITS) $(SANITIZED_SIMD) $(SANITIZED_CPU)
 	$(call link_with,$(SANITIZERS) $(or $(UNITS),$(PLAIN_UNITS)) $(SANITIZED_CPU) \
-	  $(foreach set,kBaseline kAvx2 kAvx512,$(call objects_of,$(set)))) -o $(SANITIZED)/evox_ops/_C.so
+	  $(SANITIZED_SIMD) $(PLAIN_SIMD)) -o $(SANITIZED)/evox_ops/_C.so
 
-$(SANITIZED)/objects/$(SET)/%.o: % tools/sanitize.mk
-	$(call compile_with,$(SANITIZED_FLAGS) $($(SET)_FLAGS) -DEVOX_ISA=$(SET))
+define sanitized_set_rule
+$(SANITIZED)/objects/$(1)/%.o: csrc/cpu/%.cpp tools/sanitize.mk
+	$$(call compile_with,$$(SANITIZED_FLAGS) $$($(1)_FLAGS) -DEVOX_ISA=$(1))
+endef
+$(foreach set,$(SETS),$(eval $(call sanitized_set_rule,$(set))))
 
 $(SANITIZED)/objects/%.o: % tools/sanitize.mk $(VENV)/torch-$(TORCH).done
 	$(call compile_with,$(SANITIZED_FLAGS) -DAT_PER_OPERATOR_HEADERS -isystem $(TORCH_DIR)/include)

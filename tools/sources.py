@@ -1,4 +1,4 @@
-"""The one listing of the sources. `python tools/sources.py NAME` prints a list for a makefile."""
+"""The one listing of the sources. `python tools/sources.py NAME [ARGUMENT]` prints a list."""
 
 import sys
 from pathlib import Path
@@ -31,6 +31,18 @@ HASHED = [
 LINTED = under("csrc", "tests", "examples")
 
 
+def set_for(source: str, instruction_set: str) -> str:
+    """The build of a SIMD source that serves a set. Windows gain nothing from 512-bit vectors."""
+    is_capped = instruction_set == "kAvx512" and source.startswith("csrc/cpu/window/")
+    return "kAvx2" if is_capped else instruction_set
+
+
+def simd_in_use(instruction_set: str) -> list[str]:
+    """As objects are named under build/kernels."""
+    names = {source: source.removeprefix("csrc/cpu/").removesuffix(".cpp") for source in SIMD}
+    return [f"{set_for(source, instruction_set)}/{name}.o" for source, name in names.items()]
+
+
 def units() -> list[str]:
     """Writes a file for each folder of csrc/ops that includes all its sources, and lists those.
 
@@ -55,4 +67,5 @@ def tidied() -> list[str]:
 
 
 if __name__ == "__main__":
-    print(*{"UNITS": units, "TIDIED": tidied}.get(sys.argv[1], lambda: globals()[sys.argv[1]])())
+    listing = globals()[sys.argv[1]]
+    print(*(listing(*sys.argv[2:]) if callable(listing) else listing))

@@ -15,19 +15,19 @@ namespace {
 
 // Rows of equal violation form a group, whose fronts follow those of all groups with less.
 struct Groups {
-  const uint64_t* violations;  // by row, or null for one group
+  const uint64_t* violations;  // by row
   int32_t* starts;             // each group's first point, and then the number of points
   int32_t count;
 };
 
 // Gives each distinct row without a NaN a row of `keys`, in `order`, and fills in the groups.
 // `point_of` receives each row's place among the keys, or if it has none, ~group.
-template <class T>
+template <class T, bool kHasGroups>
 void merge_equal_rows(
     Costs costs, const int64_t* order, Groups& groups, int64_t* keys, int32_t* point_of) {
   const auto [rows, objectives] = costs.extent;
   const auto violation_at = [&, all = groups.violations](int64_t i) {
-    return all != nullptr ? all[order[i]] : 0;
+    return kHasGroups ? all[order[i]] : 0;
   };
   int32_t count = 0;
   int32_t group = 0;
@@ -42,16 +42,17 @@ void merge_equal_rows(
     groups.starts[group] = start;
 
     int64_t* point = keys + count * objectives;
-    const int64_t* last = count > 0 ? point - objectives : point;
     bool has_nan = violation == kFailed;
-    bool differs = count == start;
     for (int64_t objective = 0; objective < objectives; ++objective) {
       const T cost = costs.at<T>(order[i], objective);
       has_nan |= is_nan(cost);
       point[objective] = static_cast<int64_t>(sort_key(cost) ^ uint64_t{1} << 63U);
-      differs |= point[objective] != last[objective];
     }
-    count += static_cast<int32_t>(differs & !has_nan);
+    const auto equal = [](int64_t a, int64_t b) { return a == b; };  // cheaper than memcmp
+    const bool repeats = count > 0 && std::equal(point - objectives, point, point, equal);
+    if (!has_nan && !(repeats && count > start)) {
+      ++count;
+    }
     point_of[order[i]] = has_nan ? ~group : count - 1;
   }
   groups.count = group + 1;
@@ -82,6 +83,9 @@ bool shorten_if_few(std::span<uint64_t> keys, int32_t* slots) {
     slots[i] = static_cast<int32_t>(slot);
     zeros += static_cast<size_t>(keys[i] == 0);
   }
+  if (used.size() == 1) {
+    return true;
+  }
   std::sort(used.begin(), used.end(), [&](int32_t a, int32_t b) { return table[a] < table[b]; });
   for (size_t place = 0; place < used.size(); ++place) {
     table[used[place]] = place;
@@ -99,13 +103,17 @@ class Ranker {
         options_(&options),
         columns_(call.objectives, line_key(call.costs.dtype, call.costs.strides[1])),
         sorter_(columns_, call.points),
-        merge_(visit_stored(call.costs.dtype, []<class T>() { return &merge_equal_rows<T>; })),
+        merge_(visit_stored(call.costs.dtype,
+                            [&]<class T>() {
+                              return options.violations ? &merge_equal_rows<T, true>
+                                                        : &merge_equal_rows<T, false>;
+                            })),
         memory_((call.points * (call.objectives + 3) + 1) * int64_t{sizeof(int64_t)}),
         order_(memory_.data<int64_t>()),
         keys_(order_ + call.points),
         violations_(reinterpret_cast<uint64_t*>(keys_ + call.points * call.objectives)),
         ranks_(reinterpret_cast<int32_t*>(violations_ + call.points)),
-        groups_{options.violations ? violations_ : nullptr, ranks_ + call.points, 0} {
+        groups_{violations_, ranks_ + call.points, 0} {
     if (options.violations) {
       columns_.insert(columns_.begin(), line_key(DType::kUInt64, 1));
       columns_[0].data = reinterpret_cast<const std::byte*>(violations_);
@@ -166,7 +174,7 @@ class Ranker {
   const RankOptions* options_;
   std::vector<LineKey> columns_;
   LineSorter sorter_;
-  decltype(&merge_equal_rows<float>) merge_;
+  decltype(&merge_equal_rows<float, true>) merge_;
   Scratch memory_;
   int64_t* order_;
   int64_t* keys_;
