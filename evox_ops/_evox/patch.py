@@ -73,7 +73,7 @@ def patch_evox() -> EvoxPatch:
     ]
     functions = [change for change in found if change.theirs is not change.ours]
     if not functions:
-        return EvoxPatch(())
+        return EvoxPatch((), left=", since EvoX is patched already")
     version = metadata.version("evox")
     is_tested = ".".join(version.split(".")[:2]) in TESTED_RELEASES
     _rebind([(change.theirs, change.ours) for change in functions])

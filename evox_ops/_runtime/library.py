@@ -1,5 +1,6 @@
 """Loads the compiled library, and says how it was built."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict, TypeVar
@@ -84,3 +85,7 @@ def _load() -> None:
 
 _load()
 ops = torch.ops.evox_ops
+
+# It lasts as long as this object does.
+_LIBRARY = torch.library.Library("evox_ops", "FRAGMENT")
+_LIBRARY.impl("_warn", lambda message: warnings.warn(message, stacklevel=1), "BackendSelect")

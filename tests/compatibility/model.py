@@ -55,6 +55,11 @@ def calls(x, labels):
         torch.ops.evox_ops._reduce_window(x, x[0, 0], "fmax", geometry),
         torch.ops.evox_ops._non_dominate_rank(x[:, :2]),
         torch.ops.evox_ops._crowding_distance(x, x[:, 0] < 1),
+        torch.ops.evox_ops.non_dominate_rank(x, x[:, 0] - 0.5, True),
+        torch.ops.evox_ops._non_dominate_rank(x, x[:, 2], False),
+        torch.ops.evox_ops.reduce(x, "var", [1], False, 0),
+        torch.ops.evox_ops._reduce(x, "std", [0], 1.5),
+        torch.ops.evox_ops._window_select(x, x[0, 0], "fmax", geometry)[0],
     ]
 
 
@@ -83,4 +88,9 @@ def answers(x, labels):
         window.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], padding, [1, 2], [2, 1]),
         pareto.non_dominate_rank(x[:, :2]),
         pareto.crowding_distance(x, x[:, 0] < 1),
+        pareto.non_dominate_rank(x, x[:, 0] - 0.5, nan_last=True),
+        pareto.non_dominate_rank(x, x[:, 2]),
+        reduce.reduce(x, "var", [1], correction=0),
+        reduce.reduce(x, "std", [0], keepdim=True, correction=1.5),
+        window.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], padding, [1, 2], [2, 1]),
     ]

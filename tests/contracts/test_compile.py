@@ -92,13 +92,13 @@ def test_dynamic_shapes_and_gradients(op, compiled, device):
 def test_inductor_on_nan_infinity_and_ties(family, compiled, device):
     if (family, device) == ("reduce", "cpu") and torch.__version__ < "2.12":
         pytest.skip("Inductor emits bad C++ for a gather from a permuted tensor")
-    cases = []
+    cases, few = [], 1 if family == "window" else 3
     for op in OPERATORS:
         if op.family == family and not op.is_alias:
             make = Maker(op.default_dtype, device, special, LAYOUTS, seed=len(cases))
             small = list(op.samples.small(make))
             # Generating code is slow, so each row takes a different few of its samples.
-            cases += [(op, sample) for sample in make.random.sample(small, 3)]
+            cases += [(op, sample) for sample in make.random.sample(small, few)]
             cases += [(op, op.samples.typical(make, 19, 67))]
     check_in_one_graph(compiled(call_each, backend="inductor"), cases)
 

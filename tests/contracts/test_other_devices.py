@@ -77,3 +77,12 @@ print(clip(), sort())
     assert after == " [1, 0]\n[1, 0] [1, 0]\n"
     assert before.count("evox_ops has no kernels") == 1
     assert ("EVOX_OPS_CUDA=1" in before) == (key == "CUDA")
+
+
+def test_the_warning_is_one_of_pythons(lazy_device):
+    torch.set_warn_always(True)
+    try:
+        with pytest.warns(UserWarning, match="evox_ops has no kernels"):
+            evox_ops.reduce(torch.ones(3, device=lazy_device), "sum")
+    finally:
+        torch.set_warn_always(False)

@@ -22,7 +22,7 @@ struct SortedPoints {
 
 // For so few points, comparing all pairs costs less than setting up the others' fronts.
 constexpr int64_t max_pairwise_points(int64_t objectives) {
-  return objectives <= 2 ? 0 : 32;
+  return objectives <= 2 ? 1 : 32;
 }
 
 // These three number the fronts from `first` on, and return the number after the last. They may

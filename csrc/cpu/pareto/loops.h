@@ -1,9 +1,9 @@
-// The inner loop of non_dominate_rank: does any member of a front dominate a point?
+// The inner loops of non_dominate_rank. Above all: does any member of a front dominate a point?
 #pragma once
 
 #include <cstdint>
 
-#include "core/base/lanes.h"
+#include "core/base/dtype.h"
 #include "cpu/base/isa.h"
 #include "cpu/pareto/fronts.h"
 
@@ -48,6 +48,13 @@ using DominanceScan = bool (*)(const DominanceQuery& query,
                                const int32_t* members,
                                int64_t begin,
                                int64_t end);
+
+// Each violation's key, from elements that lie `step` apart.
+using ViolationLoop =
+    void (*)(uint64_t* keys, const void* violations, int64_t step, int64_t count, bool nan_last);
+
+template <Isa>
+ViolationLoop violation_loop(DType dtype);
 
 template <Isa>
 DominanceScan dominance_scan();

@@ -1,5 +1,6 @@
 #include "cpu/pareto/loops.h"
 
+#include "core/pareto/terms.h"
 #include "cpu/base/vector.h"
 
 namespace evox_ops::cpu {
@@ -49,13 +50,27 @@ bool scan(const DominanceQuery& query,
   return false;
 }
 
+template <class T>
+void read_violations(
+    uint64_t* __restrict keys, const void* violations, int64_t step, int64_t count, bool nan_last) {
+  for (int64_t i = 0; i < count; ++i) {
+    keys[i] = violation_key(static_cast<const T*>(violations)[i * step], nan_last);
+  }
+}
+
 }  // namespace
+
+template <Isa>
+ViolationLoop violation_loop(DType dtype) {
+  return visit_stored(dtype, []<class T>() -> ViolationLoop { return read_violations<T>; });
+}
 
 template <Isa>
 DominanceScan dominance_scan() {
   return scan;
 }
 
+template ViolationLoop violation_loop<kIsa>(DType);
 template DominanceScan dominance_scan<kIsa>();
 
 }  // namespace evox_ops::cpu

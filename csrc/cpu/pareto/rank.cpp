@@ -1,6 +1,7 @@
 // non_dominate_rank: sorts and merges the rows, for fronts.h to rank.
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "core/pareto/kernels.h"
 #include "core/pareto/terms.h"
 #include "cpu/pareto/fronts.h"
+#include "cpu/pareto/loops.h"
 #include "cpu/pareto/point_sets.h"
 
 namespace evox_ops::cpu {
@@ -29,6 +31,7 @@ void merge_equal_rows(
   const auto violation_at = [&, all = groups.violations](int64_t i) {
     return kHasGroups ? all[order[i]] : 0;
   };
+  int32_t* const starts = groups.starts;
   int32_t count = 0;
   int32_t group = 0;
   int32_t start = 0;
@@ -39,7 +42,7 @@ void merge_equal_rows(
     const bool is_new = violation != std::exchange(previous, violation);
     group += static_cast<int32_t>(is_new);
     start += (count - start) * static_cast<int32_t>(is_new);
-    groups.starts[group] = start;
+    starts[group] = start;
 
     int64_t* point = keys + count * objectives;
     bool has_nan = violation == kFailed;
@@ -63,11 +66,13 @@ void merge_equal_rows(
 // a sorted word to the objectives, and one sort does for both. Returns whether keys other than 0
 // were seen to repeat.
 bool shorten_if_few(std::span<uint64_t> keys, int32_t* slots) {
+  if (std::adjacent_find(keys.begin(), keys.end(), std::not_equal_to()) == keys.end()) {
+    return true;
+  }
   const size_t most = std::min<size_t>(keys.size() / 16, 4096);
   const int bits = bit_width(4 * most + 1);
   std::vector<uint64_t> table(size_t{1} << bits, kFailed);
   std::vector<int32_t> used;
-  size_t zeros = 0;
   for (size_t i = 0; i < keys.size(); ++i) {
     size_t slot = keys[i] * 0x9e3779b97f4a7c15 >> (64 - bits);  // Fibonacci hashing
     for (; table[slot] != keys[i] && table[slot] != kFailed;
@@ -75,16 +80,12 @@ bool shorten_if_few(std::span<uint64_t> keys, int32_t* slots) {
     }
     if (table[slot] == kFailed) {
       if (used.size() == most || keys[i] == kFailed) {
-        return i > zeros + used.size();
+        return i > used.size() + std::count(keys.data(), keys.data() + i, 0);
       }
       table[slot] = keys[i];
       used.push_back(static_cast<int32_t>(slot));
     }
     slots[i] = static_cast<int32_t>(slot);
-    zeros += static_cast<size_t>(keys[i] == 0);
-  }
-  if (used.size() == 1) {
-    return true;
   }
   std::sort(used.begin(), used.end(), [&](int32_t a, int32_t b) { return table[a] < table[b]; });
   for (size_t place = 0; place < used.size(); ++place) {
@@ -141,14 +142,9 @@ class Ranker {
  private:
   void read_violations(const Input& input, int64_t set) {
     const std::span keys(violations_, call_->points);
-    visit_stored(input.dtype, [&]<class T>() {
-      const T* first = reinterpret_cast<const T*>(input.data) + set * input.strides[0];
-      const int64_t step = input.strides[1];
-      const bool nan_last = options_->nan_last;
-      for (int64_t row = 0; row < std::ssize(keys); ++row) {
-        keys[row] = violation_key(first[row * step], nan_last);
-      }
-    });
+    const std::byte* first = input.data + set * input.strides[0] * size_of(input.dtype);
+    EVOX_FOR_ACTIVE_ISA(violation_loop)(input.dtype)(violations_, first, input.strides[1],
+                                                     call_->points, options_->nan_last);
     columns_[0].is_often_tied = shorten_if_few(keys, ranks_);
   }
 
@@ -158,7 +154,7 @@ class Ranker {
     // Rows with a NaN join their group's first front, unless they go last.
     const int32_t fewest_fronts = options_->nan_last ? 0 : 1;
     int32_t next = 0;
-    for (int32_t* start = groups_.starts; start < groups_.starts + groups_.count; ++start) {
+    for (int32_t *start = groups_.starts, *end = start + groups_.count; start < end; ++start) {
       const SortedPoints points{keys_ + *start * objectives, start[1] - *start, objectives};
       int32_t* ranks = ranks_ + std::exchange(*start, next);
       const int32_t past = points.count <= max_pairwise_points(objectives)

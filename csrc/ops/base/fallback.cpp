@@ -2,8 +2,9 @@
 
 #include <ATen/detail/CUDAHooksInterface.h>
 
-#include <algorithm>
+#include <atomic>
 #include <span>
+#include <string>
 
 #include "ops/base/checks.h"
 #include "ops/base/registration.h"
@@ -44,15 +45,24 @@ std::vector<c10::DispatchKey> keys_without_kernels() {
 }
 
 void warn_of_fallback(bool is_cuda) {
-  // ROCm's tensors pass for CUDA's, but no build has kernels for them.
-  TORCH_WARN_ONCE(
+  static std::atomic_flag has_warned;
+  if (has_warned.test_and_set() && !c10::WarningUtils::get_warnAlways()) {
+    return;
+  }
+  std::string message =
       "evox_ops has no kernels for this device in this build. Elementwise operators and switch "
       "take a slower path through torch's own, and the others copy their tensors to the CPU and "
-      "back.",
-      is_cuda && !at::detail::getCUDAHooks().hasROCM()
-          ? " To get the CUDA kernels, install the CUDA toolkit that matches torch.version.cuda, "
-            "and reinstall evox_ops with EVOX_OPS_CUDA=1 and `pip install --no-build-isolation`."
-          : "");
+      "back.";
+  // ROCm's tensors pass for CUDA's, but no build has kernels for them.
+  if (is_cuda && !at::detail::getCUDAHooks().hasROCM()) {
+    message +=
+        " To get the CUDA kernels, install the CUDA toolkit that matches torch.version.cuda, and "
+        "reinstall evox_ops with EVOX_OPS_CUDA=1 and `pip install --no-build-isolation`.";
+  }
+  Stack stack{message};
+  c10::Dispatcher::singleton()
+      .findSchemaOrThrow("evox_ops::_warn", "")
+      .redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::BackendSelect), &stack);
 }
 
 void run_on_cpu(const c10::OperatorHandle& op, Stack* stack) {
@@ -69,6 +79,11 @@ void run_on_cpu(const c10::OperatorHandle& op, Stack* stack) {
   for (c10::IValue& result : std::span(*stack).last(op.schema().returns().size())) {
     map_tensors(result, [&](const Tensor& tensor, int64_t) { return tensor.to(device.get()); });
   }
+}
+
+// `torch.ops` does not turn C++ warnings into Python's. So the package overrides this with its own.
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  library.def("_warn(str message) -> ()", [](const std::string& message) { TORCH_WARN(message); });
 }
 
 }  // namespace evox_ops::ops

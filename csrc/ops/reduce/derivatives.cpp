@@ -115,10 +115,11 @@ Tensor deviations(const Reduced& reduced, const Tensor& x) {
   return near_zero.sub(reduced.apply(Reduction::kAverage, near_zero));
 }
 
-// What a variance divides by, or NaN if that is not positive.
+// What a variance divides by. If that is not positive, the result is NaN whatever the elements are,
+// so their derivatives are 0.
 Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
   const Tensor freedom = at::scalar_tensor(reduced.count(), x.options()).sub(reduced.correction);
-  return freedom.masked_fill(freedom.le(0), kNan<double>);
+  return freedom.masked_fill(freedom.le(0), kHighest<double>);
 }
 
 // The derivative of the result by each element, in float32 or wider. It broadcasts to the input.

@@ -41,7 +41,11 @@ Request check_reduction(Name op,
                         Reduction reduction,
                         at::OptionalIntArrayRef dims,
                         bool keepdim) {
-  check_tensor(op, argument, input, is_selection(reduction) ? Also::kWideUnsigned : Also::kNone);
+  check_tensor(op, argument, input, Also::kWideUnsigned);
+  EVOX_CHECK(TypeError, is_selection(reduction) || !is_wide_unsigned(input.scalar_type()), op,
+             argument, " has dtype ", dtype_name(input.scalar_type()),
+             ", expected another for function '", traits_of(reduction).name,
+             "': only max, min, argmax and argmin take it");
   Request request{op, reduction, {}, keepdim};
   for (int64_t i = 0; i < (dims ? std::ssize(*dims) : input.dim()); ++i) {
     request.dims.push_back(dims ? wrap_dim(op, (*dims)[i], input.dim()) : i);

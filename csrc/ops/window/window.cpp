@@ -28,8 +28,13 @@ constexpr const char* kNanInit =
 // Returns the computation that does the work, which on bool is always a bitwise one.
 Computation check_computation(const Tensor& operand, Name name) {
   const Computation computation = parse_computation(name);
-  const bool does_arithmetic = !is_selection(computation) && !is_bitwise(computation);
-  check_tensor(kOp, {"operand"}, operand, does_arithmetic ? Also::kNone : Also::kWideUnsigned);
+  check_tensor(kOp, {"operand"}, operand, Also::kWideUnsigned);
+  EVOX_CHECK(TypeError,
+             is_selection(computation) || is_bitwise(computation) ||
+                 !is_wide_unsigned(operand.scalar_type()),
+             kOp, "operand has dtype ", dtype_name(operand.scalar_type()),
+             ", expected another for computation '", name,
+             "': only maxima, minima, and, or and xor take it");
   const bool is_float = operand.is_floating_point();
   EVOX_CHECK(
       TypeError, traits_of(computation).algebra != (is_float ? Algebra::kBitwise : Algebra::kReal),
@@ -101,7 +106,7 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
   EVOX_CHECK(ValueError,
              kResult == WindowResult::kValues ||
                  (is_selection(computation) && operand.is_floating_point()),
-             "_window_picks", "computation is '", name, "' on ", dtype_name(operand.scalar_type()),
+             kOp, "computation is '", name, "' on ", dtype_name(operand.scalar_type()),
              ", expected a selection of floats");
   WindowShape shape(operand.sym_sizes(), geometry);
   check_init(operand, init, shape.out_sizes(), /*may_be_batched=*/true);

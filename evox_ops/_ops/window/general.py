@@ -111,10 +111,17 @@ def _never_empty(operand: Tensor) -> Tensor:
     return torch.constant_pad_nd(operand, pads, 1) if any(pads) else operand
 
 
+def _index_select(tensor: Tensor, dim: int, indices: Tensor) -> Tensor:
+    # Torch has no kernel for vectors of these.
+    if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64):
+        return tensor.long().index_select(dim, indices).to(tensor.dtype)
+    return tensor.index_select(dim, indices)
+
+
 def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
     for dim, taps in enumerate(position):
         if isinstance(taps.elements, Tensor):
-            tensor = tensor.index_select(dim, taps.elements)
+            tensor = _index_select(tensor, dim, taps.elements)
         else:
             tensor = tensor[(*[slice(None)] * dim, slice(*taps.elements))]
     return tensor

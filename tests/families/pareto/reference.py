@@ -64,5 +64,5 @@ def _terms(line):
     finite = line[is_finite] if is_finite.any() else np.full(1, np.nan)
     if np.isinf(finite[-1] - finite[0]):
         line, finite = line / 4, finite / 4
-    terms = (line[2:] - line[:-2]) / (finite[-1] - finite[0])
+    terms = (line[2:] - line[:-2]) / abs(finite[-1] - finite[0])
     return np.where(is_beside_infinity, np.inf, np.where(np.isnan(terms), 0, terms))

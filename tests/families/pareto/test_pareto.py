@@ -87,6 +87,9 @@ KNOWN_ANSWERS = {
     "unless the other is infinite": KnownAnswer(
         crowding_distance, floats([[-inf], [1], [nan]]), gives=floats([inf, inf, inf])
     ),
+    "the two zeros have no negative range": KnownAnswer(
+        crowding_distance, floats([[-inf], [0.0], [-0.0], [inf]]), gives=floats([inf] * 4)
+    ),
     "infinities have no range": KnownAnswer(
         crowding_distance, floats([[-inf], [inf], [inf], [inf]]), gives=floats([inf, 0, 0, inf])
     ),

@@ -75,6 +75,6 @@ def test_no_overflow_or_underflow_where_the_result_fits(dtype, shape, dim, devic
 def test_vast_expanded_input_counts_every_copy_against_the_correction():
     row, copies = [3, -1, 2], 2**40
     x = integers(row).expand(copies, 3)
-    result = reduce(x.double()[:1].expand_as(x), "var", correction=copies)
+    result = reduce(x[:1].double().expand_as(x), "var", correction=copies)
     assert result.item() == pytest.approx(statistics.variance(row), rel=1e-12)
     assert reduce(x, "std").item() == pytest.approx(statistics.pstdev(row), rel=1e-6)

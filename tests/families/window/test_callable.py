@@ -209,3 +209,9 @@ def test_vast_window_is_refused_before_any_call(operand):
 def test_pythons_max_and_min_are_refused(builtin):
     with refuses("reduce_window", TypeError, "computation"):
         reduce_window(torch.ones(3), 0, builtin, (2,))
+
+
+def test_wide_unsigned_vector_with_padding(device):
+    x = torch.tensor([2**64 - 1, 5, 2**63], dtype=torch.uint64, device=device)
+    last = reduce_window(x, 0, lambda _, element: element, (2,), padding="SAME")
+    assert last.tolist() == [5, 2**63, 2**63]

@@ -31,7 +31,7 @@ class Target:
 
 
 def registered_overloads():
-    """Those that take arguments, by names such as "clamp.Scalar"."""
+    """Those with arguments and results, by names such as "clamp.Scalar"."""
     names = [
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("evox_ops::")
     ]
@@ -39,7 +39,9 @@ def registered_overloads():
     for name in sorted(name.removeprefix("evox_ops::") for name in names):
         packet, _, overload = name.partition(".")
         overloads[name] = getattr(getattr(torch.ops.evox_ops, packet), overload or "default")
-    return {name: overload for name, overload in overloads.items() if overload._schema.arguments}
+    return {
+        name: op for name, op in overloads.items() if op._schema.arguments and op._schema.returns
+    }
 
 
 def _types_of(overload):
