@@ -2,6 +2,7 @@
 
 import os
 import random
+import warnings
 
 import pytest
 import torch
@@ -37,7 +38,7 @@ def overloads_with_a_cpu_kernel():
 
 
 @pytest.fixture
-def falls_back(capfd, recwarn):
+def falls_back(recwarn):
     """The fallback is registered on the CUDA key too, so only its warning tells it apart."""
 
     def call(name):
@@ -46,10 +47,9 @@ def falls_back(capfd, recwarn):
         recwarn.clear()
         with torch.no_grad():
             call_cuda_kernel(target.function, *arguments.values())
-        # On this route torch may print a warning without handing it to Python.
-        warned = capfd.readouterr().err + "".join(str(each.message) for each in recwarn)
-        return "evox_ops has no kernels" in warned
+        return any("evox_ops has no kernels" in str(each.message) for each in recwarn)
 
+    warnings.simplefilter("always")
     previous = torch.is_warn_always_enabled()
     torch.set_warn_always(True)
     yield call

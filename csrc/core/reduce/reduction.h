@@ -86,7 +86,7 @@ struct Rescaling {
   EVOX_INLINE T scale_for(T result) const {
     const bool is_over =
         (wrapping_abs(result) == kHighest<T>) | (scaling.overflows_to_nan & (result != result));
-    return is_over ? kShrink : (scaling.underflows & (result < kTinyNorm) ? kGrow : T{1});
+    return is_over ? kShrink : ((scaling.underflows & (result < kTinyNorm)) ? kGrow : T{1});
   }
 
   // The final result, from the first and from that for scaled elements.

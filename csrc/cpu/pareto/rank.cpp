@@ -53,7 +53,7 @@ void merge_equal_rows(
     }
     const auto equal = [](int64_t a, int64_t b) { return a == b; };  // cheaper than memcmp
     const bool repeats = count > 0 && std::equal(point - objectives, point, point, equal);
-    if (!has_nan && !(repeats && count > start)) {
+    if (!has_nan && (!repeats || count == start)) {
       ++count;
     }
     point_of[order[i]] = has_nan ? ~group : count - 1;

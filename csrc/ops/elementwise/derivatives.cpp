@@ -97,7 +97,8 @@ bool is_label(const Call& /*call*/, size_t index) {
 
 }  // namespace
 
-const Formula kSelectionFormula = of_first_output<selection_backward, selection_forward>();
-const Formula kSwitchFormula = of_first_output<switch_backward, switch_forward>(is_label);
+constinit const Formula kSelectionFormula =
+    of_first_output<selection_backward, selection_forward>();
+constinit const Formula kSwitchFormula = of_first_output<switch_backward, switch_forward>(is_label);
 
 }  // namespace evox_ops::ops

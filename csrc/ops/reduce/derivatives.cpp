@@ -8,6 +8,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/reduce/reduction.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/product.h"
 
@@ -210,6 +211,6 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceFormula = of_first_output<backward, forward>(reads_tensor);
+constinit const Formula kReduceFormula = of_first_output<backward, forward>(reads_tensor);
 
 }  // namespace evox_ops::ops

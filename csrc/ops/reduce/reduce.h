@@ -3,7 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "core/reduce/reduction.h"
+#include "core/reducers/reducers.h"
 #include "ops/base/checks.h"
 #include "ops/base/formula.h"
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/reduce/reduction.h"
 #include "ops/reduce/reduce.h"
 
 namespace evox_ops::ops {

@@ -279,8 +279,9 @@ Tensor exp_sums_forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 }  // namespace
 
-const Formula kReduceWindowFormula = of_first_output<backward, forward>(reads_tensor);
-const Formula kWindowSelectFormula = of_first_output<backward, forward>(reads_none, is_picks);
-const Formula kExpSumsFormula = of_first_output<exp_sums_backward, exp_sums_forward>();
+constinit const Formula kReduceWindowFormula = of_first_output<backward, forward>(reads_tensor);
+constinit const Formula kWindowSelectFormula =
+    of_first_output<backward, forward>(reads_none, is_picks);
+constinit const Formula kExpSumsFormula = of_first_output<exp_sums_backward, exp_sums_forward>();
 
 }  // namespace evox_ops::ops

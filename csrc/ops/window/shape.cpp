@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/window/geometry.h"
+
 namespace evox_ops::ops {
 namespace {
 

@@ -6,8 +6,12 @@
 
 #include <vector>
 
-#include "core/window/geometry.h"
 #include "ops/base/checks.h"
+
+// Only declared, so that the reduce family is not rebuilt with the window kernels.
+namespace evox_ops {
+struct WindowAxis;
+}
 
 namespace evox_ops::ops {
 

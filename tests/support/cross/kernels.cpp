@@ -45,10 +45,11 @@ Isa active_isa() {
 
 namespace {
 
-std::vector<DType> up_to(DType last) {
-  std::vector<DType> all;
+template <class Enum>
+std::vector<Enum> up_to(Enum last) {
+  std::vector<Enum> all;
   for (int i = 0; i <= static_cast<int>(last); ++i) {
-    all.push_back(static_cast<DType>(i));
+    all.push_back(static_cast<Enum>(i));
   }
   return all;
 }
