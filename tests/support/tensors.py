@@ -62,7 +62,8 @@ def sparse(shape, dtype, generator):
     needles = special(shape, dtype, generator)
     ground = drawn_from([0, -1], (), dtype, generator)
     is_needle = torch.rand(shape, generator=generator) * needles.numel() ** 0.5 < 1
-    return torch.where(is_needle, needles, ground)
+    wide = torch.int64 if dtype in WIDE_UNSIGNED else dtype  # Torch 2.11 has no `where` for them.
+    return torch.where(is_needle, needles.to(wide), ground.to(wide)).to(dtype)
 
 
 def any_true_bytes(x):

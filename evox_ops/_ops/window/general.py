@@ -111,17 +111,15 @@ def _never_empty(operand: Tensor) -> Tensor:
     return torch.constant_pad_nd(operand, pads, 1) if any(pads) else operand
 
 
-def _index_select(tensor: Tensor, dim: int, indices: Tensor) -> Tensor:
-    # Torch has no kernel for vectors of these.
-    if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64):
-        return tensor.long().index_select(dim, indices).to(tensor.dtype)
-    return tensor.index_select(dim, indices)
+def _movable(tensor: Tensor) -> Tensor:
+    """The same bits in a dtype that torch's `index_select` and `where` take in every release."""
+    return tensor.long() if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64) else tensor
 
 
 def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
     for dim, taps in enumerate(position):
         if isinstance(taps.elements, Tensor):
-            tensor = _index_select(tensor, dim, taps.elements)
+            tensor = _movable(tensor).index_select(dim, taps.elements).to(tensor.dtype)
         else:
             tensor = tensor[(*[slice(None)] * dim, slice(*taps.elements))]
     return tensor
@@ -233,4 +231,6 @@ def _fold_position(
     pairs = [
         (_as_accumulator(new, old), old) for new, old in zip(results, accumulators, strict=True)
     ]
-    return [new if is_real is None else torch.where(is_real, new, old) for new, old in pairs]
+    if is_real is None:
+        return [new for new, _ in pairs]
+    return [torch.where(is_real, _movable(new), _movable(old)).to(old.dtype) for new, old in pairs]
