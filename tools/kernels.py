@@ -57,7 +57,7 @@ def write_ninja_file() -> list[str]:
     jobs = [(source, "shared", "") for source in sources.CPU]
     for name, flags in _INSTRUCTION_SETS.items():
         extra = shlex.join([*flags, f"-DEVOX_ISA={name}"])
-        jobs += [(s, name, extra) for s in sources.SIMD if sources.set_for(s, name) == name]
+        jobs += [(source, name, extra) for source in sources.SIMD]
     objects = []
     for source, folder, extra in jobs:
         target = Path(folder, source.removeprefix("csrc/cpu/")).with_suffix(".o")

@@ -31,16 +31,10 @@ HASHED = [
 LINTED = under("csrc", "tests", "examples")
 
 
-def set_for(source: str, instruction_set: str) -> str:
-    """The build of a SIMD source that serves a set. Windows gain nothing from 512-bit vectors."""
-    is_capped = instruction_set == "kAvx512" and source.startswith("csrc/cpu/window/")
-    return "kAvx2" if is_capped else instruction_set
-
-
-def simd_in_use(instruction_set: str) -> list[str]:
-    """As objects are named under build/kernels."""
-    names = {source: source.removeprefix("csrc/cpu/").removesuffix(".cpp") for source in SIMD}
-    return [f"{set_for(source, instruction_set)}/{name}.o" for source, name in names.items()]
+def simd_objects(instruction_set: str) -> list[str]:
+    """As they are named under build/kernels."""
+    names = [source.removeprefix("csrc/cpu/").removesuffix(".cpp") for source in SIMD]
+    return [f"{instruction_set}/{name}.o" for name in names]
 
 
 def units() -> list[str]:

@@ -82,11 +82,11 @@ struct Rescaling {
 
   Scaling scaling;
 
-  // What to multiply the elements of this result by: 1 if it stands.
-  EVOX_INLINE T scale_for(T result) const {
-    const bool is_over =
-        (wrapping_abs(result) == kHighest<T>) | (scaling.overflows_to_nan & (result != result));
-    return is_over ? kShrink : ((scaling.underflows & (result < kTinyNorm)) ? kGrow : T{1});
+  EVOX_INLINE bool must_shrink(T result) const {
+    return (wrapping_abs(result) == kHighest<T>) | (scaling.overflows_to_nan & (result != result));
+  }
+  EVOX_INLINE bool must_grow(T result) const {
+    return scaling.underflows & (result < kTinyNorm);
   }
 
   // The final result, from the first and from that for scaled elements.

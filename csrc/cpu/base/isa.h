@@ -21,11 +21,7 @@ Isa active_isa();
   (active_isa() == Isa::kAvx512 ? function<Isa::kAvx512> \
    : active_isa() == Isa::kAvx2 ? function<Isa::kAvx2>   \
                                 : function<Isa::kBaseline>)
-// For the loops that tools/sources.py builds no wider.
-#define EVOX_UP_TO_AVX2(function) \
-  (active_isa() >= Isa::kAvx2 ? function<Isa::kAvx2> : function<Isa::kBaseline>)
 #else
 #define EVOX_FOR_ACTIVE_ISA(function) function<Isa::kBaseline>
-#define EVOX_UP_TO_AVX2(function) function<Isa::kBaseline>
 #endif
 // NOLINTEND(bugprone-macro-parentheses)

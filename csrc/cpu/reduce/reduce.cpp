@@ -212,17 +212,18 @@ class TileReducer {
   void rescale(const OutputTile& tile, States states) {
     T* results = reinterpret_cast<T*>(states.value);
     const Rescaling<T> rescaling{traits_of(call_->reduction).scaling};
-    for (const T scale : {Rescaling<T>::kGrow, Rescaling<T>::kShrink}) {
-      const auto is_needed = [=](T result) { return rescaling.scale_for(result) == scale; };
+    const auto redo_where = [&](const auto& is_needed, T scale) {
       if (std::count_if(results, results + tile.size, is_needed) == 0) {
-        continue;
+        return;
       }
       const T* scaled = reinterpret_cast<const T*>(reduce_scaled(tile, scale).value);
       for (int64_t i = 0; i < tile.size; ++i) {
         results[i] =
             is_needed(results[i]) ? rescaling.unscaled(results[i], scaled[i], scale) : results[i];
       }
-    }
+    };
+    redo_where([=](T result) { return rescaling.must_grow(result); }, Rescaling<T>::kGrow);
+    redo_where([=](T result) { return rescaling.must_shrink(result); }, Rescaling<T>::kShrink);
   }
 
   const ReduceCall* call_;

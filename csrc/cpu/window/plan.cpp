@@ -75,7 +75,7 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
 
 WindowPlan::WindowPlan(const WindowCall& call)
     : accumulator(call.accumulator()),
-      loops(EVOX_UP_TO_AVX2(window_loops)(call.computation, call.result, accumulator)),
+      loops(EVOX_FOR_ACTIVE_ISA(window_loops)(call.computation, call.result, accumulator)),
       format{size_of(accumulator), loops.fields, traits_of(call.computation).is_idempotent},
       reads_in_place(loops.lift == nullptr && call.input.dtype == accumulator),
       writes_in_place(loops.lift == nullptr && call.out.dtype == accumulator) {

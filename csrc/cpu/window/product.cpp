@@ -9,7 +9,7 @@ namespace evox_ops::cpu {
 
 void window_product(const ProductCall& call) {
   constexpr int64_t kCacheLine = 64;
-  const ProductLoop loop = EVOX_UP_TO_AVX2(product_loop)(call.dtype);
+  const ProductLoop loop = EVOX_FOR_ACTIVE_ISA(product_loop)(call.dtype);
   const int64_t width = std::min(kCacheLine / size_of(call.dtype), call.inner);
   const int64_t tiles_per_outer = ceil_div(call.inner, width);
   const int64_t tile_elements = width * (call.axis.size + call.axis.out_size);

@@ -109,7 +109,14 @@ struct FoldParts {
   EVOX_INLINE T scale_of(int64_t output) const {
     if constexpr (kMayRescale<R>) {
       if (is_rescaling) {
-        return Rescaling<T>{plan.scaling}.scale_for(first_result(output));
+        const Rescaling<T> rescaling{plan.scaling};
+        const T result = first_result(output);
+        if (rescaling.must_shrink(result)) {
+          return Rescaling<T>::kShrink;
+        }
+        if (rescaling.must_grow(result)) {
+          return Rescaling<T>::kGrow;
+        }
       }
     }
     return 1;
