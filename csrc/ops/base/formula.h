@@ -46,7 +46,8 @@ struct Formula {
 // For an operator of which only the first output has a derivative: kBackward takes that one's
 // gradient, and kForward returns its tangent.
 template <auto kBackward, auto kForward>
-constexpr Formula of_first_output(Reads reads_tensor = reads_all, Reads reads_output = reads_none) {
+constexpr Formula of_first_output(Reads reads_tensor = reads_all,
+                                  Reads reads_output = reads_none) noexcept {
   return {[](const Call& call, const std::vector<Tensor>& grads, const std::vector<bool>& wanted) {
             return kBackward(call, grads[0], wanted);
           },
