@@ -52,9 +52,7 @@ def test_values_on_other_instruction_sets(name):
     # An alias has no loops of its own, and the wide unsigned dtypes need only the small samples.
     aliases = " or ".join(op.name for op in OPERATORS if op.is_alias)
     large = "large_samples and (special or float32) and not (uint16 or uint32 or uint64)"
-    # Windows use their AVX2 loops under AVX-512 too.
-    covered = f"{aliases} or reduce_window" if name == "avx2" else aliases
-    selection = f"(kind_of_values or {large}) and not ({covered})"
+    selection = f"(kind_of_values or {large}) and not ({aliases})"
     arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", selection]
     report = run_python(*arguments, "tests/contracts/test_values.py", **other_instruction_set(name))
     assert re.search(r"\d+ passed", report)
