@@ -15,6 +15,7 @@ MARKERS = {
     "cuda": "needs a GPU, and is skipped without one",
     "kernels": "exercises the kernels through eager calls, and suits a sanitizer build",
     "cpu_kernels": "does not hold for the CUDA kernels' host run, or takes too long there",
+    "cuda_plans": "has inputs on both sides of a choice that a CUDA launch plan makes",
     "slow": "takes minutes or 10 GB, and runs only with -m slow",
 }
 # A test that asks for one of these spends its time in a compiler.

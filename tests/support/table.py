@@ -54,3 +54,9 @@ def for_each_operator_and_dtype(where=lambda op: True, is_quick=lambda op: True)
         for dtype in op.dtypes
     ]
     return pytest.mark.parametrize(("op", "dtype"), rows)
+
+
+def check(name, *sample):
+    """Holds a row's function to its reference."""
+    op = BY_NAME[name]
+    op.check(op.function(*sample), sample)

@@ -1,4 +1,4 @@
-// From a thread's index to an operand's offset, in 64 bits and with no hardware division.
+// From a thread's index to an operand's offset, with no hardware division.
 #pragma once
 
 #include <bit>
@@ -41,6 +41,36 @@ class Divisor {
   int64_t divisor_ = 1;
   int shift_ = 0;
   uint64_t multiplier_ = 1;  // without its bit 64, which is always set
+};
+
+// The same for numbers in [0, 2^31), in a third of the instructions.
+class NarrowDivisor {
+ public:
+  struct Result {
+    uint32_t quotient;
+    uint32_t remainder;
+  };
+
+  NarrowDivisor() = default;
+  explicit NarrowDivisor(int64_t divisor)
+      : divisor_(static_cast<uint32_t>(divisor)),
+        shift_(static_cast<int>(std::bit_width(divisor_ - 1))),
+        multiplier_(static_cast<uint32_t>((uint64_t{1} << (32 + shift_)) / divisor_) + 1) {}
+
+  EVOX_INLINE uint32_t value() const {
+    return divisor_;
+  }
+
+  EVOX_INLINE Result divide(uint32_t dividend) const {
+    const auto high = static_cast<uint32_t>(uint64_t{dividend} * multiplier_ >> 32U);
+    const uint32_t quotient = (high + dividend) >> shift_;
+    return {quotient, dividend - quotient * divisor_};
+  }
+
+ private:
+  uint32_t divisor_ = 1;
+  int shift_ = 0;
+  uint32_t multiplier_ = 1;
 };
 
 // Every loop has two steps or more, so only a call on 2^33 elements or more can have more loops.

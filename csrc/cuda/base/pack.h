@@ -3,10 +3,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <type_traits>
 
 #include "core/base/dtype.h"
 #include "cuda/base/launch.h"
+
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
 
 namespace evox_ops::cuda {
 
@@ -18,7 +23,7 @@ inline constexpr int kLanesPerAccess = kAccessBytes / sizeof(T);
 
 // Index it only in unrolled loops, or it leaves the registers.
 template <class T, int kLanes>
-struct alignas(smaller<size_t>(sizeof(T) * kLanes, kAccessBytes)) Pack {
+struct alignas(std::gcd(sizeof(T) * kLanes, size_t{kAccessBytes})) Pack {
   T lanes[kLanes];
 
   EVOX_INLINE T& operator[](int lane) {
@@ -40,30 +45,71 @@ EVOX_INLINE auto make_pack(const Function& function) {
   return pack;
 }
 
-// The elements of `dtype` at these offsets, converted to T. Only integers convert to integers,
-// and the wide unsigned ones to nothing else.
-template <class T, int kLanes>
-EVOX_INLINE Pack<T, kLanes> gather(const std::byte* data,
-                                   DType dtype,
-                                   const Pack<int64_t, kLanes>& offsets) {
+// `convert`, but a GPU has instructions for float16.
+template <class To, class From>
+EVOX_INLINE To convert_natively(From value) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<From, Float16>) {
+    return convert<To>(__half2float(__ushort_as_half(value.bits)));
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    return {__half_as_ushort(__float2half_rn(convert<float>(value)))};
+  } else
+#endif
+  {
+    return convert<To>(value);
+  }
+}
+
+// Whether a kernel that computes in T ever reads or writes this type. Integers become no other
+// float than float64, and the wide unsigned ones none.
+template <class T, class Stored>
+inline constexpr bool kComputesFor =
+    sizeof(Stored) <= sizeof(T) &&
+    (std::is_same_v<T, double> ? !kIsExcess<Stored> : kIsFloat<T> == kIsFloat<Stored>);
+
+// The pack of `read(lane, elements)` converted to T, where `elements` is `data` with its own type.
+template <class T, int kLanes, class Read>
+EVOX_INLINE Pack<T, kLanes> gather(const std::byte* data, DType dtype, const Read& read) {
   return visit_stored(dtype, [&]<class Stored>() {
-    if constexpr (std::is_integral_v<T> ? kIsFloat<Stored> : kIsExcess<Stored>) {
-      return Pack<T, kLanes>{};
-    } else {
+    if constexpr (kComputesFor<T, Stored>) {
       const auto* elements = reinterpret_cast<const Stored*>(data);
-      return make_pack<kLanes>([&](int lane) { return convert<T>(elements[offsets[lane]]); });
+      return make_pack<kLanes>([&](int lane) { return convert_natively<T>(read(lane, elements)); });
+    } else {
+      return Pack<T, kLanes>{};
     }
   });
 }
 
-// Stores an integer as an integer dtype, wrapping, or a float as a floating-point one.
+template <class T, int kLanes>
+EVOX_INLINE Pack<T, kLanes> gather_evenly(const std::byte* data,
+                                          DType dtype,
+                                          int64_t first,
+                                          int64_t step) {
+  return gather<T, kLanes>(
+      data, dtype, [&](int lane, const auto* elements) { return (elements + first)[lane * step]; });
+}
+
 template <class T>
-EVOX_INLINE void put(std::byte* data, DType dtype, int64_t offset, T value) {
+EVOX_INLINE T get(const std::byte* data, DType dtype, int64_t offset) {
+  return gather_evenly<T, 1>(data, dtype, offset, 0)[0];
+}
+
+// Calls `writer(store)`. `store(offset, value)` writes an integer T as an integer dtype, wrapping,
+// or a float as a floating-point one.
+template <class T, class Writer>
+EVOX_INLINE void with_store(std::byte* data, DType dtype, const Writer& writer) {
   visit_stored(dtype, [&]<class Stored>() {
-    if constexpr (kIsFloat<T> == kIsFloat<Stored>) {
-      reinterpret_cast<Stored*>(data)[offset] = convert<Stored>(value);
+    if constexpr (kComputesFor<T, Stored> && kIsFloat<T> == kIsFloat<Stored>) {
+      writer([&](int64_t offset, T value) {
+        reinterpret_cast<Stored*>(data)[offset] = convert_natively<Stored>(value);
+      });
     }
   });
+}
+
+template <class T>
+EVOX_INLINE void put(std::byte* data, DType dtype, int64_t offset, T value) {
+  with_store<T>(data, dtype, [&](const auto& store) { store(offset, value); });
 }
 
 }  // namespace evox_ops::cuda

@@ -1,4 +1,4 @@
-// The one place where threads cooperate, which is left to CUB.
+// Sorts across blocks are left to CUB.
 
 #include <cub/device/device_radix_sort.cuh>
 

@@ -14,14 +14,48 @@ namespace evox_ops::cuda {
 template <class T>
 using Widened = std::conditional_t<sizeof(T) < 4, int32_t, T>;
 
-// Combines the lanes from kFirst on pairwise.
+// R::combine, as a functor. From sm_80 on, a GPU has a max and a min of float32 for each NaN rule.
+// They may differ from R's in the sign of a zero and the bits of a NaN, which are left open.
+template <class R>
+struct Combine {
+  template <class State>
+  EVOX_INLINE State operator()(State a, State b) const {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<State, reducers::Single<float>>) {
+      if constexpr (std::is_same_v<R, reducers::Max>) {
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a.value) : "f"(b.value));
+        return a;
+      } else if constexpr (std::is_same_v<R, reducers::Min>) {
+        asm("min.NaN.f32 %0, %0, %1;" : "+f"(a.value) : "f"(b.value));
+        return a;
+      } else if constexpr (std::is_same_v<R, reducers::NanMax>) {
+        return {fmaxf(a.value, b.value)};
+      } else if constexpr (std::is_same_v<R, reducers::NanMin>) {
+        return {fminf(a.value, b.value)};
+      } else {
+        return R::combine(a, b);
+      }
+    } else
+#endif
+    {
+      return R::combine(a, b);
+    }
+  }
+};
+
+// Combines the lanes from kFirst on pairwise. An indexed reducer's lanes have ascending indices.
 template <class R, int kFirst, int kCount, class State, int kLanes>
 EVOX_INLINE State combine_lanes(const Pack<State, kLanes>& states) {
   if constexpr (kCount == 1) {
     return states[kFirst];
   } else {
-    return R::combine(combine_lanes<R, kFirst, kCount / 2>(states),
-                      combine_lanes<R, kFirst + kCount / 2, kCount - kCount / 2>(states));
+    const State first = combine_lanes<R, kFirst, kCount / 2>(states);
+    const State second = combine_lanes<R, kFirst + kCount / 2, kCount - kCount / 2>(states);
+    if constexpr (R::kIndexed) {
+      return R::append(first, second);
+    } else {
+      return Combine<R>{}(first, second);
+    }
   }
 }
 

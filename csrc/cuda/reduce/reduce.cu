@@ -1,213 +1,165 @@
-// reduce, nanmin and nanmax. Each pass splits what is left of every output into interleaved parts,
-// and a thread folds one part into a state. The last pass has one part, and writes the result.
-// Parts are short, so a sum's error is logarithmic, and the plan depends on the layout alone.
+// reduce, nanmin and nanmax. A thread folds interleaved items of a line, and its team the rest.
 
+#include <type_traits>
 #include <utility>
 
-#include "core/reduce/kernels.h"
-#include "cuda/base/indexing.h"
 #include "cuda/base/states.h"
+#include "cuda/block/reduce.h"
+#include "cuda/reduce/plan.h"
 
 namespace evox_ops::cuda {
 namespace {
 
-constexpr int64_t kMaxPartLength = 64;
-// A thread has this many loads in flight.
-constexpr int kBatch = 8;
+// Folds the elements as they are, shrunk and grown, all at once: the host cannot know whether a
+// result will leave its type's range, and arithmetic is cheaper than reading them again.
+template <class R>
+struct AtEachScale : reducers::Defaults {
+  static constexpr int kScales = R::kScaling.underflows ? 3 : 2;
 
-// Numbers the items of all outputs in the order of the input's memory, for threads and states
-// alike.
-struct Arrangement {
-  bool by_rows;  // whether one output's items are neighbours
-  Divisor outputs;
-  Divisor items;
+  template <class T>
+  struct State {
+    typename R::template State<T> at[kScales];
+  };
 
-  int64_t count() const {
-    return outputs.value() * items.value();
-  }
-  EVOX_INLINE int64_t index(int64_t output, int64_t item) const {
-    return by_rows ? output * items.value() + item : item * outputs.value() + output;
+  template <class T>
+  static EVOX_INLINE T scale(int number) {
+    return number == 0 ? T{1} : (number == 1 ? Rescaling<T>::kShrink : Rescaling<T>::kGrow);
   }
 
-  // The parts into which a pass folds these items.
-  Arrangement parts() const {
-    // Eight neighbouring float32 loads fill a 32-byte sector, but each part costs a state.
-    const int64_t for_coalescing = by_rows ? smaller<int64_t>(items.value() / 16, 8) : 1;
-    const int64_t count = ceil_div(items.value(), kMaxPartLength);
-    return {by_rows, outputs, Divisor(larger(count, for_coalescing))};
+  template <class T, class Function>
+  static EVOX_INLINE State<T> at_each(const Function& function) {
+    State<T> state;
+    EVOX_UNROLL
+    for (int number = 0; number < kScales; ++number) {
+      state.at[number] = function(number);
+    }
+    return state;
+  }
+
+  template <class T>
+  static EVOX_INLINE State<T> identity() {
+    return at_each<T>([](int /*number*/) { return R::template identity<T>(); });
+  }
+  template <class T>
+  static EVOX_INLINE State<T> lift(T x, Signed<T> index) {
+    return at_each<T>([&](int number) { return R::lift(x * scale<T>(number), index); });
+  }
+  template <class T>
+  static EVOX_INLINE State<T> combine(const State<T>& a, const State<T>& b) {
+    return at_each<T>([&](int number) { return R::combine(a.at[number], b.at[number]); });
+  }
+  template <class T>
+  static EVOX_INLINE T finish(const State<T>& state, Tally tally) {
+    const Rescaling<T> rescaling{R::kScaling};
+    const T first = R::finish(state.at[0], tally);
+    const bool shrinks = rescaling.must_shrink(first);
+    if (!shrinks && !rescaling.must_grow(first)) {
+      return first;
+    }
+    const T scaled = R::finish(shrinks ? state.at[1] : state.at[kScales - 1], tally);
+    return rescaling.unscaled(first, scaled, scale<T>(shrinks ? 1 : 2));
   }
 };
 
-// All of a call that does not depend on its reducer.
-struct Plan {
-  Scaling scaling;
-  double correction;
+// What the first pass reads, and what the last writes.
+struct Tensors {
   const std::byte* input;
   DType input_dtype;
   std::byte* values;
   DType values_dtype;
   int64_t* indices;
-  Arrangement elements{};
-  LoopTable<2 * kMaxLoops + 2> loops;
-  Nest kept_input{};
-  Nest kept_output{};
-  Nest reduced_input{};
-  Nest reduced_index{};
-
-  explicit Plan(const ReduceCall& call)
-      : scaling(traits_of(call.reduction).scaling),
-        correction(call.correction),
-        input(call.input.data),
-        input_dtype(call.input.dtype),
-        values(call.values.data),
-        values_dtype(call.values.dtype),
-        indices(reinterpret_cast<int64_t*>(call.indices.data)) {
-    Layout kept = call.kept_layout();
-    Layout reduced = call.reduced_layout();
-    kept_input = loops.add(kept, 0);
-    kept_output = loops.add(kept, 1);
-    reduced_input = loops.add(reduced, 0);
-    reduced_index = loops.add(reduced, 1);
-    elements = {false, Divisor(kept.count()), Divisor(reduced.count())};
-    const int64_t across = kept.take().strides[0];
-    const int64_t along = reduced.take().strides[0];
-    elements.by_rows = across == 0 || (along != 0 && along < across);
-  }
+  Tally tally;
 };
 
-template <class R>
-inline constexpr bool kMayRescale = R::kScaling.degree > 0;
-
 template <class R, class T>
-struct FoldParts {
+struct FoldLines {
   using State = typename R::template State<T>;
+  using Shared = TeamSpace<State>;
+  static constexpr int kThreads = kBlockSize;
 
-  Plan plan;
-  // Whether this computes again, from scaled elements, the results that left T's range.
-  bool is_rescaling;
-  Arrangement items;
-  Arrangement parts;
+  Tensors tensors;
   const State* source;  // null in the first pass
   State* target;        // null in the last
+  ReducePass pass;
 
-  EVOX_INLINE void operator()(int64_t index) const {
-    const auto [outer, inner] = (parts.by_rows ? parts.items : parts.outputs).divide(index);
-    const int64_t output = parts.by_rows ? outer : inner;
-    const T scale = scale_of(output);
-    if (is_rescaling && scale == 1) {
+  int64_t rounds() const {
+    return larger(pass.items_per_thread() / (source != nullptr ? 1 : kBatch), kBatch);
+  }
+
+  EVOX_INLINE void operator()(Block block, Shared& shared) const {
+    const ReducePass::Part part = pass.part_of(block);
+    const State state = reduce_team(block, pass.teams(), fold(part), Combine<R>{}, shared);
+    if (!part.exists || pass.teams().member(block) != 0) {
       return;
     }
-    const State state = fold(output, parts.by_rows ? inner : outer, scale);
     if (target != nullptr) {
-      target[index] = state;
-    } else {
-      finish(output, state, scale);
+      target[part.target] = state;
+      return;
     }
-  }
-
-  // Only the last pass changes a result, in the one thread that reads it there.
-  EVOX_INLINE T scale_of(int64_t output) const {
-    if constexpr (kMayRescale<R>) {
-      if (is_rescaling) {
-        const Rescaling<T> rescaling{plan.scaling};
-        const T result = first_result(output);
-        if (rescaling.must_shrink(result)) {
-          return Rescaling<T>::kShrink;
-        }
-        if (rescaling.must_grow(result)) {
-          return Rescaling<T>::kGrow;
-        }
+    if (tensors.values != nullptr) {
+      put(tensors.values, tensors.values_dtype, part.target, R::finish(state, tensors.tally));
+    }
+    if constexpr (R::kIndexed) {
+      if (tensors.indices != nullptr) {
+        tensors.indices[part.target] = state.extra;
       }
     }
-    return 1;
   }
 
-  EVOX_INLINE T first_result(int64_t output) const {
-    const int64_t offset = plan.loops.offset(plan.kept_output, output);
-    return gather<T, 1>(plan.values, plan.values_dtype, {offset})[0];
-  }
-
-  EVOX_INLINE State fold(int64_t output, int64_t item, T scale) const {
-    const int64_t step = parts.items.value();
-    const std::byte* input =
-        plan.input + plan.loops.offset(plan.kept_input, output) * size_of(plan.input_dtype);
+  EVOX_INLINE State fold(ReducePass::Part part) const {
     State state = R::template identity<T>();
+    const auto advance = [&](int count) {
+      part.source += count * pass.source_step();
+      part.index += count * pass.index_step();
+      part.count -= count;
+    };
     EVOX_NO_UNROLL
-    for (; item + (kBatch - 1) * step < items.items.value(); item += kBatch * step) {
-      state = R::combine(state, fold_batch<kBatch>(input, output, item, scale));
+    for (; source == nullptr && part.count >= kBatch; advance(kBatch)) {
+      state = Combine<R>{}(state, fold_elements<kBatch>(part));
     }
     EVOX_NO_UNROLL
-    for (; item < items.items.value(); item += step) {
-      state = R::combine(state, fold_batch<1>(input, output, item, scale));
+    for (; part.count > 0; advance(1)) {
+      state = Combine<R>{}(state, source != nullptr ? source[part.source] : fold_elements<1>(part));
     }
     return state;
   }
 
   template <int kLanes>
-  EVOX_INLINE State
-  fold_batch(const std::byte* input, int64_t output, int64_t first, T scale) const {
-    const auto batch =
-        make_pack<kLanes>([&](int lane) { return first + lane * parts.items.value(); });
-    if (source != nullptr) {
-      return combine_all<R>(
-          make_pack<kLanes>([&](int lane) { return source[items.index(output, batch[lane])]; }));
-    }
-    const auto x =
-        gather<T>(input, plan.input_dtype, plan.loops.offsets(plan.reduced_input, batch));
-    const auto indices = R::kIndexed ? plan.loops.offsets(plan.reduced_index, batch) : batch;
+  EVOX_INLINE State fold_elements(const ReducePass::Part& part) const {
+    const auto x = gather_evenly<T, kLanes>(tensors.input, tensors.input_dtype, part.source,
+                                            pass.source_step());
     return combine_all<R>(make_pack<kLanes>([&](int lane) {
-      return R::lift(kMayRescale<R> ? x[lane] * scale : x[lane],
-                     static_cast<Signed<T>>(indices[lane]));
+      return R::lift(x[lane], static_cast<Signed<T>>(part.index + lane * pass.index_step()));
     }));
-  }
-
-  EVOX_INLINE void finish(int64_t output, State state, T scale) const {
-    const int64_t offset = plan.loops.offset(plan.kept_output, output);
-    if (plan.values != nullptr) {
-      T result = R::finish(state, Tally{plan.elements.items.value(), plan.correction});
-      if constexpr (kMayRescale<R>) {
-        if (is_rescaling) {
-          result = Rescaling<T>{plan.scaling}.unscaled(first_result(output), result, scale);
-        }
-      }
-      put(plan.values, plan.values_dtype, offset, result);
-    }
-    if constexpr (R::kIndexed) {
-      if (plan.indices != nullptr) {
-        plan.indices[offset] = state.extra;
-      }
-    }
   }
 };
 
 template <class R, class T>
-void run_passes(const Plan& plan, bool is_rescaling) {
+void run_passes(const Tensors& tensors, ReducePass pass) {
   using State = typename R::template State<T>;
   Scratch<State> source;
-  for (Arrangement items = plan.elements;;) {
-    const Arrangement parts = items.parts();
-    const bool is_last = parts.items.value() == 1;
-    Scratch<State> target = is_last ? Scratch<State>() : Scratch<State>(parts.count());
-    launch(parts.count(),
-           FoldParts<R, T>{plan, is_rescaling, items, parts, source.data(), target.data()});
-    if (is_last) {
+  for (;; pass = pass.next()) {
+    Scratch<State> target = pass.is_last() ? Scratch<State>() : Scratch<State>(pass.target_count());
+    launch_blocks(pass.block_count(), FoldLines<R, T>{tensors, source.data(), target.data(), pass});
+    if (pass.is_last()) {
       return;
     }
     source = std::move(target);
-    items = parts;
   }
 }
 
 void reduce(const ReduceCall& call) {
-  const Plan plan(call);
+  const Tensors tensors{call.input.data,
+                        call.input.dtype,
+                        call.values.data,
+                        call.values.dtype,
+                        reinterpret_cast<int64_t*>(call.indices.data),
+                        {call.reduced_layout().count(), call.correction}};
   const DType accumulator =
-      accumulator_dtype(call.reduction, call.input.dtype, plan.elements.items.value());
+      accumulator_dtype(call.reduction, call.input.dtype, tensors.tally.count);
   visit_reduction(call.reduction, accumulator, [&]<class R, class T>() {
-    run_passes<R, Widened<T>>(plan, /*is_rescaling=*/false);
-    // The host cannot know whether any result needs it. Threads of the others return at once.
-    if (may_need_rescaling(call.reduction, call.input.dtype)) {
-      run_passes<R, Widened<T>>(plan, /*is_rescaling=*/true);
-    }
+    using Reducer = std::conditional_t<(R::kScaling.degree > 0), AtEachScale<R>, R>;
+    run_passes<Reducer, Widened<T>>(tensors, ReducePass::over_elements(call));
   });
 }
 

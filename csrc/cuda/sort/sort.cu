@@ -1,19 +1,13 @@
-// lexsort, from the least significant key to the most. Keys are packed into 64-bit words, and each
-// word takes one stable sort. Elements are numbered row after row, with the sorted dim innermost.
+// lexsort. Long rows share one radix sort for each word, with the row's number above the keys.
 
-#include <bit>
 #include <utility>
 
-#include "core/base/order.h"
 #include "core/sort/kernels.h"
-#include "cuda/base/operands.h"
+#include "cuda/block/teams.h"
+#include "cuda/sort/rows.h"
 
 namespace evox_ops::cuda {
 namespace {
-
-constexpr int kWordBits = 64;
-// Rows up to this length are sorted by comparing every pair.
-constexpr int64_t kTinyRow = 64;
 
 // Fills in the next word of each element, in the order that the sorts so far have left.
 template <class Index>
@@ -21,8 +15,8 @@ struct PackKeys {
   Pairs<Index> pairs;
   Divisor row_length;
   bool is_first_word;
-  // Whether the row's number lies above the keys, which lets one sort serve all rows.
-  bool has_row = false;
+  // Where the row's number starts, in the word that has it.
+  int row_shift = -1;
   Operands<kWordBits / 8> keys{};  // the least significant first
 
   EVOX_INLINE void operator()(int64_t position) const {
@@ -30,36 +24,11 @@ struct PackKeys {
       pairs.values[position] = static_cast<Index>(position);
     }
     const int64_t element = is_first_word ? position : static_cast<int64_t>(pairs.values[position]);
-    uint64_t word = 0;
-    int64_t bits = 0;
-    EVOX_NO_UNROLL
-    for (int key = 0; key < keys.size(); ++key) {
-      word |= keys.map(key, element, [](auto x) { return uint64_t{sort_key(x)}; })[0] << bits;
-      bits += 8 * size_of(keys.dtype(key));
-    }
-    if (has_row) {
-      word |= static_cast<uint64_t>(row_length.divide(element).quotient) << bits;
+    uint64_t word = pack_keys(keys, 0, keys.size(), element);
+    if (row_shift >= 0) {
+      word |= static_cast<uint64_t>(row_length.divide(element).quotient) << row_shift;
     }
     pairs.keys[position] = word;
-  }
-};
-
-// Moves each value past those of its row that have a lower key, or the same and an earlier place.
-template <class Index>
-struct SortTinyRows {
-  Pairs<Index> pairs;
-  Index* sorted;
-  Divisor row_length;
-
-  EVOX_INLINE void operator()(int64_t position) const {
-    const auto column = static_cast<int>(row_length.divide(position).remainder);
-    const uint64_t* row = pairs.keys + (position - column);
-    const uint64_t own = row[column];
-    int rank = 0;
-    for (int other = 0; other < static_cast<int>(row_length.value()); ++other) {
-      rank += static_cast<int>(other < column ? row[other] <= own : row[other] < own);
-    }
-    sorted[position - column + rank] = pairs.values[position];
   }
 };
 
@@ -67,74 +36,51 @@ template <class Index>
 struct WriteOrder {
   const Index* elements;
   Divisor row_length;
-  int64_t* out;
-  LoopTable<kMaxLoops> loops{};
-  Nest nest{};
+  OrderOutput out;
 
   EVOX_INLINE void operator()(int64_t position) const {
-    out[loops.offset(nest, position)] =
-        row_length.divide(static_cast<int64_t>(elements[position])).remainder;
+    out[position] = row_length.divide(static_cast<int64_t>(elements[position])).remainder;
   }
 };
 
-// Row-major strides, were `dim` the last dim.
-Dims strides_with_innermost(Dims sizes, size_t dim) {
-  const int64_t length = std::exchange(sizes[dim], 1);
-  Dims strides = row_major_strides(sizes);
-  for (int64_t& stride : strides) {
-    stride *= length;
-  }
-  strides[dim] = 1;
-  return strides;
-}
-
 template <class Index>
-void sort_rows(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
-  const int64_t count = element_count(sizes);
-  const Divisor row_length(sizes[dim]);
-  const Dims order = strides_with_innermost(sizes, dim);
-  const bool is_tiny = sizes[dim] <= kTinyRow;
-  const Scratch<uint64_t> words(is_tiny ? count : 2 * count);
+void sort_long_rows(const Rows& rows, const std::vector<Input>& keys, const Output& out) {
+  const int64_t count = element_count(rows.sizes);
+  const Scratch<uint64_t> words(2 * count);
   const Scratch<Index> elements(2 * count);
   Pairs<Index> pairs{words.data(), elements.data()};
   Pairs<Index> spare{words.data() + count, elements.data() + count};
 
   auto key = keys.rbegin();
   // The bits of the row's number, until a word has taken them.
-  int row_bits = is_tiny ? 0 : static_cast<int>(std::bit_width<uint64_t>(count / sizes[dim] - 1));
+  int row_bits = bits_to_number(rows.count());
   while (key != keys.rend() || row_bits > 0) {
-    PackKeys<Index> pack{pairs, row_length, key == keys.rbegin()};
+    PackKeys<Index> pack{pairs, rows.length, key == keys.rbegin()};
     int bits = 0;
     for (; key != keys.rend(); ++key) {
-      const auto width = static_cast<int>(8 * size_of(key->dtype));
-      if (bits + width > kWordBits || !pack.keys.add(*key, sizes, order)) {
+      if (bits + key_bits(key->dtype) > kWordBits || !pack.keys.add(*key, rows.sizes, rows.order)) {
         break;
       }
-      bits += width;
+      bits += key_bits(key->dtype);
     }
     if (key == keys.rend() && row_bits > 0 && bits + row_bits <= kWordBits) {
-      pack.has_row = true;
+      pack.row_shift = bits;
       bits += std::exchange(row_bits, 0);
     }
     launch(count, pack);
-    if (is_tiny) {
-      launch(count, SortTinyRows<Index>{pairs, spare.values, row_length});
-      std::swap(pairs.values, spare.values);
-    } else {
-      radix_sort(pairs, spare, count, bits);
-    }
+    radix_sort(pairs, spare, count, bits);
   }
-
-  WriteOrder<Index> write{pairs.values, row_length, reinterpret_cast<int64_t*>(out.data)};
-  write.nest = write.loops.add(layout_in_order(sizes, order, out.strides), 1);
-  launch(count, write);
+  launch(count, WriteOrder<Index>{pairs.values, rows.length, {rows, out}});
 }
 
 void lexsort(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
-  if (element_count(sizes) <= max_narrow_count()) {
-    sort_rows<uint32_t>(sizes, dim, keys, out);
+  const Rows rows(sizes, dim);
+  if (sizes[dim] <= kShortRow) {
+    sort_short_rows(rows, keys, out);
+  } else if (element_count(sizes) <= max_narrow_count()) {
+    sort_long_rows<uint32_t>(rows, keys, out);
   } else {
-    sort_rows<uint64_t>(sizes, dim, keys, out);
+    sort_long_rows<uint64_t>(rows, keys, out);
   }
 }
 

@@ -1,226 +1,132 @@
-// reduce_window, one dim after another, with a thread for each output of a pass.
-//
-// A small window is folded directly. For a wide one, the pass first builds a pyramid: each node of
-// a level combines four of the level below. A window is then at most six nodes of each level, so
-// it costs O(log w), a sum's error is logarithmic, and the pyramid is a third of the input.
+// Plans reduce_window: one dim after another, or two at once where their windows are small.
 
+#include <optional>
 #include <utility>
 #include <vector>
 
-#include "core/window/passes.h"
-#include "cuda/base/states.h"
+#include "core/window/kernels.h"
 #include "cuda/window/product.h"
-#include "cuda/window/span.h"
+#include "cuda/window/strips.h"
 
 namespace evox_ops::cuda {
 namespace {
 
-constexpr int kFanIn = 4;
-constexpr int kMaxDirectNodes = 3 * kFanIn;
-// With so many, the top level of any window is short enough to fold directly.
-constexpr int kMaxLevels = 32;
+// Two dims at once save a trip through memory, which is worth this many reads of each element.
+constexpr int64_t kMaxJointReads = 25;
 
-// One level, of shape [outer, size, inner]. Along `size`, node row * step + residue belongs to the
-// sequence `residue`, and a window is a run of rows in one sequence.
-struct Level {
-  const std::byte* states;  // null for the operand's own elements
-  int64_t size;
+DirectShape one_dim(int64_t outer, const WindowSpans& spans, int64_t inner) {
+  return {outer, WindowSpans({1, 1}), 1, spans, inner};
+}
 
-  // How many nodes have all of their children in this level.
-  int64_t parent_count(int64_t step) const {
-    const int64_t rows = size / step;
-    return rows / kFanIn * step + (rows % kFanIn == kFanIn - 1 ? size % step : 0);
+// The shape of one pass and the next together, if that is the faster way.
+std::optional<DirectShape> two_dims(const WindowPass& first, const WindowPass& second) {
+  const WindowSpans firsts(first.axis);
+  const WindowSpans seconds(second.axis);
+  const int64_t elements =
+      larger(first.outer * first.axis.size * first.inner, second.output_count());
+  if (larger(firsts.reach(), seconds.reach()) > kMaxDirectReach ||
+      second.output_count() * firsts.reach() * seconds.reach() > kMaxJointReads * elements) {
+    return std::nullopt;
   }
+  if (const int64_t row = second.axis.size * second.inner; row <= first.inner) {
+    return DirectShape{first.outer, firsts, first.inner / row, seconds, second.inner};
+  }
+  const int64_t row = first.axis.out_size * first.inner;
+  return DirectShape{second.outer, seconds, second.inner / row, firsts, first.inner};
+}
+
+// The states between two passes.
+class States {
+ public:
+  States() = default;
+  States(const WindowReducer& reducer, int64_t count) : memory_(count * reducer.state_bytes()) {}
+
+  std::byte* data() const {
+    return memory_.data();
+  }
+  PassOperands written_by(PassOperands operands) const {
+    operands.target = {data()};
+    return operands;
+  }
+  PassOperands read_by(PassOperands operands) const {
+    operands.source.states = data();
+    return operands;
+  }
+
+ private:
+  Scratch<std::byte> memory_;
 };
 
-// Where a thread stands in a level, apart from its row.
-struct Sequence {
-  int64_t outer;
-  int64_t residue;
-  int64_t inner;
-};
+void fold_dim(const PassOperands& operands, const WindowPass& pass);
 
-// All of a pass that does not depend on its reducer.
-struct Pass {
-  WindowSpans spans;
-  Divisor inner;
-  const std::byte* elements;
-  const std::byte* weights;
-  DType dtype;
-  int level_count = 0;
-  Level levels[kMaxLevels]{};
+// Fills in `runs`, which lives as long as the result.
+States find_runs(const PassOperands& operands, const WindowPass& over, Runs& runs) {
+  const WindowPass pass{over.outer, runs.axis(), over.inner};
+  States states(operands.reducer, pass.output_count());
+  fold_dim(states.written_by(operands), pass);
+  runs.states = states.data();
+  return states;
+}
 
-  // The state of rows [row, row + count) of a level, for a count from 1 to kFanIn.
-  template <class R, class T>
-  EVOX_INLINE auto fold_rows(int level, Sequence sequence, int64_t row, int count) const {
-    using State = typename R::template State<T>;
-    const int64_t step = spans.step().value();
-    const int64_t first = sequence.outer * levels[level].size + row * step + sequence.residue;
-    // Spare lanes read the last row again, so that no load has to wait for a branch.
-    const auto offsets = make_pack<kFanIn>([&](int lane) {
-      return (first + smaller(lane, count - 1) * step) * inner.value() + sequence.inner;
-    });
-    const auto* stored = reinterpret_cast<const State*>(levels[level].states);
-    const auto states = stored != nullptr
-                            ? make_pack<kFanIn>([&](int lane) { return stored[offsets[lane]]; })
-                            : lift<R, T>(offsets);
-    return combine_all<R>(make_pack<kFanIn>(
-        [&](int lane) { return lane < count ? states[lane] : R::template identity<T>(); }));
+// Among holes, a window that is clear of both ends has `reach` elements or one fewer.
+void fold_among_holes(const PassOperands& operands, const WindowPass& pass) {
+  const WindowSpans spans(pass.axis);
+  Runs runs{nullptr, pass.axis.size, spans.step(), spans.reach() - 1};
+  const States states = find_runs(operands, pass, runs);
+  fold_directly(operands, one_dim(pass.outer, spans, pass.inner), runs);
+}
+
+void fold_wide(const PassOperands& operands, const WindowPass& pass) {
+  const Strips strips(pass, operands.reducer.state_bytes());
+  Runs gaps;
+  States gap_states;
+  if (strips.run_length() > 0) {
+    const auto chunks = WindowSpans::chunks(pass.axis.size, pass.axis.window_dilation, kChunkRows);
+    const States totals(operands.reducer, pass.outer * chunks.axis().out_size * pass.inner);
+    fold_directly(totals.written_by(operands), one_dim(pass.outer, chunks, pass.inner));
+    gaps = {nullptr, chunks.axis().out_size, chunks.step(), strips.run_length()};
+    gap_states = find_runs(totals.read_by(operands), pass, gaps);
   }
+  fold_in_strips(operands, strips, gaps);
+}
 
-  template <class R, class T>
-  EVOX_INLINE auto lift(const Pack<int64_t, kFanIn>& offsets) const {
-    using State = typename R::template State<T>;
-    const auto x = gather<T>(elements, dtype, offsets);
-    if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
-      if (weights != nullptr) {
-        const auto factors = gather<T>(weights, dtype, offsets);
-        return make_pack<kFanIn>([&](int lane) { return State{x[lane], factors[lane]}; });
-      }
-    }
-    return make_pack<kFanIn>(
-        [&](int lane) { return R::lift(x[lane], static_cast<Signed<T>>(offsets[lane])); });
-  }
-};
-
-// Builds the level above the pass's last.
-template <class R, class T>
-struct BuildLevel {
-  Pass pass;
-  Divisor size;
-  typename R::template State<T>* target;
-
-  EVOX_INLINE void operator()(int64_t index) const {
-    const auto [rest, inner] = pass.inner.divide(index);
-    const auto [outer, node] = size.divide(rest);
-    const auto [row, residue] = pass.spans.step().divide(node);
-    target[index] =
-        pass.fold_rows<R, T>(pass.level_count - 1, {outer, residue, inner}, row * kFanIn, kFanIn);
-  }
-};
-
-// What the last pass does with each window's state.
-struct Finish {
-  WindowResult result;
-  const std::byte* inits;  // null for a constant
-  Bits128 constant;
-  Divisor outputs_per_init;
-  DType init_dtype;
-  std::byte* out;
-  int64_t* picks;
-
-  template <class R, class T>
-  EVOX_INLINE void write(int64_t index, typename R::template State<T> state) const {
-    const auto* source = inits != nullptr ? inits : reinterpret_cast<const std::byte*>(&constant);
-    const T init = gather<T, 1>(source, init_dtype, {outputs_per_init.divide(index).quotient})[0];
-    if constexpr (R::kIndexed) {
-      state = finish_window<R>(state, init);
-      picks[index] = state.extra;
-      if (out != nullptr) {
-        put(out, init_dtype, index, state.value);
-      }
-    } else if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
-      put(out, init_dtype, index,
-          result == WindowResult::kExpSums ? finish_exp_sum(state, init)
-                                           : finish_window<R>(state, init).value);
-    } else {
-      put(out, init_dtype, index, finish_window<R>(state, init).value);
-    }
-  }
-};
-
-template <class R, class T>
-struct FoldWindows {
-  using State = typename R::template State<T>;
-
-  Pass pass;
-  Divisor out_size;
-  State* target;  // null in the last pass
-  Finish finish;
-
-  EVOX_INLINE void operator()(int64_t index) const {
-    const auto [rest, inner] = pass.inner.divide(index);
-    const auto [outer, output] = out_size.divide(rest);
-    const WindowSpan span = pass.spans.of(output);
-    State state = R::template identity<T>();
-    if (span.count > 0) {
-      const auto [row, residue] = pass.spans.step().divide(span.first);
-      state = fold({outer, residue, inner}, row, row + span.count);
-    }
-    if (target != nullptr) {
-      target[index] = state;
-    } else {
-      finish.write<R, T>(index, state);
-    }
-  }
-
-  // Takes from either end the rows that have no whole parent in the window, and then climbs.
-  EVOX_INLINE State fold(Sequence sequence, int64_t begin, int64_t end) const {
-    State state = R::template identity<T>();
-    EVOX_NO_UNROLL
-    for (int level = 0; begin < end;) {
-      const auto head = static_cast<int>(-begin & (kFanIn - 1));
-      const auto tail = static_cast<int>(end & (kFanIn - 1));
-      int64_t row = begin;
-      int count = 0;
-      if (end - begin <= kMaxDirectNodes) {
-        count = static_cast<int>(smaller<int64_t>(end - begin, kFanIn));
-        begin += count;
-      } else if (head != 0) {
-        count = head;
-        begin += head;
-      } else if (tail != 0) {
-        count = tail;
-        row = end -= tail;
-      } else {
-        ++level;
-        begin /= kFanIn;
-        end /= kFanIn;
-        continue;
-      }
-      state = R::combine(state, pass.fold_rows<R, T>(level, sequence, row, count));
-    }
-    return state;
-  }
-};
-
-template <class R, class T>
-void run_steps(const WindowCall& call, const std::vector<WindowPass>& steps, const Finish& finish) {
-  using State = typename R::template State<T>;
-  Scratch<State> source;
-  for (const WindowPass& step : steps) {
-    Pass pass{WindowSpans(step.axis), Divisor(step.inner), call.input.data, call.weights.data,
-              call.input.dtype};
-    pass.levels[pass.level_count++] = {reinterpret_cast<std::byte*>(source.data()), step.axis.size};
-    std::vector<Scratch<State>> pyramid;
-    for (int64_t reach = pass.spans.reach(); reach > kMaxDirectNodes; reach /= kFanIn) {
-      const int64_t size =
-          pass.levels[pass.level_count - 1].parent_count(pass.spans.step().value());
-      const int64_t count = step.outer * size * step.inner;
-      State* level = pyramid.emplace_back(count).data();
-      launch(count, BuildLevel<R, T>{pass, Divisor(size), level});
-      pass.levels[pass.level_count++] = {reinterpret_cast<std::byte*>(level), size};
-    }
-    const int64_t count = step.output_count();
-    Scratch<State> target = &step == &steps.back() ? Scratch<State>() : Scratch<State>(count);
-    launch(count, FoldWindows<R, T>{pass, Divisor(step.axis.out_size), target.data(), finish});
-    source = std::move(target);
+void fold_dim(const PassOperands& operands, const WindowPass& pass) {
+  const WindowSpans spans(pass.axis);
+  const WindowTarget& target = operands.target;
+  if (spans.reach() <= kMaxDirectReach) {
+    fold_directly(operands, one_dim(pass.outer, spans, pass.inner));
+  } else if (pass.axis.base_dilation != 1) {
+    fold_among_holes(operands, pass);
+  } else if (target.states != nullptr ||
+             target.outputs_per_init.value() % (pass.axis.out_size * pass.inner) == 0) {
+    fold_wide(operands, pass);
+  } else {
+    // The init values change along a line, so they get a pass of their own.
+    const States states(operands.reducer, pass.output_count());
+    fold_wide(states.written_by(operands), pass);
+    fold_dim(states.read_by(operands), {1, {pass.output_count(), pass.output_count()}, 1});
   }
 }
 
 void reduce_window(const WindowCall& call) {
   std::vector<WindowAxis> axes = call.axes;
-  std::vector<WindowPass> steps;
-  plan_passes(1, axes, steps);
-  const Finish finish{call.result,
-                      call.init.data,
-                      call.init.constant,
-                      Divisor(call.output_count() / call.init_count),
-                      call.init.dtype,
-                      call.out.data,
-                      reinterpret_cast<int64_t*>(call.picks.data)};
-  visit_computation(call.computation, call.result, call.accumulator(),
-                    [&]<class R, class T>() { run_steps<R, Widened<T>>(call, steps, finish); });
+  std::vector<WindowPass> passes;
+  plan_passes(1, axes, passes);
+  const PassOperands whole{{call.computation, call.result, call.accumulator()},
+                           {nullptr, call.input.data, call.weights.data, call.input.dtype},
+                           {nullptr, call.result, call.init.dtype, call.init.data,
+                            call.init.constant, Divisor(call.output_count() / call.init_count),
+                            call.out.data, reinterpret_cast<int64_t*>(call.picks.data)}};
+  States source;
+  for (auto pass = passes.begin(); pass != passes.end(); ++pass) {
+    const auto joint = pass + 1 != passes.end() ? two_dims(pass[0], pass[1]) : std::nullopt;
+    pass += joint ? 1 : 0;
+    const bool is_last = pass + 1 == passes.end();
+    States target = is_last ? States() : States(whole.reducer, pass->output_count());
+    const PassOperands operands = source.read_by(is_last ? whole : target.written_by(whole));
+    joint ? fold_directly(operands, *joint) : fold_dim(operands, *pass);
+    source = std::move(target);
+  }
 }
 
 }  // namespace

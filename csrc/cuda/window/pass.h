@@ -1,0 +1,155 @@
+// What a pass of reduce_window reads and writes, whichever kernel runs it.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/window/fold.h"
+#include "core/window/passes.h"
+#include "cuda/base/states.h"
+#include "cuda/window/span.h"
+
+namespace evox_ops::cuda {
+
+// A thread folds windows of up to this many elements of one dim by itself.
+inline constexpr int kMaxDirectReach = 16;
+
+// A call's reducer, for code that is not a template on it.
+struct WindowReducer {
+  Computation computation;
+  WindowResult result;
+  DType accumulator;
+
+  // Calls `visitor.template operator()<R, T>()`.
+  template <class Visitor>
+  decltype(auto) visit(const Visitor& visitor) const {
+    return visit_computation(computation, result, accumulator, [&]<class R, class T>() {
+      return visitor.template operator()<R, Widened<T>>();
+    });
+  }
+
+  int64_t state_bytes() const {
+    return visit(
+        [&]<class R, class T>() { return int64_t{sizeof(typename R::template State<T>)}; });
+  }
+};
+
+// The operand's elements, or the states that an earlier pass left.
+struct WindowSource {
+  const std::byte* states;  // null for elements
+  const std::byte* elements;
+  const std::byte* weights;
+  DType dtype;
+
+  // The states at `offset(lane)`, or the identity where `is_real(lane)` fails.
+  template <class R, class T, int kLanes, class Offset, class IsReal>
+  EVOX_INLINE auto read(const Offset& offset, const IsReal& is_real) const {
+    using State = typename R::template State<T>;
+    const auto or_identity = [&](const auto& state_of) {
+      return make_pack<kLanes>(
+          [&](int lane) { return is_real(lane) ? state_of(lane) : R::template identity<T>(); });
+    };
+    if (states != nullptr) {
+      return or_identity(
+          [&](int lane) { return reinterpret_cast<const State*>(states)[offset(lane)]; });
+    }
+    const auto read_real = [&]<class Stored>(int lane, const Stored* data) {
+      return is_real(lane) ? data[offset(lane)] : Stored{};
+    };
+    const auto x = gather<T, kLanes>(elements, dtype, read_real);
+    if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
+      if (weights != nullptr) {
+        const auto factors = gather<T, kLanes>(weights, dtype, read_real);
+        return or_identity([&](int lane) { return State{x[lane], factors[lane]}; });
+      }
+    }
+    return or_identity(
+        [&](int lane) { return R::lift(x[lane], static_cast<Signed<T>>(offset(lane))); });
+  }
+};
+
+// States for a later pass, or the call's results.
+struct WindowTarget {
+  std::byte* states;  // null for results
+  WindowResult result{};
+  DType dtype{};
+  const std::byte* inits = nullptr;  // null for a constant
+  Bits128 constant{};
+  Divisor outputs_per_init{};
+  std::byte* out = nullptr;
+  int64_t* picks = nullptr;
+
+  // Calls `for_each(write)`, which calls `write(index, state)` for outputs that have the same init
+  // value as output `first`.
+  template <class R, class T, class ForEach>
+  EVOX_INLINE void write(int64_t first, const ForEach& for_each) const {
+    using State = typename R::template State<T>;
+    if (states != nullptr) {
+      for_each(
+          [&](int64_t index, State state) { reinterpret_cast<State*>(states)[index] = state; });
+      return;
+    }
+    const T init = get<T>(inits != nullptr ? inits : reinterpret_cast<const std::byte*>(&constant),
+                          dtype, outputs_per_init.divide(first).quotient);
+    with_store<T>(out, dtype, [&](const auto& store) {
+      for_each([&](int64_t index, State state) {
+        if constexpr (R::kIndexed) {
+          state = finish_window<R>(state, init);
+          picks[index] = state.extra;
+          if (out != nullptr) {
+            store(index, state.value);
+          }
+        } else if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
+          store(index, result == WindowResult::kExpSums ? finish_exp_sum(state, init)
+                                                        : finish_window<R>(state, init).value);
+        } else {
+          store(index, finish_window<R>(state, init).value);
+        }
+      });
+    });
+  }
+};
+
+// The state of every run of `length` elements in a sequence, those that stick out at either end
+// included. They are the outputs of `axis()`, and so are numbered by their last place.
+struct Runs {
+  const std::byte* states = nullptr;
+  int64_t size = 0;
+  int64_t step = 1;
+  int64_t length = 1;
+
+  EVOX_INLINE WindowAxis axis() const {
+    const int64_t overhang = (length - 1) * step;
+    return {size, size + overhang, length, 1, overhang, 1, step};
+  }
+
+  // The state of a span's first `length` elements. A shorter one touches an end of its sequence.
+  template <class State>
+  EVOX_INLINE State of(WindowSpan span, int64_t outer, int64_t column, int64_t inner) const {
+    const int64_t count = span.first < step ? smaller(span.count, length) : length;
+    const int64_t last = span.first + (count - 1) * step;
+    return reinterpret_cast<const State*>(
+        states)[(outer * axis().out_size + last) * inner + column];
+  }
+};
+
+struct PassOperands {
+  WindowReducer reducer;
+  WindowSource source;
+  WindowTarget target;
+};
+
+// Windows over two dims of [outer, rows, middle, columns, inner].
+struct DirectShape {
+  int64_t outer;
+  WindowSpans rows;
+  int64_t middle;
+  WindowSpans columns;
+  int64_t inner;
+};
+
+// A thread folds each window. With `runs`, which run along the columns, it starts from one of
+// those.
+void fold_directly(const PassOperands& operands, const DirectShape& shape, const Runs& runs = {});
+
+}  // namespace evox_ops::cuda

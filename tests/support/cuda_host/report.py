@@ -1,0 +1,154 @@
+"""`make cuda-report`: what each case would cost on a GPU, in counts. docs/cuda.md has the method.
+
+Arguments: the folder of nvcc's objects, and that of cuobjdump and nvdisasm. Exits with 1 if a count
+is over its budget.
+"""
+
+import dataclasses
+import functools
+import math
+import sys
+from collections.abc import Callable
+
+import torch
+
+import evox_ops
+from tests.support.cuda_host import model, sass
+
+# 256 MB of float32. No kernel runs, so the memory is never touched.
+SIDE = 8192
+N = SIDE**2
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    name: str
+    function: Callable
+    # The shapes of its float32 inputs. The first counts the elements.
+    shapes: list
+    launches: float = math.inf
+    scratch: float = math.inf
+    instructions: float = math.inf
+
+
+def reduce(function, dim, **budgets):
+    name = f"`reduce` {function}, " + ("all dims" if dim is None else f"dim {dim}")
+    return Case(name, lambda x: evox_ops.reduce(x, function, dim), [(SIDE, SIDE)], 2, **budgets)
+
+
+def max_window(window, strides=None):
+    return lambda x: evox_ops.reduce_window(x, -math.inf, "max", window, strides)
+
+
+def lexsort(*keys):
+    return evox_ops.lexsort(keys, -1)
+
+
+def product_gradient(x):
+    torch.ops.evox_ops._window_product_gradient(x, x[:, :, :1], [x.numel(), 1, 0, 0, 1, 1])
+
+
+rank = evox_ops.non_dominate_rank
+CASES = [
+    Case("`clamp`, dense", evox_ops.clamp, [(N,)] * 3, 2, instructions=20),
+    Case("`clamp`, numbers", lambda x: evox_ops.clamp(x, 0, 1), [(N,)], 1, instructions=20),
+    Case("`maximum`, dense", evox_ops.maximum, [(N,)] * 2, 2, instructions=20),
+    Case("`switch`, 3 dense values", lambda k, *v: evox_ops.switch(k, v), [(N,)] * 4, 2, 0, 20),
+    Case("`clamp` [n, 3], bounds [3]", evox_ops.clamp, [(N // 3, 3), (3,), (3,)], 1, 0, 25),
+    Case("`nanmin`, dim 1", lambda x: evox_ops.nanmin(x, 1), [(SIDE, SIDE)], 2, instructions=20),
+    Case("`nanmin`, dim 0", lambda x: evox_ops.nanmin(x, 0), [(SIDE, SIDE)], 2, instructions=20),
+    *(reduce("sum", dim, instructions=20) for dim in (None, 0, 1)),
+    *(reduce(function, 1, instructions=20) for function in ("max", "argmax", "average", "l2")),
+    *(reduce(function, 1) for function in ("log_sum_exp", "var", "std")),
+    Case("`max` window 250", max_window([250]), [(N,)], 1, 0, 80),
+    Case("`max` window 250, down columns", max_window([250, 1]), [(SIDE, SIDE)], 1, 0),
+    Case("`max` window 100,000", max_window([100_000]), [(N,)]),
+    Case("3x3 stride-2 pooling", max_window([1, 3, 3], [1, 2, 2]), [(4096, 128, 128)], 1, 0),
+    Case("`lexsort`, 2 keys, rows of 2048", lexsort, [(N // 2048, 2048)] * 2, 1, 0),
+    Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
+    Case("`non_dominate_rank` 1024x3", rank, [(1024, 3)], 1),
+    Case("`non_dominate_rank` 20,000x3", rank, [(20_000, 3)], 100),
+    Case("`non_dominate_rank` 100,000x3", rank, [(100_000, 3)], 300),
+    Case("gradient of a product of 10^6", product_gradient, [(1, 1, 10**6, 1)], 4),
+]
+
+# Torch's operators that start no kernel.
+VIEWS_AND_ALLOCATIONS = {
+    *("alias", "as_strided", "contiguous", "detach", "empty", "empty_like", "empty_strided"),
+    *("expand", "permute", "reshape", "select", "slice", "squeeze", "to", "unsqueeze", "view"),
+}
+
+
+def launches_by_torch(function):
+    """Its outermost operators that are no view, and have more than 0-d CPU tensors to work on."""
+
+    def count(event):
+        is_torchs = event.name.startswith("aten::")
+        if is_torchs and event.name.removeprefix("aten::") not in VIEWS_AND_ALLOCATIONS:
+            return any(event.input_shapes)
+        return sum(map(count, event.cpu_children))
+
+    with torch.profiler.profile(record_shapes=True) as run:
+        model.trace(function)
+    return sum(count(event) for event in run.events() if event.cpu_parent is None)
+
+
+def launches_by_cub(bits):
+    """A histogram, its scan and a pass for each byte, with a memset before each."""
+    return 2 * (2 + math.ceil(bits / 8))
+
+
+def measure(case, find_kernel):
+    """The cells of a case's row, as pairs of a count and its budget."""
+    inputs = [torch.empty(shape) for shape in case.shapes]
+    call = functools.partial(case.function, *inputs)
+    trace = model.trace(call)
+    kernels = [find_kernel(launch.kernel) for launch in trace.launches]
+    paths = [longest_path(launch.kernel, launch.rounds, find_kernel) for launch in trace.launches]
+    instructions = None
+    if None not in paths and not trace.radix_sorts:
+        total = sum(each.threads * path for each, path in zip(trace.launches, paths, strict=True))
+        instructions = math.ceil(total / inputs[0].numel())
+    launches = len(kernels) + sum(map(launches_by_cub, trace.radix_sorts)) + launches_by_torch(call)
+    return [
+        (launches, case.launches),
+        (trace.peak_scratch, case.scratch),
+        (max(kernel.registers for kernel in kernels), math.inf),
+        (max(kernel.shared_bytes for kernel in kernels), math.inf),
+        (instructions, case.instructions),
+    ]
+
+
+@functools.cache
+def longest_path(functor, rounds, find_kernel):
+    return sass.longest_path(sass.parse(find_kernel(functor).listing), rounds)
+
+
+def is_within(count, budget):
+    return budget == math.inf or (count is not None and count <= budget)
+
+
+def as_cell(count, budget):
+    text = "-" if count is None else f"{count:,}"
+    if budget == math.inf:
+        return text
+    return f"{text} ({budget:,})" if is_within(count, budget) else f"**{text}** (over {budget:,})"
+
+
+def main(objects, tools):
+    find_kernel = functools.cache(sass.Kernels(objects, tools).__getitem__)
+    print("Counts for sm_90, with their budgets in brackets. They are not timings.\n")
+    print(
+        "| case | launches | scratch bytes | registers | shared bytes | instructions an element |"
+    )
+    print("|---|--:|--:|--:|--:|--:|")
+    all_hold = True
+    for case in CASES:
+        cells = measure(case, find_kernel)
+        print("|", " | ".join([case.name, *(as_cell(*cell) for cell in cells)]), "|", flush=True)
+        all_hold &= all(is_within(*cell) for cell in cells)
+    return 0 if all_hold else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
