@@ -5,7 +5,6 @@ import platform
 import shlex
 import shutil
 import sysconfig
-from pathlib import Path
 
 import sources
 
@@ -54,15 +53,13 @@ def write_ninja_file() -> list[str]:
         "  depfile = $out.d",
         "  deps = gcc",
     ]
-    jobs = [(source, "shared", "") for source in sources.CPU]
-    for name, flags in _INSTRUCTION_SETS.items():
-        extra = shlex.join([*flags, f"-DEVOX_ISA={name}"])
-        jobs += [(source, name, extra) for source in sources.SIMD]
-    objects = []
-    for source, folder, extra in jobs:
-        target = Path(folder, source.removeprefix("csrc/cpu/")).with_suffix(".o")
-        lines += [f"build {target}: compile ../../{source}", f"  flags = {extra}"]
-        objects.append(str(FOLDER / target))
+    folders = {"shared": []} | {
+        name: [*flags, f"-DEVOX_ISA={name}"] for name, flags in _INSTRUCTION_SETS.items()
+    }
+    # Ninja goes in this order, and a slow file that began last would leave the other cores idle.
+    for folder, flags in reversed(folders.items()):
+        for target, source in sources.objects(folder).items():
+            lines += [f"build {target}: compile ../../{source}", f"  flags = {shlex.join(flags)}"]
     FOLDER.mkdir(parents=True, exist_ok=True)
     (FOLDER / "build.ninja").write_text("\n".join([*lines, ""]))
-    return objects
+    return [str(FOLDER / target) for folder in folders for target in sources.objects(folder)]

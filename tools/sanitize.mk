@@ -30,11 +30,11 @@ ifdef SET
 SETS := kBaseline kAvx2 kAvx512
 kAvx2_FLAGS := -march=x86-64-v3
 kAvx512_FLAGS := -march=x86-64-v4
-IN_USE := $(call sources,simd_objects $(SET))
+IN_USE := $(call sources,objects $(SET))
 SANITIZED_CPU := $(patsubst %,$(SANITIZED)/objects/%.o,$(call sources,CPU))
 SANITIZED_SIMD := $(IN_USE:%=$(SANITIZED)/objects/%)
 PLAIN_SIMD := $(filter-out $(IN_USE:%=build/kernels/%),$(wildcard $(addprefix build/kernels/, \
-  $(sort $(foreach set,$(SETS),$(call sources,simd_objects $(set)))))))
+  $(sort $(foreach set,$(SETS),$(call sources,objects $(set)))))))
 
 sanitized-library: $(UNITS) $(SANITIZED_SIMD) $(SANITIZED_CPU)
 	$(call link_with,$(SANITIZERS) $(or $(UNITS),$(PLAIN_UNITS)) $(SANITIZED_CPU) \

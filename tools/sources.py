@@ -31,10 +31,15 @@ HASHED = [
 LINTED = under("csrc", "tests", "examples")
 
 
-def simd_objects(instruction_set: str) -> list[str]:
-    """As they are named under build/kernels."""
-    names = [source.removeprefix("csrc/cpu/").removesuffix(".cpp") for source in SIMD]
-    return [f"{instruction_set}/{name}.o" for name in names]
+def objects(folder: str) -> dict[str, str]:
+    """The CPU kernels' sources, by the names of their objects under build/kernels.
+
+    The folder is "shared" or an instruction set.
+    """
+    return {
+        f"{folder}/{source.removeprefix('csrc/cpu/').removesuffix('.cpp')}.o": source
+        for source in (CPU if folder == "shared" else SIMD)
+    }
 
 
 def units() -> list[str]:

@@ -8,6 +8,7 @@
 //   combine(a, b)          associative and commutative, up to rounding and the sign of zero
 //   finish(state, tally)   the result
 //   Fold                   the reducer whose loops it shares: it differs at most in `finish`
+//   the traits of `Defaults`
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,13 @@ struct Scaling {
   int degree = 0;  // the result scales with this power of the elements; 0 if it never needs to
   bool overflows_to_nan = false;
   bool underflows = false;
+};
+
+enum class Algebra : uint8_t {
+  kArithmetic,  // on floats, and on integers, which wrap
+  kReal,        // on floats only
+  kSelection,
+  kBitwise,
 };
 
 // Every value of an enum that has a row of traits for each.
@@ -90,7 +98,10 @@ EVOX_INLINE auto& field(State& state) {
 
 // What a reducer has unless it says otherwise.
 struct Defaults {
+  static constexpr Algebra kAlgebra = Algebra::kArithmetic;  // of its Fold
   static constexpr bool kIndexed = false;
+  // Whether it keeps a sum, whose rounding error grows with the number of terms.
+  static constexpr bool kSums = false;
   static constexpr Scaling kScaling{};
 
   template <class V>
@@ -126,6 +137,7 @@ struct Plain : Defaults {
 
 template <class Derived>
 struct Additive : Plain<Derived> {
+  static constexpr bool kSums = true;
   // Only -0 leaves both zeros as they are.
   template <class T>
   static constexpr T kIdentity = static_cast<T>(-0.0);

@@ -74,6 +74,7 @@ template <Toward kToward, Nan kNanRule>
 struct Extreme : Plain<Extreme<kToward, kNanRule>> {
   using WithoutNan = Extreme<kToward, Nan::kUnexpected>;
   using ForIntegers = Extreme<kToward, Nan::kPropagate>;
+  static constexpr Algebra kAlgebra = Algebra::kSelection;
   static constexpr bool kSkipsNan = kNanRule == Nan::kSkip;
 
   template <class T>
@@ -123,6 +124,7 @@ struct Arg : Defaults {
   using ForIntegers = Arg<typename Best::ForIntegers>;
   template <class V>
   using State = Pair<V, Signed<V>>;
+  static constexpr Algebra kAlgebra = Algebra::kSelection;
   static constexpr bool kIndexed = true;
 
   template <class V>
@@ -165,6 +167,8 @@ struct LogSumExp : Defaults {
   using Fold = LogSumExp;
   template <class V>
   using State = Pair<V, V>;
+  static constexpr Algebra kAlgebra = Algebra::kReal;
+  static constexpr bool kSums = true;
 
   // e^(x - top) for x <= top, where equal infinities count as equal.
   template <class V>
@@ -205,6 +209,8 @@ struct Variance : Defaults {
     V offset;
     V count;
   };
+  static constexpr Algebra kAlgebra = Algebra::kReal;
+  static constexpr bool kSums = true;
   static constexpr Scaling kScaling{.degree = 2, .overflows_to_nan = true};
 
   template <class V>
@@ -240,7 +246,12 @@ struct Deviation : Variance {
   }
 };
 
-struct BitAnd : Plain<BitAnd> {
+template <class Derived>
+struct Bitwise : Plain<Derived> {
+  static constexpr Algebra kAlgebra = Algebra::kBitwise;
+};
+
+struct BitAnd : Bitwise<BitAnd> {
   template <class T>
   static constexpr T kIdentity = static_cast<T>(-1);
 
@@ -250,7 +261,7 @@ struct BitAnd : Plain<BitAnd> {
   }
 };
 
-struct BitOr : Plain<BitOr> {
+struct BitOr : Bitwise<BitOr> {
   template <class T>
   static constexpr T kIdentity = 0;
 
@@ -260,7 +271,7 @@ struct BitOr : Plain<BitOr> {
   }
 };
 
-struct BitXor : Plain<BitXor> {
+struct BitXor : Bitwise<BitXor> {
   template <class T>
   static constexpr T kIdentity = 0;
 

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "core/base/operands.h"
-#include "core/window/fold.h"
-#include "core/window/geometry.h"
+#include "core/window/axis.h"
+#include "core/window/computation.h"
+#include "core/window/product_call.h"
 
 namespace evox_ops {
 
@@ -42,19 +43,6 @@ struct WindowCall {
     }
     return product;
   }
-};
-
-// Window products along one dim of contiguous jets, of shape [jet_length, outer, size, inner].
-struct ProductCall {
-  DType dtype;  // float32 or float64
-  int64_t jet_length;
-  int64_t outer;
-  WindowAxis axis;
-  int64_t inner;
-  const std::byte* x;
-  // Null for the products. Otherwise `out` holds zeros, and receives the gradient of `x`.
-  const std::byte* out_grad;
-  std::byte* out;
 };
 
 struct WindowKernels {

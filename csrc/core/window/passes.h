@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/window/geometry.h"
+#include "core/window/axis.h"
 
 namespace evox_ops {
 

@@ -8,8 +8,8 @@
 #include <cstdint>
 
 #include "core/base/lanes.h"
-#include "core/window/geometry.h"
-#include "core/window/kernels.h"
+#include "core/window/line.h"
+#include "core/window/product_call.h"
 
 namespace evox_ops {
 

@@ -1,6 +1,6 @@
 #include "cpu/base/block.h"
 
-#include "cpu/base/vector.h"
+#include "cpu/base/intrinsics.h"
 
 namespace evox_ops::cpu {
 namespace {

@@ -1,4 +1,4 @@
-// The vector width of this translation unit, and every intrinsic that the library uses.
+// The vector width of this translation unit, and loops over its vectors.
 #pragma once
 
 #include <cstdint>
@@ -6,10 +6,6 @@
 #include "core/base/dtype.h"
 #include "core/base/lanes.h"
 #include "cpu/base/isa.h"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 // The build names the instruction set of each extra copy, so a user's -march cannot rename one.
 #ifndef EVOX_ISA
@@ -92,126 +88,6 @@ static EVOX_INLINE void prefetch(const void* data, uintptr_t bytes_ahead) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(data) + bytes_ahead;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer must not leave its array
   __builtin_prefetch(reinterpret_cast<const void*>(address));
-}
-
-// The 64-bit product of the low halves of each lane.
-struct MultiplyLowHalvesOfLanes {
-  template <class V>
-  EVOX_INLINE V operator()(V a, V b) const {
-#ifdef __AVX512F__
-    if constexpr (sizeof(V) == 64) {
-      // The unmasked form draws a false warning from GCC 12.
-      return bit_cast<V>(_mm512_maskz_mul_epu32(0xff, bit_cast<__m512i>(a), bit_cast<__m512i>(b)));
-    }
-#endif
-#ifdef __AVX2__
-    if constexpr (sizeof(V) == 32) {
-      return bit_cast<V>(_mm256_mul_epu32(bit_cast<__m256i>(a), bit_cast<__m256i>(b)));
-    }
-#endif
-#ifdef __x86_64__
-    if constexpr (sizeof(V) == 16) {
-      return bit_cast<V>(_mm_mul_epu32(bit_cast<__m128i>(a), bit_cast<__m128i>(b)));
-    }
-#endif
-    return (a & UINT32_MAX) * (b & UINT32_MAX);
-  }
-};
-
-// Bit i of the result is the top bit of byte i.
-template <class V>
-static EVOX_INLINE uint64_t top_bits(V bytes) {
-#ifdef __AVX512BW__
-  if constexpr (sizeof(V) == 64) {
-    return _mm512_movepi8_mask(bit_cast<__m512i>(bytes));
-  }
-#endif
-#ifdef __AVX2__
-  if constexpr (sizeof(V) == 32) {
-    return static_cast<uint32_t>(_mm256_movemask_epi8(bit_cast<__m256i>(bytes)));
-  }
-#endif
-#ifdef __x86_64__
-  if constexpr (sizeof(V) == 16) {
-    return static_cast<uint32_t>(_mm_movemask_epi8(bit_cast<__m128i>(bytes)));
-  }
-#endif
-  // The product gathers a word's eight top bits in its highest byte.
-  const auto words = bit_cast<Lanes<uint64_t, sizeof(V) / 8>>(bytes) & 0x8080808080808080U;
-  uint64_t bits = 0;
-  for (size_t word = 0; word < sizeof(V) / 8; ++word) {
-    bits |= words[word] * 0x0002040810204081U >> 56U << (8 * word);
-  }
-  return bits;
-}
-
-// Loads lanes from elements of their own type, or float32 lanes from 16-bit floats.
-template <class V, class Stored>
-static EVOX_INLINE V load_widened(const Stored* source) {
-  if constexpr (!kIs16BitFloat<Stored>) {
-    return load<V>(source);
-  } else if constexpr (kLaneCount<V> == 1) {
-    return convert<V>(*source);
-  } else {
-    constexpr bool kIsBrain = std::is_same_v<Stored, BFloat16>;
-#ifdef __AVX512F__
-    if constexpr (sizeof(V) == 64) {
-      const auto bits = load<__m256i>(source);
-      // The unmasked forms draw false warnings from GCC 12.
-      return kIsBrain ? bit_cast<V>(bit_cast<Unsigned<V>>(_mm512_maskz_cvtepu16_epi32(0xffff, bits))
-                                    << 16U)
-                      : bit_cast<V>(_mm512_maskz_cvtph_ps(0xffff, bits));
-    }
-#endif
-#if defined(__AVX2__) && defined(__F16C__)
-    if constexpr (sizeof(V) == 32) {
-      const auto bits = load<__m128i>(source);
-      return kIsBrain ? bit_cast<V>(bit_cast<Unsigned<V>>(_mm256_cvtepu16_epi32(bits)) << 16U)
-                      : bit_cast<V>(_mm256_cvtph_ps(bits));
-    }
-#endif
-    const auto bits = load<Lanes<uint16_t, kLaneCount<V>>>(source);
-    const auto wide = __builtin_convertvector(bits, Unsigned<V>);
-    return kIsBrain ? bit_cast<V>(wide << 16U) : evox_ops::detail::widen_float16<V>(wide);
-  }
-}
-
-// Copies every second element, as far as that beats the compiler's code, and returns how many.
-// GCC permutes each vector across its halves, which is slow on AMD's processors.
-template <class T>
-static EVOX_INLINE int64_t copy_even_in_hardware([[maybe_unused]] T* target,
-                                                 [[maybe_unused]] const T* source,
-                                                 [[maybe_unused]] int64_t count) {
-  int64_t done = 0;
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  // The element after the last one that is wanted may not exist.
-  for (; sizeof(T) == 4 && done + 8 < count; done += 8) {
-    const __m256 mixed = _mm256_shuffle_ps(load<__m256>(source + 2 * done),
-                                           load<__m256>(source + 2 * done + 8), 0x88);
-    store(target + done, _mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xd8));
-  }
-#endif
-  return done;
-}
-
-// Converts as many leading elements as the processor has instructions for, and returns how many.
-template <class To, class From>
-static EVOX_INLINE int64_t convert_in_hardware([[maybe_unused]] To* target,
-                                               [[maybe_unused]] const From* source,
-                                               [[maybe_unused]] int64_t count) {
-  int64_t done = 0;
-#ifdef __F16C__
-  if constexpr (std::is_same_v<From, Float16> && std::is_same_v<To, float>) {
-    for (; done + 8 <= count; done += 8) {
-      store(target + done, _mm256_cvtph_ps(load<__m128i>(source + done)));
-    }
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Float16>) {
-    for (; done + 8 <= count; done += 8) {
-      store(target + done, _mm256_cvtps_ph(load<__m256>(source + done), _MM_FROUND_TO_NEAREST_INT));
-    }
-  }
-#endif
-  return done;
 }
 
 }  // namespace evox_ops::cpu

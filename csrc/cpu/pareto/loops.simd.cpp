@@ -1,7 +1,7 @@
 #include "cpu/pareto/loops.h"
 
 #include "core/pareto/terms.h"
-#include "cpu/base/vector.h"
+#include "cpu/base/intrinsics.h"
 
 namespace evox_ops::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include "cpu/reduce/loops.h"
 
+#include "cpu/base/intrinsics.h"
 #include "cpu/base/merge.h"
-#include "cpu/base/vector.h"
 
 namespace evox_ops::cpu {
 namespace {

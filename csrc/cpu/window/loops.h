@@ -3,11 +3,14 @@
 
 #include <cstdint>
 
-#include "core/window/fold.h"
-#include "core/window/geometry.h"
+#include "core/base/dtype.h"
 #include "cpu/base/block.h"
 #include "cpu/base/isa.h"
 #include "cpu/base/states.h"
+
+namespace evox_ops {
+struct WindowLine;
+}
 
 namespace evox_ops::cpu {
 
@@ -46,22 +49,31 @@ struct PassLoops {
 
 struct WindowLoops {
   PassLoops passes;
+  Sweep scalar_sweep{};  // for rows of any width
   // For max and min of floats, which are much cheaper if no element is NaN. Else `has_nan` is null.
   bool (*has_nan)(const void* elements, int64_t count){};
   PassLoops passes_without_nan{};
   // The states of elements whose indices rise from `first`. The elements may be the states' values.
   void (*lift)(States states, const void* elements, int64_t first, int64_t count){};
-  // Leaves the results in the states. `argument` is the init value, or for kExpSums the shifts.
-  void (*finish)(States states, const void* argument, int64_t count);
+  // Both leave the results in the states. The second is only for LogSumExp.
+  void (*finish)(States states, const void* init, int64_t count);
+  void (*finish_exp_sums)(States states, const void* shifts, int64_t count){};
   // Only for a reducer whose states are their elements and their results. `lift` is then null.
   bool (*is_identity)(const void* value){};
   int fields;  // in a state
 };
 
-// For rows of any width. It uses no vectors, so one copy serves every instruction set.
-Sweep scalar_sweep(Computation computation, WindowResult result, DType accumulator);
+// The loops go by reducer and not by Computation. They are slow to compile, and so share no header
+// of this family with the operators.
+template <class R>
+struct LoopsOf {
+  template <Isa>
+  static WindowLoops on(bool has_picks, DType accumulator);
+  // It uses no vectors, so one copy serves every instruction set.
+  static Sweep scalar_sweep(bool has_picks, DType accumulator);
+};
 
-template <Isa>
-WindowLoops window_loops(Computation computation, WindowResult result, DType accumulator);
+#define EVOX_FOR_EACH_WINDOW_REDUCER(X) \
+  X(Sum) X(Product) X(Max) X(Min) X(NanMax) X(NanMin) X(LogSumExp) X(BitAnd) X(BitOr) X(BitXor)
 
 }  // namespace evox_ops::cpu

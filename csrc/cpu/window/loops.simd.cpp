@@ -1,5 +1,6 @@
 #include "cpu/window/loops.h"
 
+#include "core/window/states.h"
 #include "cpu/base/merge.h"
 #include "cpu/base/vector.h"
 #include "cpu/window/sweep.h"
@@ -127,9 +128,7 @@ struct AsBytes {
 };
 
 template <class R, class T>
-  requires(sizeof(T) > 1 &&
-           (std::is_same_v<R, reducers::BitAnd> || std::is_same_v<R, reducers::BitOr> ||
-            std::is_same_v<R, reducers::BitXor>))
+  requires(sizeof(T) > 1 && R::kAlgebra == Algebra::kBitwise)
 constexpr PassLoops kPassLoops<R, T>{kVectorBytes, AsBytes<R, sizeof(T)>::fold,
                                      AsBytes<R, sizeof(T)>::sweep, AsBytes<R, sizeof(T)>::merge};
 
@@ -183,9 +182,10 @@ bool is_identity(const void* value) {
 
 }  // namespace
 
+template <class Reducer>
 template <Isa>
-WindowLoops window_loops(Computation computation, WindowResult result, DType accumulator) {
-  WindowLoops loops = visit_computation(computation, result, accumulator, []<class R, class T>() {
+WindowLoops LoopsOf<Reducer>::on(bool has_picks, DType accumulator) {
+  WindowLoops loops = visit_states<Reducer>(has_picks, accumulator, []<class R, class T>() {
     WindowLoops own{
         .passes = kPassLoops<R, T>, .finish = finish<R, T>, .fields = reducers::kFieldCount<R>};
     if constexpr (is_bare<R>()) {
@@ -197,15 +197,16 @@ WindowLoops window_loops(Computation computation, WindowResult result, DType acc
       own.has_nan = has_nan<T>;
       own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;
     }
+    if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
+      own.finish_exp_sums = finish_exp_sums<T>;
+    }
     return own;
   });
-  if (result == WindowResult::kExpSums) {
-    loops.finish =
-        accumulator == DType::kFloat32 ? finish_exp_sums<float> : finish_exp_sums<double>;
-  }
+  loops.scalar_sweep = scalar_sweep(has_picks, accumulator);
   return loops;
 }
 
-template WindowLoops window_loops<kIsa>(Computation, WindowResult, DType);
+#define EVOX_INSTANTIATE(R) template WindowLoops LoopsOf<reducers::R>::on<kIsa>(bool, DType);
+EVOX_FOR_EACH_WINDOW_REDUCER(EVOX_INSTANTIATE)
 
 }  // namespace evox_ops::cpu

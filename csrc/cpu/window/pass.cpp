@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/window/geometry.h"
+
 namespace evox_ops::cpu {
 namespace {
 

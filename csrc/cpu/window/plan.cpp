@@ -71,11 +71,18 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
   });
 }
 
+WindowLoops loops_for(const WindowCall& call) {
+  return visit_row(call.computation, [&]<class R>(ComputationRow<R>) {
+    return EVOX_FOR_ACTIVE_ISA(LoopsOf<R>::template on)(call.result == WindowResult::kPicks,
+                                                        call.accumulator());
+  });
+}
+
 }  // namespace
 
 WindowPlan::WindowPlan(const WindowCall& call)
     : accumulator(call.accumulator()),
-      loops(EVOX_FOR_ACTIVE_ISA(window_loops)(call.computation, call.result, accumulator)),
+      loops(loops_for(call)),
       format{size_of(accumulator), loops.fields, traits_of(call.computation).is_idempotent},
       reads_in_place(loops.lift == nullptr && call.input.dtype == accumulator),
       writes_in_place(loops.lift == nullptr && call.out.dtype == accumulator) {

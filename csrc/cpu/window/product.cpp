@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/window/geometry.h"
 #include "cpu/base/runtime.h"
 #include "cpu/window/product.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/window/kernels.h"
+#include "core/window/product_call.h"
 
 namespace evox_ops::cpu {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/window/kernels.h"
+#include "core/window/product_call.h"
 #include "cpu/base/isa.h"
 
 namespace evox_ops::cpu {

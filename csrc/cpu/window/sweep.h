@@ -2,6 +2,7 @@
 // that includes this has a copy of its own, for its instruction set.
 #pragma once
 
+#include "core/window/line.h"
 #include "cpu/base/vector.h"
 #include "cpu/window/loops.h"
 
@@ -149,8 +150,7 @@ void sweep_strips(TargetRows target, SourceRows source, int64_t width, const Win
 
 // Whether a long window needs a Running sum in two parts.
 template <class R, class T>
-constexpr bool kRounds = kHasFloatLanes<T> && (std::is_same_v<R, reducers::Sum> ||
-                                               std::is_same_v<R, reducers::LogSumExp>);
+constexpr bool kRounds = kHasFloatLanes<T> && R::kSums;
 
 template <class R, class V, bool kMaySlide>
 void sweep_one_strip_at_a_time(TargetRows target,

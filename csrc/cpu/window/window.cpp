@@ -22,9 +22,7 @@ class TileRunner {
         plan_(&plan),
         width_(size_of(plan.accumulator)),
         loops_(plan.loops),
-        runner_(plan.format,
-                scalar_sweep(call.computation, call.result, plan.accumulator),
-                plan.max_sliding_bytes),
+        runner_(plan.format, plan.loops.scalar_sweep, plan.max_sliding_bytes),
         reader_(call.input.dtype, plan.accumulator),
         writer_(plan.accumulator, call.input.dtype),
         pick_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {}
@@ -149,7 +147,7 @@ class TileRunner {
       return reader_.read(init.address() + first * size_of(init.dtype), {0, 1}, {1, length});
     };
     if (call_->result == WindowResult::kExpSums) {
-      loops_.finish(states, read(offset, count), count);
+      loops_.finish_exp_sums(states, read(offset, count), count);
       return;
     }
     const int64_t per_init = call_->output_count() / call_->init_count;

@@ -4,6 +4,7 @@
 
 #include "core/window/product.h"
 
+#include "core/window/geometry.h"
 #include "cuda/base/indexing.h"
 #include "cuda/window/product.h"
 

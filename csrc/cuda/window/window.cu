@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/window/fold.h"
 #include "core/window/passes.h"
 #include "cuda/base/states.h"
 #include "cuda/window/product.h"

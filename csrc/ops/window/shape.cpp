@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/window/geometry.h"
+#include "core/window/axis.h"
 
 namespace evox_ops::ops {
 namespace {

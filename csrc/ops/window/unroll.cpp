@@ -26,11 +26,10 @@ at::Scalar identity_of(Computation computation, at::ScalarType dtype) {
     return computation == Computation::kAnd;
   }
   const DType accumulator = arithmetic_dtype(to_dtype(dtype).value_or(DType::kFloat64));
-  if (computation == Computation::kAnd && dtype == at::kByte) {
-    return UINT8_MAX;
-  }
-  return visit_computation(computation, WindowResult::kValues, accumulator, []<class R, class T>() {
-    return at::Scalar(R::template identity<T>().value);
+  return visit_row(computation, [&]<class R>(ComputationRow<R>) {
+    const auto identity = []<class T>() { return at::Scalar(R::template identity<T>().value); };
+    return is_floating(accumulator) ? identity.template operator()<double>()
+                                    : visit_integer(accumulator, identity);
   });
 }
 

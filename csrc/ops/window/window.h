@@ -3,7 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "core/window/fold.h"
+#include "core/window/computation.h"
 #include "ops/base/checks.h"
 #include "ops/base/formula.h"
 #include "ops/window/shape.h"

@@ -1,0 +1,98 @@
+// The computations of reduce_window: which reducer each one is, and in what dtype it accumulates.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "core/base/dtype.h"
+#include "core/reducers/reducers.h"
+
+namespace evox_ops {
+
+enum class Computation : uint8_t {
+  kAdd,
+  kMul,
+  kMax,
+  kMin,
+  kFMax,
+  kFMin,
+  kLogAddExp,
+  kAnd,
+  kOr,
+  kXor,
+};
+
+// The row of a computation. Its `name` is null past the last one.
+template <class Reducer>
+struct ComputationRow {
+  const char* name = nullptr;
+  // Whether taking an element in twice changes nothing.
+  bool is_idempotent = false;
+  const char* alias = nullptr;
+};
+
+template <class Visitor>
+constexpr decltype(auto) visit_row(Computation computation, const Visitor& visitor) {
+  using namespace reducers;
+  switch (computation) {
+    case Computation::kAdd:
+      return visitor(ComputationRow<Sum>{"add", false, "sum"});
+    case Computation::kMul:
+      return visitor(ComputationRow<Product>{"mul", false, "prod"});
+    case Computation::kMax:
+      return visitor(ComputationRow<Max>{"max", true});
+    case Computation::kMin:
+      return visitor(ComputationRow<Min>{"min", true});
+    case Computation::kFMax:
+      return visitor(ComputationRow<NanMax>{"fmax", true});
+    case Computation::kFMin:
+      return visitor(ComputationRow<NanMin>{"fmin", true});
+    case Computation::kLogAddExp:
+      return visitor(ComputationRow<LogSumExp>{"logaddexp", false});
+    case Computation::kAnd:
+      return visitor(ComputationRow<BitAnd>{"and", true});
+    case Computation::kOr:
+      return visitor(ComputationRow<BitOr>{"or", true});
+    case Computation::kXor:
+      return visitor(ComputationRow<BitXor>{"xor", false});
+  }
+  return visitor(ComputationRow<LogSumExp>{});
+}
+
+struct ComputationTraits {
+  const char* name;
+  const char* alias;
+  Algebra algebra;
+  bool is_idempotent;
+};
+
+constexpr ComputationTraits traits_of(Computation computation) {
+  return visit_row(computation, []<class R>(ComputationRow<R> row) {
+    return ComputationTraits{row.name, row.alias, R::kAlgebra, row.is_idempotent};
+  });
+}
+
+constexpr bool is_selection(Computation computation) {
+  return traits_of(computation).algebra == Algebra::kSelection;
+}
+
+constexpr bool is_bitwise(Computation computation) {
+  return traits_of(computation).algebra == Algebra::kBitwise;
+}
+
+enum class WindowResult : uint8_t {
+  kValues,
+  // For a selection of floats: the flat index of each pick, or -1 for the init value.
+  kPicks,
+  // For kLogAddExp: the sum of weight * e^(element - shift), with no init value.
+  kExpSums,
+};
+
+constexpr DType accumulator_dtype(WindowResult result, DType input, int64_t element_count) {
+  // An index is as wide as the value beside it.
+  const bool has_long_indices =
+      result == WindowResult::kPicks && element_count >= std::numeric_limits<int32_t>::max();
+  return has_long_indices ? DType::kFloat64 : arithmetic_dtype(input);
+}
+
+}  // namespace evox_ops
