@@ -7,6 +7,7 @@ and EVOX_OPS_CUDA=0 leaves them out.
 import hashlib
 import os
 import re
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -34,6 +35,7 @@ TORCH_MINOR = ".".join(torch.__version__.split(".")[:2])
 
 # Without the macro, some of torch's headers include every ATen operator.
 CXX_FLAGS = [*kernels.COMPILE_FLAGS, "-DAT_PER_OPERATOR_HEADERS"]
+CXX_FLAGS += shlex.split(os.environ.get("EVOX_OPS_CXXFLAGS", ""))
 NVCC_FLAGS = [
     "-std=c++20",
     "-O3",
@@ -90,10 +92,9 @@ def prepare_cuda_build() -> None:
     top = re.search(r"^#\$ TOP=(.+)$", ask_nvcc("--dryrun", "-c", "any.cu"), re.MULTILINE)
     if top and not has_headers:
         cpp_extension.CUDA_HOME = os.path.normpath(top[1])
-    # With no GPU to ask, build for the oldest that torch supports. Newer ones compile the PTX.
+    # With no GPU to ask, build for the common ones. Newer ones compile the PTX.
     if not os.environ.get("TORCH_CUDA_ARCH_LIST") and not torch.cuda.is_available():
-        oldest = min(map(int, re.findall(r"sm_(\d+)", torch._C._cuda_getArchFlags() or "")))
-        os.environ["TORCH_CUDA_ARCH_LIST"] = target = f"{oldest // 10}.{oldest % 10}+PTX"
+        os.environ["TORCH_CUDA_ARCH_LIST"] = target = "8.0;8.9;9.0+PTX"
         print(f"evox_ops: found no GPU, so TORCH_CUDA_ARCH_LIST is {target}", file=sys.stderr)
 
 

@@ -15,14 +15,17 @@ copy_to = mkdir -p $(1) && (cd $(1) && rm -rf $(TESTED)) && cp -pR $(TESTED) $(1
 # The CPU kernels are the objects that `make build` made.
 test-cuda: export PATH := $(abspath $(CUDA_VENV))/bin:$(PATH)
 test-cuda: export EVOX_OPS_CUDA := 1
-test-cuda:
-	$(MAKE) VENV=$(CUDA_VENV) TORCH=$(CUDA_TORCH) \
-	  $(CUDA_VENV)/torch-$(CUDA_TORCH).done $(CUDA_VENV)/pytest.done
+test-cuda: cuda-venv
 	$(call copy_to,build/cuda)
-	TORCH_CUDA_ARCH_LIST='$(TORCH_CUDA_ARCH_LIST)' \
+	TORCH_CUDA_ARCH_LIST='$(TORCH_CUDA_ARCH_LIST)' EVOX_OPS_CXXFLAGS=-O0 \
 	NVCC_APPEND_FLAGS='-Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error' \
 	python setup.py --quiet build_ext --build-temp build/cuda/objects --build-lib build/cuda
 	cd build/cuda && PYTHONPATH=$$PWD python -m pytest -n $(JOBS) $(ARGS)
+
+.PHONY: cuda-venv
+cuda-venv:
+	$(MAKE) VENV=$(CUDA_VENV) TORCH=$(CUDA_TORCH) \
+	  $(CUDA_VENV)/torch-$(CUDA_TORCH).done $(CUDA_VENV)/pytest.done
 
 # What the sanitizer builds share.
 TORCH_DIR = $(shell $(BIN)/python -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')

@@ -6,7 +6,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._pytree import tree_map_only
 
 from tests.support.checks import Match, as_function_of, assert_matches, tensors_in
-from tests.support.table import BY_NAME, FAMILIES, OPERATORS, for_each_operator
+from tests.support.table import BY_NAME, FAMILIES, OPERATORS, first_row, for_each_operator
 from tests.support.tensors import (
     LAYOUTS,
     Maker,
@@ -33,7 +33,8 @@ def check_in_one_graph(compiled_call_each, cases):
         op.check(result, sample)
 
 
-@for_each_operator()
+# The rows of one function share their shapes and options, and the next test has each row.
+@for_each_operator(is_slow=lambda op: op is not first_row(op.name))
 def test_every_small_sample_traces(op, compiled, device):
     make = Maker(op.default_dtype, device, special, LAYOUTS)
     check_in_one_graph(compiled(call_each), [(op, sample) for sample in op.samples.small(make)])

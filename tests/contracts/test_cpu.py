@@ -47,12 +47,22 @@ def test_environment_selects_the_instruction_set_but_not_the_random_stream(name)
     assert printed.split() == [name, str(evox_ops.randint(0, 2**40, (1001,)).sum().item())]
 
 
+REPRESENTATIVES = " or ".join(f"{op}-" for op in OPERATORS if op.is_representative)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param(f"float32 or uint8 or {REPRESENTATIVES}", id="every_row_and_every_dtype"),
+        pytest.param("test_", id="every_row_in_every_dtype", marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("name", CAPABILITIES)
-def test_values_on_other_instruction_sets(name):
+def test_values_on_other_instruction_sets(name, rows):
     # An alias has no loops of its own, and the wide unsigned dtypes need only the small samples.
     aliases = " or ".join(op.name for op in OPERATORS if op.is_alias)
     large = "large_samples and (special or float32) and not (uint16 or uint32 or uint64)"
-    selection = f"(kind_of_values or {large}) and not ({aliases})"
+    selection = f"({rows}) and (kind_of_values or {large}) and not ({aliases})"
     arguments = ["-m", "pytest", "-q", "-m", "not cuda", "-k", selection]
     report = run_python(*arguments, "tests/contracts/test_values.py", **other_instruction_set(name))
     assert re.search(r"\d+ passed", report)

@@ -25,10 +25,14 @@ def first_row(name):
     return next(op for op in OPERATORS if op.name == name)
 
 
-def for_each_operator(where=lambda op: True):
+def for_each_operator(where=lambda op: True, is_slow=lambda op: False):
     """Parametrises a test by `op`. The representatives are marked quick."""
     rows = [
-        pytest.param(op, id=str(op), marks=[pytest.mark.quick] * op.is_representative)
+        pytest.param(
+            op,
+            id=str(op),
+            marks=[pytest.mark.quick] if op.is_representative else [pytest.mark.slow] * is_slow(op),
+        )
         for op in OPERATORS
         if where(op)
     ]

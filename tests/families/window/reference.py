@@ -66,7 +66,8 @@ def cells_along_dim(size, width, stride, padding, base_dilation, window_dilation
         padding = {"VALID": (0, 0), "SAME": (less, more), "SAME_LOWER": (more, less)}[padding]
     low, high = padding
     dilated_size = (size - 1) * base_dilation + 1 if size else 0
-    starts = torch.tensor(range(-low, dilated_size + high - extent + 1, stride), dtype=torch.int64)
+    outputs = len(range(-low, dilated_size + high - extent + 1, stride))
+    starts = torch.arange(outputs) * stride - low
     cells = torch.arange(width)[:, None] * window_dilation + starts
     is_real = (cells >= 0) & (cells < dilated_size) & (cells % base_dilation == 0)
     return cells // base_dilation, is_real
