@@ -30,6 +30,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "backward and compiled",
     )
     add("--cuda", action="store_true", help="run the rows for a GPU instead")
+    add("--stand-in", action="store_true", help="rehearse --cuda on the CPU, with small inputs")
     add("--list", action="store_true", help="print the rows' names and run nothing")
     add("--threads", type=int, default=1, metavar="N", help="threads for all sides (default: 1)")
     add("--seconds", type=float, default=0.3, metavar="S", help="time per row (default: 0.3)")
@@ -57,8 +58,13 @@ def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
 def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
     if options.cuda and options.sweep:
         parser.error("--cuda has no --sweep")
-    group = cuda_rows if options.cuda else sweep_rows if options.sweep else headline_rows
-    rows = [row for row in group() if _is_chosen(row.name, options)]
+    if options.stand_in and not options.cuda:
+        parser.error("--stand-in needs --cuda")
+    if options.cuda:
+        group = cuda_rows("cpu" if options.stand_in else "cuda")
+    else:
+        group = sweep_rows() if options.sweep else headline_rows()
+    rows = [row for row in group if _is_chosen(row.name, options)]
     if not rows:
         parser.error(f"no row's name contains any of {options.filters}; see --list and --sweep")
     return rows
@@ -66,15 +72,19 @@ def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
     rows = _choose_rows(parser, options)
-    if options.cuda and not torch.cuda.is_available():
+    on_gpu = options.cuda and not options.stand_in
+    if on_gpu and not torch.cuda.is_available():
         parser.error("--cuda: torch finds no GPU")
-    machine.prepare(options.threads, options.cuda)
-    description = machine.describe(options.threads, options.cuda)
+    machine.prepare(options.threads, on_gpu)
+    description = machine.describe(options.threads, on_gpu)
     table = report.Table(rows, options.markdown)
     print(report.caption(description), table.heading(), sep="\n\n", flush=True)
     results = []
     for row in rows:
-        results.append(measure(row, options.threads, options.seconds))
+        try:
+            results.append(measure(row, options.threads, options.seconds))
+        except KeyboardInterrupt:
+            return description, [*results, Result(row.name, row.device, error="interrupted")]
         print(table.entry(results[-1]), flush=True)
     return description, results
 

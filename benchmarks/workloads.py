@@ -26,7 +26,7 @@ class Workload:
     dtypes: tuple[torch.dtype, ...] = FLOATS_AND_INTEGERS  # Those that torch's way also takes.
     image_shape: tuple[int, ...] | None = (16, 64, 32, 32)  # For channels-last, which needs rank 4.
 
-    def torch_peer(self, target: float) -> Peer:
+    def torch_peer(self, target: float | None) -> Peer:
         return Peer(self.torch_name, calling(self.torch_way), target, self.same_result)
 
     def row(self, name: str, sampler: Sampler, peers: Sequence[Peer]) -> Row:

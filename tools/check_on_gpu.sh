@@ -1,84 +1,111 @@
 #!/usr/bin/env bash
-# Checks the CUDA kernels on a machine that has a GPU, torch, nvcc and pytest. It installs nothing.
+# Checks the CUDA kernels on a machine that has a GPU, torch, nvcc, ninja and pytest-xdist. It
+# installs nothing. Each command builds in place, and leaves summary.txt and its logs in FOLDER.
 #
-#   tools/check_on_gpu.sh [STAGE...]     all of the stages below by default
+#   tools/check_on_gpu.sh bench FOLDER      a smoke test of every family, and the benchmark
+#   tools/check_on_gpu.sh suite FOLDER      every test that uses the GPU
+#   tools/check_on_gpu.sh sanitize FOLDER   compute-sanitizer's memcheck, racecheck and synccheck
 #
-# Each stage stops after STAGE_SECONDS. `build` builds in place, and the others need it to have run.
+# LIMIT is the seconds for a whole command. DEVICE=cpu rehearses one with no GPU and no sanitizer.
 set -euo pipefail
+
+LIMIT=${LIMIT:-520}
+DEVICE=${DEVICE:-cuda}
+PYTHON=${PYTHON:-python3}
+if [[ $# != 2 || ! $1 =~ ^(bench|suite|sanitize)$ || ! $DEVICE =~ ^(cuda|cpu)$ ||
+  ! $LIMIT =~ ^[1-9][0-9]*$ ]]; then
+  echo "usage: [LIMIT=seconds] [DEVICE=cuda|cpu] $0 bench|suite|sanitize FOLDER" >&2
+  exit 2
+fi
+mkdir -p "$2"
+FOLDER=$(realpath "$2")
+SUMMARY=$FOLDER/summary.txt
 cd "$(dirname "$0")/.."
 
-STAGES=(build values derivatives compile memcheck initcheck bench)
-PYTHON=${PYTHON:-python3}
-STAGE_SECONDS=${STAGE_SECONDS:-580}
-KERNEL_TESTS=(tests/contracts/test_cuda_plans.py tests/contracts/test_values.py)
-DERIVATIVE_TESTS=(tests/contracts/test_autograd.py tests/contracts/test_vmap.py tests/contracts/test_registration.py)
-COMPILE_TESTS=(tests/contracts/test_compile.py tests/contracts/test_fusion.py)
-HUGE=more_than_2_to_the_31
-
-limited() {
-  local left=$((deadline - SECONDS))
-  timeout "$((left > 0 ? left : 1))" "$@"
-}
-
-# Without a GPU every test would be skipped, and the stage would pass.
-require_gpu() {
-  limited "$PYTHON" -c '
-import sys, torch, evox_ops
-if not torch.cuda.is_available():
-    sys.exit("torch finds no GPU")
-if evox_ops.build_info()["cuda"] is None:
-    sys.exit("evox_ops has no CUDA kernels; run the stage `build`")'
-}
-
-parallel_tests() {
-  local workers=()
-  if "$PYTHON" -c 'import xdist' 2>/dev/null; then
-    workers=(-n "$(($(nproc) < 12 ? $(nproc) : 12))")
-  fi
-  OMP_NUM_THREADS=1 limited "$PYTHON" -m pytest -q -m cuda "${workers[@]}" "$@"
-}
-
-# Without torch's cache, each tensor is an allocation of its own, whose bounds the tool knows.
-# Every kernel is watched, since initcheck must see torch's own writes too.
-sanitized_tests() {
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 limited compute-sanitizer --tool "$1" --error-exitcode 1 \
-    "$PYTHON" -m pytest -q -m cuda "${KERNEL_TESTS[@]}" \
-    -k 'test_cuda_plans or (test_large_samples and float32)'
-}
-
-run_stage() {
-  if [[ $1 != build ]]; then
-    require_gpu
-  fi
-  case $1 in
-    build)
-      EVOX_OPS_CUDA=1 limited "$PYTHON" setup.py --quiet build_ext --inplace
-      EVOX_OPS_CUDA=1 limited "$PYTHON" -m pytest -q tests/packaging/test_cuda_build.py
-      ;;
-    values)
-      local others=("${DERIVATIVE_TESTS[@]}" "${COMPILE_TESTS[@]}")
-      parallel_tests -m 'cuda and not inductor' -k "not $HUGE" "${others[@]/#/--ignore=}"
-      # These need the GPU's memory to themselves.
-      limited "$PYTHON" -m pytest -q -m cuda -k "$HUGE" tests/contracts/test_memory.py
-      ;;
-    derivatives) parallel_tests "${DERIVATIVE_TESTS[@]}" ;;
-    compile) parallel_tests -k 'inductor or test_compile.py or test_fusion.py' ;;
-    memcheck | initcheck) sanitized_tests "$1" ;;
-    bench) limited "$PYTHON" -m benchmarks --cuda --markdown ;;
-  esac
-}
-
-for stage in "$@"; do
-  if [[ " ${STAGES[*]} " != *" $stage "* ]]; then
-    echo "$0: there is no stage '$stage'; the stages are: ${STAGES[*]}" >&2
-    exit 2
-  fi
-done
-if (($# == 0)); then
-  set -- "${STAGES[@]}"
+export PYTHONUNBUFFERED=1
+if [[ $DEVICE == cuda ]]; then
+  export EVOX_OPS_CUDA=1
+  ON_DEVICE=cuda
+  TOOLS=(memcheck racecheck synccheck)
+  BENCHMARK=(--cuda)
+else
+  export EVOX_OPS_CUDA=0
+  ON_DEVICE='not cuda'
+  TOOLS=(none)
+  BENCHMARK=(--cuda --stand-in)
 fi
-for stage in "$@"; do
-  echo "== $stage"
-  deadline=$((SECONDS + STAGE_SECONDS))
-  run_stage "$stage"
-done
+PYTEST=(-m pytest -q --tb=short --disable-warnings --durations=10)
+# Each worker takes GPU memory for a context of its own.
+WORKERS=(-n auto --maxprocesses=12)
+# These tests need much of the GPU's memory, and some of them are marked slow.
+HUGE='test_huge or more_than_2_to_the_31'
+HUGE_TESTS=(tests/contracts/test_memory.py tests/contracts/test_huge.py
+  -m "$ON_DEVICE and (slow or not slow)")
+SANITIZER=()
+
+# stage NAME PERCENT ARGUMENT... runs Python for up to that share of the time that is left.
+# SIGINT stops pytest's workers too, and lets it report. A second one would cut the report short,
+# and timeout sends two to its own child, so a shell stands between them.
+stage() {
+  local name=$1 start=$SECONDS seconds=$(((LIMIT - SECONDS) * $2 / 100)) status=0 verdict
+  shift 2
+  if ((seconds <= 0)); then
+    echo "$name: not run, for lack of time" | tee -a "$SUMMARY"
+    return
+  fi
+  "${SANITIZER[@]}" timeout --signal=INT --kill-after=20 "$seconds" \
+    bash -c '"$0" "$@"; exit' "$PYTHON" "$@" >"$FOLDER/$name.log" 2>&1 || status=$?
+  case $status in
+    0) verdict=passed ;;
+    124) verdict=interrupted ;;
+    *) verdict="failed with status $status" ;;
+  esac
+  echo "$name: $verdict after $((SECONDS - start)) s: $(tail -n 1 "$FOLDER/$name.log")" |
+    tee -a "$SUMMARY"
+}
+
+all_passed() {
+  ! grep -qv '^[a-z-]*: passed ' "$SUMMARY"
+}
+
+bench() {
+  stage registration 10 "${PYTEST[@]}" tests/packaging/test_cuda_build.py
+  stage smoke 35 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and kernels and quick" \
+    tests/families tests/contracts/test_values.py
+  stage benchmark 100 -m benchmarks "${BENCHMARK[@]}" --markdown --json "$FOLDER/benchmark.json"
+}
+
+suite() {
+  export OMP_NUM_THREADS=1
+  stage eager 50 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and not inductor" -k "not ($HUGE)"
+  stage inductor 70 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and inductor"
+  stage huge 100 "${PYTEST[@]}" "${HUGE_TESTS[@]}" -k "$HUGE"
+}
+
+sanitize_with() {
+  if [[ $1 != none ]]; then
+    SANITIZER=(compute-sanitizer --tool "$1" --kernel-name kns=evox_ops --target-processes all
+      --error-exitcode 1)
+  fi
+  stage "$1" 60 "${PYTEST[@]}" -m "$ON_DEVICE and kernels" tests/families tests/contracts \
+    -k 'test_random.py or cuda_plans or (test_large_samples and float32)'
+  # The sort would leave no memory for the other tools.
+  stage "$1-huge" 100 "${PYTEST[@]}" "${HUGE_TESTS[@]}" -k "($HUGE) and not test_sort"
+}
+
+sanitize() {
+  # Without torch's cache, each tensor is an allocation of its own, whose bounds memcheck knows.
+  export PYTORCH_NO_CUDA_MEMORY_CACHING=1 OMP_NUM_THREADS=4
+  for tool in "${TOOLS[@]}"; do
+    sanitize_with "$tool" &
+  done
+  wait
+}
+
+: >"$SUMMARY"
+# Without a GPU every test would be skipped, and its stage would pass.
+"$PYTHON" -c "import torch; torch.zeros(1, device='$DEVICE')"
+stage build 100 setup.py --quiet build_ext --inplace
+all_passed
+"$1"
+all_passed

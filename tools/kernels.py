@@ -53,9 +53,8 @@ def write_ninja_file() -> list[str]:
         "  depfile = $out.d",
         "  deps = gcc",
     ]
-    folders = {"shared": []} | {
-        name: [*flags, f"-DEVOX_ISA={name}"] for name, flags in _INSTRUCTION_SETS.items()
-    }
+    folders: dict[str, list[str]] = {"shared": []}
+    folders |= {name: [*flags, f"-DEVOX_ISA={name}"] for name, flags in _INSTRUCTION_SETS.items()}
     # Ninja goes in this order, and a slow file that began last would leave the other cores idle.
     for folder, flags in reversed(folders.items()):
         for target, source in sources.objects(folder).items():

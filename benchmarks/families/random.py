@@ -13,16 +13,21 @@ from ..workloads import Workload
 _HIGH = 1000
 _SIZE = (2**20,)
 
-# torch.randint takes no tensor bounds, so it is given the same bound as an int.
-RANDINT = Workload(
-    "randint",
-    _SIZE,
-    lambda _: [torch.tensor(_HIGH)],
-    lambda high: evox_ops.randint(0, high, _SIZE),
-    "torch.randint",
-    lambda _: torch.randint(0, _HIGH, _SIZE),
-    same_result=False,
-)
+
+def tensor_bound(size: tuple[int, ...]) -> Workload:
+    """torch.randint takes no tensor bounds, so it is given the same bound as an int."""
+    return Workload(
+        "randint",
+        size,
+        lambda _: [torch.tensor(_HIGH)],
+        lambda high: evox_ops.randint(0, high, size),
+        "torch.randint",
+        lambda high: torch.randint(0, _HIGH, size, device=high.device),
+        same_result=False,
+    )
+
+
+RANDINT = tensor_bound(_SIZE)
 
 
 def headline_rows() -> Iterator[Row]:

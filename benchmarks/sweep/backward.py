@@ -12,7 +12,7 @@ from ..samples import Sampler
 _ALLOWED_FORWARD_PASSES = 4
 
 
-def _backward_of(function: Function) -> Binder:
+def backward_of(function: Function) -> Binder:
     def bind(inputs: Inputs) -> Call:
         # Full-size operands only: a bound per column is rarely learned.
         operands = [
@@ -44,11 +44,11 @@ def rows() -> Iterator[Row]:
         window.SUM_POOL,
     ):
         forward = calling(workload.ours)
-        torch_backward = _backward_of(workload.torch_way)
+        torch_backward = backward_of(workload.torch_way)
         yield Row(
             f"backward {workload.name}",
             partial(workload.draw, Sampler(workload.shape)),
-            _backward_of(workload.ours),
+            backward_of(workload.ours),
             [
                 Peer("our forward", forward, 1 / _ALLOWED_FORWARD_PASSES, same_result=False),
                 # Torch splits the gradient at a tie, and a million random floats hold a few.
