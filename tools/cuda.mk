@@ -5,7 +5,7 @@ CUDA_VENV ?= .venv-cuda
 TORCH_CUDA_ARCH_LIST ?= 9.0
 
 .PHONY: test-cuda test-cuda-host test-cuda-races test-cuda-barriers cuda-report
-.PHONY: cuda-library cuda-host-library cuda-races-library
+.PHONY: cuda-venv cuda-library cuda-host-library cuda-races-library
 
 # Copies all that the tests read to the folder $(1).
 TESTED := evox_ops tests benchmarks examples csrc docs tools Makefile README.md LICENSE \
@@ -19,13 +19,15 @@ test-cuda cuda-library: export EVOX_OPS_CUDA := 1
 test-cuda: cuda-library
 	cd build/cuda && PYTHONPATH=$$PWD python -m pytest -n $(JOBS) $(ARGS)
 
-cuda-library:
-	$(MAKE) VENV=$(CUDA_VENV) TORCH=$(CUDA_TORCH) \
-	  $(CUDA_VENV)/torch-$(CUDA_TORCH).done $(CUDA_VENV)/pytest.done
+cuda-library: cuda-venv
 	$(call copy_to,build/cuda)
-	TORCH_CUDA_ARCH_LIST='$(TORCH_CUDA_ARCH_LIST)' \
+	TORCH_CUDA_ARCH_LIST='$(TORCH_CUDA_ARCH_LIST)' EVOX_OPS_CXXFLAGS=-O0 \
 	NVCC_APPEND_FLAGS='-Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error' \
 	python setup.py --quiet build_ext --build-temp build/cuda/objects --build-lib build/cuda
+
+cuda-venv:
+	$(MAKE) VENV=$(CUDA_VENV) TORCH=$(CUDA_TORCH) \
+	  $(CUDA_VENV)/torch-$(CUDA_TORCH).done $(CUDA_VENV)/pytest.done
 
 # What the sanitizer builds share.
 TORCH_DIR = $(shell $(BIN)/python -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')

@@ -9,6 +9,7 @@
 
 #include "core/window/product.h"
 
+#include "core/window/geometry.h"
 #include "cuda/base/indexing.h"
 #include "cuda/block/scan.h"
 #include "cuda/window/product.h"

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/window/kernels.h"
+#include "core/window/passes.h"
 #include "cuda/window/product.h"
 #include "cuda/window/strips.h"
 
