@@ -11,7 +11,7 @@ import torch
 
 import evox_ops
 
-_PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax", "moocore", "evox")
+_PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax", "moocore", "evox", "evomo", "pymoo")
 
 
 def prepare(threads: int, on_gpu: bool) -> None:

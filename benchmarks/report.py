@@ -86,20 +86,20 @@ def _cells(result: Result) -> Iterator[Sequence[str]]:
         note = "ERROR" if result.error else f"skipped: needs {', '.join(result.missing_packages)}"
         yield (result.name, "", "", "", "", "", note)
         return
-    name, ours = result.name, _three_digits(result.ours_ms)
+    name, ours = result.name, three_digits(result.ours_ms)
     for comparison in result.comparisons:
         yield (
             name,
             ours,
             comparison.peer,
-            _three_digits(comparison.peer_ms),
-            f"{_three_digits(comparison.ratio)}x",
+            three_digits(comparison.peer_ms),
+            f"{three_digits(comparison.ratio)}x",
             "" if comparison.target is None else f"{comparison.target:.3g}x",
             _VERDICT_LABELS[comparison.verdict],
         )
         name = ours = ""
 
 
-def _three_digits(value: float) -> str:
+def three_digits(value: float) -> str:
     decimals = max(0, 2 - math.floor(math.log10(value)))
     return f"{value:.{decimals}f}"

@@ -1,4 +1,6 @@
-"""What `patch_evox` puts into EvoX, besides the operators themselves.
+"""What `patch_evox` puts into EvoX and EvoMO, besides the operators themselves.
 
-An evaluation has *failed* if one of its costs is NaN or infinite.
+A replacement has the parameter names of the function that it stands for. It keeps fixed shapes and
+never waits for the device, unless the size of its result depends on the data. An evaluation has
+*failed* if one of its costs is NaN or infinite.
 """

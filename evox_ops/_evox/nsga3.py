@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from .._ops.elementwise import clamp
-from .._ops.reduce import nanmax, nanmin
+from .._ops.reduce import nanmax, nanmin, reduce
 from .._ops.sort import lexsort
+from .directions import least_in_niche, nearest_direction
 from .failures import has_succeeded
 from .ranking import non_dominate_rank
 
@@ -29,7 +30,7 @@ def step(self: Any) -> None:
 def survivors(costs: Tensor, rank: Tensor, directions: Tensor, count: int) -> Tensor:
     """The indices of the best fronts, and of the last one's points in the emptiest niches."""
     last_rank = rank[lexsort([rank])[count - 1 : count]]
-    has_niche = has_succeeded(costs)[:, 0] & (rank <= last_rank)
+    has_niche = has_succeeded(costs) & (rank <= last_rank)
     niche, distance = _associate(_normalise(costs, has_niche), directions)
     turn = _turns(niche, distance, has_niche & (rank < last_rank), has_niche, len(directions))
     return lexsort([torch.rand_like(distance), turn, ~has_niche, rank])[:count]
@@ -49,9 +50,14 @@ def _normalise(costs: Tensor, counts: Tensor) -> Tensor:
 
 def _associate(costs: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's nearest line through the origin, and its distance from that."""
-    units = torch.nn.functional.normalize(directions, dim=-1)
-    along, niche = nanmax(costs @ units.T)
-    return niche, (costs - along[:, None] * units[niche]).norm(dim=-1)
+    angle, niche = nearest_direction(costs, directions)
+    return niche, reduce(costs, "l2", -1) * angle.sin()
+
+
+def squared_association(fit: Tensor, ref: Tensor) -> tuple[Tensor, Tensor]:
+    """EvoMO's `_associate`, whose niching needs no loop already."""
+    niche, distance = _associate(fit, ref)
+    return distance.square().nan_to_num(torch.inf), niche
 
 
 def _turns(niche: Tensor, distance: Tensor, is_in: Tensor, has_niche: Tensor, count: int) -> Tensor:
@@ -64,7 +70,7 @@ def _turns(niche: Tensor, distance: Tensor, is_in: Tensor, has_niche: Tensor, co
     sizes = niche.new_zeros(count + 1).scatter_add(0, niche, torch.ones_like(niche))
     # Points that are in already come first in their niche, where they stand for its members.
     priority = distance.masked_fill(is_in, -1)
-    best = distance.new_full([count + 1], torch.inf).scatter_reduce(0, niche, priority, "amin")
+    best = least_in_niche(priority, niche, count + 1, torch.inf)
     order = lexsort([torch.rand_like(distance), priority != best[niche], niche])
     places = torch.zeros_like(order).scatter(
         0, order, torch.arange(len(order), device=order.device)

@@ -1,10 +1,8 @@
 """patch_evox."""
 
-import importlib
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from importlib import metadata
 from typing import Any, NamedTuple
 
 _Function = Callable[..., object]
@@ -28,7 +26,7 @@ class EvoxPatch:
         self._functions, self._internals, self._left = functions, internals, left
 
     def undo(self) -> None:
-        """Give EvoX its own functions back. A second call changes nothing."""
+        """Give both libraries their own functions back. A second call changes nothing."""
         for change in self._internals:
             _assign(change.path, change.theirs)
         _rebind([(change.ours, change.theirs) for change in self._functions])
@@ -55,37 +53,22 @@ class EvoxPatch:
 
 
 def patch_evox() -> EvoxPatch:
-    """Make EvoX use this package's functions in place of its own of the same names.
+    """Make EvoX, and EvoMO if it is installed, use this package's operators and selections.
 
-    The algorithms then rank with `nan_last`, and those that rank withstand failed evaluations. It
-    imports EvoX if need be, and changes only `evox.*` modules. So call it before your own
-    `from evox.utils import ...`, and before building an algorithm. A second call changes nothing.
+    The algorithms then rank with `nan_last`. It imports both libraries if need be, and changes only
+    their modules. So call it before your own `from evox.utils import ...`, and before building an
+    algorithm. A second call changes nothing.
 
     Raises:
         ImportError: If EvoX is not installed, or lacks one of the functions.
     """
-    from .replacements import FUNCTIONS, INTERNALS, TESTED_RELEASES
+    from .plan import plan
 
-    found = [
-        _Change(f"{module}.{ours.__name__}", _find_in_evox(module, ours.__name__), ours)
-        for module, functions in FUNCTIONS.items()
-        for ours in functions
-    ]
-    functions = [change for change in found if change.theirs is not change.ours]
-    if not functions:
-        return EvoxPatch((), left=", since EvoX is patched already")
-    version = metadata.version("evox")
-    is_tested = ".".join(version.split(".")[:2]) in TESTED_RELEASES
+    functions, internals, left = plan()
     _rebind([(change.theirs, change.ours) for change in functions])
-    if not is_tested:
-        left = f"; left {', '.join(INTERNALS)}, since they are not tested with EvoX {version}"
-        return EvoxPatch(functions, left=left)
-    internals = []
-    for path, replace in INTERNALS.items():
-        theirs = pkgutil.resolve_name(path)
-        internals.append(_Change(path, theirs, replace(theirs)))
-        _assign(path, internals[-1].ours)
-    return EvoxPatch(functions, internals)
+    for change in internals:
+        _assign(change.path, change.ours)
+    return EvoxPatch(functions, internals, "".join(f"; left {what}" for what in left))
 
 
 def _assign(path: str, function: _Function) -> None:
@@ -93,26 +76,15 @@ def _assign(path: str, function: _Function) -> None:
     setattr(pkgutil.resolve_name(owner), name, function)
 
 
-def _find_in_evox(module: str, name: str) -> _Function:
-    try:
-        function: _Function = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError) as error:
-        raise ImportError(
-            f"evox_ops.patch_evox: needs EvoX 1.3 or later (`pip install evox`), but could not "
-            f"import {module}.{name}: {error}"
-        ) from error
-    return function
-
-
 def _rebind(pairs: Sequence[tuple[_Function, _Function]]) -> None:
-    """Replace each pair's first function with its second, wherever a module of EvoX holds it.
+    """Replace each pair's first function with its second, in every module of EvoX and EvoMO.
 
     The modules import functions by name, so each has its own binding. One that is imported later
     copies the binding that it finds, which is why undoing searches again.
     """
     replacements = {id(old): new for old, new in pairs}
     for module_name, module in list(sys.modules.items()):
-        if module is not None and module_name.partition(".")[0] == "evox":
+        if module is not None and module_name.partition(".")[0] in ("evox", "evomo"):
             for name, value in list(vars(module).items()):
                 if id(value) in replacements:
                     setattr(module, name, replacements[id(value)])

@@ -3,8 +3,31 @@
 from torch import Tensor
 
 from .._ops import pareto
+from .failures import blank_failures
 
 
 def non_dominate_rank(x: Tensor) -> Tensor:
     """`evox_ops.non_dominate_rank` with `nan_last`, so that a NaN never displaces a number."""
     return pareto.non_dominate_rank(x, nan_last=True)
+
+
+def constrained_rank(x: Tensor, cv: Tensor | None = None) -> Tensor:
+    """EvoMO's `non_dominate_rank`, whose `cv` may have a column for each constraint."""
+    if cv is not None and cv.dim() == 2:
+        cv = cv.sum(1)
+    return pareto.non_dominate_rank(x, cv, nan_last=True)
+
+
+def rank_for_selection(f: Tensor, topk: int, cv: Tensor | None = None) -> Tensor:
+    """Also ranks the fronts after the best `topk` points, which EvoMO skips and never reads."""
+    return constrained_rank(f, cv)
+
+
+def rank_failures_last(x: Tensor, cv: Tensor | None = None) -> Tensor:
+    """For RVEAa, which keeps only the first front, and measures its angles."""
+    return constrained_rank(blank_failures(x), cv)
+
+
+def get_pareto_front(f: Tensor) -> Tensor:
+    """The rows that nothing dominates."""
+    return f[pareto.non_dominate_rank(f) == 0]

@@ -1,0 +1,1 @@
+REMAINDERS: dict[str, str] = {}

@@ -1,0 +1,38 @@
+"""HypE (Bader and Zitzler, 2011), with no matrix of samples by points."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._ops.reduce import nanmax, nanmin
+from .._ops.search import dominance_sum
+from .failures import blank_failures
+
+
+def init_step(self: Any) -> None:
+    """The first step. The reference point, which stays, lies 20% beyond the worst cost."""
+    self.fit = self.evaluate(self.pop)
+    worst = nanmax(blank_failures(self.fit).flatten()).values
+    self.ref = torch.where(worst.isfinite(), worst * 1.2, self.ref)
+
+
+def cal_hv(fit: Tensor, ref: Tensor, pop_size: int | Tensor, n_sample: int) -> Tensor:
+    """The volume that each point can expect to take with it, if `pop_size` points are removed."""
+    costs = blank_failures(fit)
+    corner = nanmin(costs, 0).values
+    sides = (ref - corner).nan_to_num(0, 0, 0)  # The box is empty if every evaluation failed.
+    samples = torch.rand(n_sample, fit.shape[1], device=fit.device) * sides + corner
+    shares = _shares(fit.shape[0], pop_size, samples).index_select(0, dominance_sum(samples, costs))
+    return dominance_sum(-costs, -samples, shares) * (sides.prod() / n_sample)
+
+
+def _shares(count: int, removed: int | Tensor, like: Tensor) -> Tensor:
+    """For i from 0 to `count`, what a sample gives to each of its i dominators.
+
+    That is 1 / i of it, times the chance that the other i - 1 are removed too.
+    """
+    dtype = torch.promote_types(like.dtype, torch.float32)
+    i = torch.arange(1, count + 1, dtype=dtype, device=like.device)
+    chances = ((removed - i[:-1]) / (count - i[:-1])).cumprod(0)
+    return torch.cat([i.new_zeros(1), i.new_ones(1), chances / i[1:]])

@@ -1,0 +1,61 @@
+"""RVEA (Cheng, Jin, Olhofer and Sendhoff, 2016), with no matrix of angles."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._ops.reduce import reduce
+from .checks import check_matrix
+from .directions import least_in_niche, nearest_direction
+from .failures import from_ideal
+
+
+def ref_vec_guided(x: Tensor, f: Tensor, v: Tensor, theta: Tensor) -> tuple[Tensor, Tensor]:
+    """For each vector, the point of least angle-penalised distance and its costs, or NaN.
+
+    EvoX divides the whole distance by the gap to the next vector, which changes no niche's order.
+    """
+    return _select(x, f, v, theta, scales_by_gap=False)
+
+
+def ref_vec_guided_by_gap(x: Tensor, f: Tensor, v: Tensor, theta: Tensor) -> tuple[Tensor, Tensor]:
+    """EvoMO's form and the paper's, which divides only the angle by the gap."""
+    return _select(x, f, v, theta, scales_by_gap=True)
+
+
+def _select(
+    x: Tensor, f: Tensor, v: Tensor, theta: Tensor, scales_by_gap: bool
+) -> tuple[Tensor, Tensor]:
+    check_matrix("ref_vec_guided", "x", x)
+    check_matrix("ref_vec_guided", "f", f)
+    check_matrix("ref_vec_guided", "v", v)
+    count, objectives = f.shape
+    if x.shape[0] != count:
+        raise ValueError(f"evox_ops.ref_vec_guided: x has {x.shape[0]} rows, expected f's {count}")
+    shifted = from_ideal(f)
+    angle, niche = nearest_direction(shifted, v)
+    # The paper's distance times the gap, which orders a niche alike and allows a gap of 0.
+    gap = nearest_direction(v)[0][niche] if scales_by_gap else 1
+    distance = (gap + objectives * theta * angle) * reduce(shifted, "l2", -1)
+    # A failed row's distance is NaN, so it neither sets a niche's least distance nor equals it.
+    least = least_in_niche(distance.nan_to_num(torch.inf), niche, v.shape[0], torch.inf)
+    candidates = torch.arange(count, device=f.device).where(distance <= least[niche], count)
+    winners = least_in_niche(candidates, niche, v.shape[0], count)
+    is_vacant, winners = (winners == count)[:, None], winners.clamp(max=count - 1)
+    return (
+        torch.where(is_vacant, torch.nan, x.index_select(0, winners)),
+        torch.where(is_vacant, torch.nan, f.index_select(0, winners)),
+    )
+
+
+def adapted_vectors(algorithm: Any, costs: Tensor) -> Tensor:
+    """The vectors that follow the objectives' ranges, which they do every few generations."""
+    is_due = algorithm.gen % algorithm.rv_adapt_every == 0
+    return torch.where(is_due, algorithm._rv_adaptation(costs), algorithm._no_rv_adaptation(costs))
+
+
+def update(self: Any, survivor: Tensor, survivor_fit: Tensor) -> None:
+    """The end of a generation. Computing both outcomes costs less than a `torch.cond`."""
+    self.reference_vector = adapted_vectors(self, survivor_fit)
+    self.pop, self.fit = survivor, survivor_fit

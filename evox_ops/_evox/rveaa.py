@@ -1,0 +1,36 @@
+"""RVEA's variant for irregular fronts, which redraws the spare vectors that attract no point."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._ops.reduce import nanmax
+from .directions import nearest_direction
+from .failures import from_ideal
+from .rvea import adapted_vectors
+
+
+def regenerate(self: Any, pop_obj: Tensor, v: Tensor) -> Tensor:
+    """Replaces each vector that is no point's nearest with a random one within the ranges."""
+    shifted = from_ideal(pop_obj)
+    niche, is_present = nearest_direction(shifted, v)[1], ~shifted[:, 0].isnan()
+    members = niche.new_zeros(v.shape[0]).scatter_add(0, niche, is_present.long())
+    fresh = torch.rand(v.shape, device=v.device) * nanmax(shifted, 0).values
+    return v.where(members[:, None] > 0, fresh)
+
+
+def truncate(self: Any, pop: Tensor, obj: Tensor) -> tuple[Tensor, Tensor]:
+    """Vacates the first half. Both libraries do so whatever the angles, unlike the paper."""
+    count = pop.shape[0]
+    stays = torch.arange(count, device=pop.device)[:, None] >= count // 2
+    return pop.where(stays, torch.nan), obj.where(stays, torch.nan)
+
+
+def update(self: Any, survivor: Tensor, survivor_fit: Tensor) -> None:
+    """The end of a generation, with no branch on its number."""
+    spare = self._rv_regeneration(survivor_fit, self.reference_vector[self.pop_size :])
+    self.reference_vector = torch.cat([adapted_vectors(self, survivor_fit), spare])
+    is_last = self.gen == self.max_gen
+    last_pop, last_fit = self._batch_truncation(survivor, survivor_fit)
+    self.pop, self.fit = last_pop.where(is_last, survivor), last_fit.where(is_last, survivor_fit)

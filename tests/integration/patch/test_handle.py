@@ -1,0 +1,173 @@
+"""What `patch_evox` replaces, what it leaves, and how it is undone."""
+
+import importlib.metadata
+import importlib.util
+import inspect
+import re
+import sys
+
+import pytest
+
+import evox_ops
+from tests.support.checks import run_python
+
+from .workflows import Recorder, evox, make_workflow, our_operators_in, run, share_outside_bounds
+
+needs_evomo = pytest.mark.skipif(not importlib.util.find_spec("evomo"), reason="needs evomo")
+
+
+def bindings():
+    """Every function in a module of either library, or in one of its algorithms."""
+    evox_ops.patch_evox().undo()  # This imports them.
+    modules = {
+        name: m for name, m in sys.modules.items() if name.split(".")[0] in ("evox", "evomo")
+    }
+    classes = {
+        f"{kind.__module__}.{kind.__name__}": kind for kind in evox.core.Algorithm.__subclasses__()
+    }
+    return {
+        (path, name): value
+        for path, owner in (modules | classes).items()
+        for name, value in vars(owner).items()
+        if inspect.isfunction(value)
+    }
+
+
+def pretend_version(monkeypatch, package, version):
+    real = importlib.metadata.version
+    monkeypatch.setattr(
+        importlib.metadata, "version", lambda name: version if name == package else real(name)
+    )
+
+
+@pytest.mark.quick
+def test_every_binding_of_a_public_function_is_replaced_and_all_are_restored():
+    before = bindings()
+    with evox_ops.patch_evox() as patch:
+        after = bindings()
+        changed = {key for key in before if after[key] is not before[key]}
+        assert all(after[key].__module__.startswith("evox_ops") for key in changed)
+        assert all(f".{name}" in repr(patch) for _, name in changed)
+        assert "left" not in repr(patch)
+    replaced = {before[key] for key in changed}
+    assert replaced.isdisjoint(after.values())
+    names = {function.__name__ for function in replaced if function.__module__.startswith("evox.")}
+    assert len(names & set(evox_ops.__all__)) == 17
+    assert names >= {"ref_vec_guided", "igd", "gd", "hv", "cal_hv", "step", "_rv_regeneration"}
+    assert bindings() == before
+    assert "replaced nothing" in repr(patch)
+
+
+@pytest.mark.quick
+def test_replacements_take_the_libraries_arguments():
+    before = bindings()
+    with evox_ops.patch_evox():
+        after = bindings()
+    for key, function in before.items():
+        if after[key] is not function:
+            ours, theirs = (inspect.signature(f).parameters for f in (after[key], function))
+            assert list(ours)[: len(theirs)] == list(theirs)
+            for name, parameter in ours.items():
+                if name not in theirs:
+                    assert parameter.default is not parameter.empty
+                else:
+                    assert theirs[name].default in (parameter.empty, parameter.default)
+
+
+@needs_evomo
+@pytest.mark.parametrize(
+    ("version", "reason", "replaces_functions"),
+    [("0.2.2", r"EvoMO, since 0\.2\.2 is too old", False), ("0.9.0", r"\.cal_hv.* 0\.9\.0", True)],
+)
+def test_other_releases_of_evomo(monkeypatch, version, reason, replaces_functions):
+    before = bindings()
+    pretend_version(monkeypatch, "evomo", version)
+    with evox_ops.patch_evox() as patch:
+        changed = {key for key, function in bindings().items() if function is not before[key]}
+        assert re.search(f"left .*{reason}", repr(patch))
+    assert ("evox.algorithms.mo.hype", "cal_hv") in changed
+    assert ("evomo.algorithms.hype", "cal_hv") not in changed
+    assert (("evomo.algorithms.hype", "non_dominate_rank") in changed) == replaces_functions
+
+
+@needs_evomo
+def test_a_broken_evomo_is_left_whole_and_evox_is_patched(monkeypatch):
+    before = bindings()
+    monkeypatch.delattr("evomo.algorithms.nsga3._associate")
+    with evox_ops.patch_evox() as patch:
+        assert re.search("left EvoMO, .*_associate", repr(patch))
+        assert evox.utils.clamp is evox_ops.clamp
+        key = "evomo.algorithms.nsga3", "non_dominate_rank"
+        assert bindings()[key] is before[key]
+
+
+def test_evomo_is_optional(monkeypatch):
+    monkeypatch.setitem(sys.modules, "evomo", None)
+    with evox_ops.patch_evox() as patch:
+        assert evox.utils.clamp is evox_ops.clamp
+        assert "evomo" not in repr(patch).lower()
+
+
+def test_patch_before_importing_either_library():
+    script = """
+import importlib.util, torch, evox_ops
+patch = evox_ops.patch_evox()
+from evox.algorithms.mo import nsga2, nsga3
+assert nsga2.clamp is evox_ops.clamp
+if importlib.util.find_spec("evomo"):
+    from evomo.algorithms import gde3
+    assert gde3.non_dominate_rank.__module__.startswith("evox_ops")
+patch.undo()
+print(nsga3.non_dominate_rank(torch.tensor([[1.0, 1], [0, 0]])).tolist())
+"""
+    assert run_python("-c", script).strip() == "[1, 0]"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("name", ["PSO", "CSO"])
+def test_undone_evox_calls_none_of_ours_and_leaves_its_bounds_again(name):
+    evox_ops.patch_evox().undo()
+    workflow = make_workflow(name, Recorder())
+    run(workflow, 20)
+    assert share_outside_bounds(workflow.monitor) > 0
+    assert not our_operators_in(workflow.step)
+
+
+@pytest.mark.quick
+def test_internals_of_an_untested_release_are_left_alone(monkeypatch):
+    step = evox.algorithms.NSGA3.step
+    pretend_version(monkeypatch, "evox", "1.99.0")
+    with evox_ops.patch_evox() as patch:
+        assert evox.utils.clamp is evox_ops.clamp
+        assert evox.algorithms.NSGA3.step is step
+        assert re.search(r"left .*NSGA3\.step.* not tested with EvoX 1\.99\.0", repr(patch))
+
+
+@pytest.mark.quick
+def test_a_handle_undoes_only_its_own_call_and_only_once():
+    with evox_ops.patch_evox() as first:
+        evox_ops.patch_evox().undo()
+        assert evox.utils.clamp is evox_ops.clamp
+    assert evox.utils.clamp is not evox_ops.clamp
+    with evox_ops.patch_evox():
+        first.undo()
+        assert evox.utils.clamp is evox_ops.clamp
+
+
+@pytest.mark.quick
+def test_undo_reaches_a_module_imported_while_patched(monkeypatch):
+    original = evox.utils.clamp
+    late = type(sys)("evox.late")
+    monkeypatch.setitem(sys.modules, late.__name__, late)
+    with evox_ops.patch_evox():
+        exec("from evox.utils import clamp as limit", vars(late))
+        assert late.limit is evox_ops.clamp
+    assert late.limit is original
+
+
+@pytest.mark.quick
+def test_missing_evox_is_an_import_error(monkeypatch):
+    for name in [name for name in sys.modules if name.split(".")[0] == "evox"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match=r"^evox_ops\.patch_evox: needs EvoX"):
+        evox_ops.patch_evox()

@@ -1,0 +1,144 @@
+"""Each replacement of a selection, against the library's own function in float64."""
+
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+import evox_ops
+from tests.support.checks import refuses
+
+from .twins import assert_twins_agree, find
+from .workflows import evox
+
+pytestmark = pytest.mark.usefixtures("default_float64")
+for_objectives = pytest.mark.parametrize("objectives", [2, 3, 8])
+ALGORITHMS = {"evox": "evox.algorithms.mo", "evomo": "evomo.algorithms"}
+
+
+@pytest.fixture
+def evomo():
+    pytest.importorskip("evomo")
+
+
+def costs_near_a_front(count, objectives, vacant=0.0):
+    costs = normalize(torch.rand(count, objectives)) * (1 + torch.rand(count, 1) / 4) - 0.3
+    return costs.masked_fill(torch.rand(count, 1) < vacant, torch.nan)
+
+
+def guide(library, costs, vectors, theta=0.5):
+    path, numbers = f"{library}.operators.selection:ref_vec_guided", torch.arange(len(costs))
+    return assert_twins_agree(path, numbers[:, None].double(), costs, vectors, torch.tensor(theta))
+
+
+@pytest.mark.quick
+@for_objectives
+@pytest.mark.parametrize("theta", [0.0, 0.05, 1.0])
+def test_guided_selection(library, objectives, theta):
+    costs = costs_near_a_front(150, objectives, vacant=0.2)
+    vectors = evox.operators.sampling.uniform_sampling(60, objectives)[0] * torch.rand(objectives)
+    survivors, _ = guide(library, torch.cat([costs, costs[:40]]), vectors, theta)
+    assert survivors.isfinite().sum() > 10
+
+
+@pytest.mark.parametrize("case", ["ideal point", "one vector", "zero vectors", "all vacant"])
+def test_guided_selection_at_its_edges(library, case):
+    costs, vectors = costs_near_a_front(30, 3), torch.rand(10, 3)
+    match case:
+        case "ideal point":
+            costs[7] = -1
+        case "one vector":
+            vectors = vectors[:1]
+        case "zero vectors":
+            vectors.zero_()
+        case "all vacant":
+            costs.fill_(torch.nan)
+    guide(library, costs, vectors)
+
+
+@pytest.mark.usefixtures("patched")
+def test_guided_selection_fills_one_of_two_equal_vectors_from_its_own_niche(library):
+    costs, vectors = torch.tensor([[0, 1], [2, 0.1], [1, 0]]), torch.eye(2)[[0, 0, 1]]
+    select = find(f"{library}.operators.selection:ref_vec_guided")
+    _, survivors = select(costs, costs, vectors, torch.tensor(0.5))
+    assert survivors.nan_to_num(-1).tolist() == [[1, 0], [-1, -1], [0, 1]]
+
+
+def test_guided_selection_tells_5000_vectors_apart_in_float32():
+    costs = costs_near_a_front(3000, 2).float()
+    vectors = evox.operators.sampling.uniform_sampling(5000, 2)[0].float()
+    _, expected = guide("evox", costs.double(), vectors.double())
+    with evox_ops.patch_evox():
+        _, actual = evox.operators.selection.ref_vec_guided(costs, costs, vectors, 0.5)
+    assert actual.dtype == torch.float32
+    assert expected.isfinite().all(1).sum() > 2000
+    # A point within rounding of the line between two niches may fall in either.
+    assert (actual.nan_to_num() != expected.nan_to_num()).any(1).sum() <= 5
+
+
+@pytest.mark.usefixtures("patched")
+def test_guided_selection_refuses_mismatched_shapes():
+    select, costs = evox.operators.selection.ref_vec_guided, torch.rand(6, 3)
+    with refuses("ref_vec_guided", ValueError, "x"):
+        select(torch.rand(7, 2), costs, costs, 0.5)
+    with refuses("ref_vec_guided", ValueError, "v"):
+        select(costs, costs, costs[None], 0.5)
+
+
+@pytest.mark.quick
+@for_objectives
+def test_regeneration_and_truncation(library, objectives):
+    costs, vectors = costs_near_a_front(61, objectives, vacant=0.3), torch.rand(40, objectives)
+    owner = f"{library}.algorithms:RVEAa"
+    regenerated = assert_twins_agree(f"{owner}._rv_regeneration", None, costs, vectors)
+    assert 0 < (regenerated == vectors).all(1).sum() < 40
+    assert_twins_agree(f"{owner}._batch_truncation", None, torch.rand(61, 5), costs)
+
+
+@pytest.mark.quick
+@for_objectives
+@pytest.mark.parametrize("removed", [1, torch.tensor(7), 50])
+def test_hypervolume_shares(library, objectives, removed):
+    costs, ref = costs_near_a_front(50, objectives), torch.full((objectives,), 0.9)
+    path = f"{ALGORITHMS[library]}.hype:cal_hv"
+    assert assert_twins_agree(path, costs, ref, removed, 2000, rtol=1e-12).count_nonzero() > 5
+
+
+@pytest.mark.usefixtures("evomo")
+@for_objectives
+def test_association_and_density(objectives):
+    costs = costs_near_a_front(80, objectives) + 0.3
+    costs[3], costs[5] = 0, costs[4]
+    vectors = torch.rand(30, objectives)
+    assert_twins_agree("evomo.algorithms.nsga3:_associate", costs, vectors, rtol=1e-9)
+    for rows in (costs[4:], costs[:1]):
+        assert_twins_agree("evomo.algorithms:LMOCSO.cal_fitness", None, rows, rtol=1e-12)
+
+
+@pytest.mark.usefixtures("evomo")
+def test_exclusive_samples():
+    path, costs = "evomo.algorithms:SIBEA._cal_hv_contribution", costs_near_a_front(6, 3)
+    assert assert_twins_agree(path, None, costs, torch.ones(3)).count_nonzero() > 1
+
+
+@pytest.mark.quick
+@pytest.mark.usefixtures("evomo")
+@pytest.mark.parametrize("shape", [None, (90,), (90, 1), (90, 3)], ids=str)
+def test_constrained_selection(shape):
+    costs = torch.rand(90, 3).round(decimals=1)
+    violations = shape and torch.randint(-3, 3, shape).double()
+    select = find("evomo.operators.selection:nd_environmental_selection")
+    for cv in (violations, shape and violations.relu()):
+        assert_twins_agree("evomo.operators.selection:non_dominate_rank", costs, cv)
+        expected = select(costs, costs, 40, cv)
+        with evox_ops.patch_evox():
+            torch.testing.assert_close(select(costs, costs, 40, cv), expected, rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("evomo")
+@pytest.mark.parametrize("shape", [(0, 2), (1, 2), (50, 1), (200, 4), (30, 300)], ids=str)
+def test_unique_rows_and_pareto_front(shape):
+    numbers = torch.randint(3, shape).repeat(2, 1)
+    for rows in (numbers, numbers.double().masked_fill(numbers == 2, torch.nan)):
+        assert_twins_agree("evomo.utils:unique_rows_sorted", rows)
+        assert_twins_agree("evomo.utils:unique_rows_sorted", rows, False)
+        assert_twins_agree("evomo.utils:get_pareto_front", rows)
