@@ -18,6 +18,7 @@ from ._ops.elementwise import (
 from ._ops.pareto import crowding_distance, non_dominate_rank
 from ._ops.random import randint
 from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
+from ._ops.search import DistancesAndIndices, dominance_sum, nearest
 from ._ops.sort import lexsort
 from ._ops.translations import onnx_translations
 from ._ops.window import padtype_to_pads, reduce_window
@@ -26,6 +27,7 @@ from ._runtime.library import BuildInfo, build_info, library_path
 
 __all__ = [
     "BuildInfo",
+    "DistancesAndIndices",
     "EvoxPatch",
     "ReduceFunction",
     "ValuesAndIndices",
@@ -36,6 +38,7 @@ __all__ = [
     "clip",
     "compat",
     "crowding_distance",
+    "dominance_sum",
     "lexsort",
     "library_path",
     "maximum",
@@ -46,6 +49,7 @@ __all__ = [
     "minimum_int",
     "nanmax",
     "nanmin",
+    "nearest",
     "non_dominate_rank",
     "onnx_translations",
     "padtype_to_pads",

@@ -1,0 +1,50 @@
+// The inner loops of nearest and dominance_sum.
+#pragma once
+
+#include <cstdint>
+
+#include "core/search/kernels.h"
+#include "core/search/neighbours.h"
+#include "cpu/base/isa.h"
+#include "cpu/search/tiles.h"
+
+namespace evox_ops::cpu {
+
+// The key holds the bits of a squared distance, which order as integers do.
+template <class T>
+using SquaredNeighbour = Neighbour<SignedOfSize<sizeof(T)>, RowNumber<T>>;
+
+// Queries with finite coordinates of the tree's type, T.
+struct NearestQueries {
+  int64_t count;
+  int64_t k;
+  const void* coordinates;  // T [count][columns]
+  const int32_t* own_rows;  // the row that each must not find, or -1
+  // SquaredNeighbour<T> [count][k], in no order. A place that no candidate with a finite square
+  // takes gets the index -1.
+  void* neighbours;
+};
+
+// It finds the same whether or not the tree has boxes, and whatever the order of its points.
+using NearestLoop = void (*)(const TreeView& tree, const NearestQueries& queries);
+
+// An angle is searched as the Euclidean distance of unit vectors.
+template <Isa>
+NearestLoop nearest_loop(DType dtype, Metric metric);
+
+// For each level of a tree, the total weight in each entry: W [tiles][kTileEntries].
+struct TreeWeights {
+  const void* levels[kMaxTreeLevels];
+};
+
+// Stores one W: the weight of the points that are nowhere above the dense `query`.
+using DominanceLoop = void (*)(const TreeView& tree,
+                               const TreeWeights& weights,
+                               const void* query,
+                               void* total);
+
+// W is Total of the weights' type.
+template <Isa>
+DominanceLoop dominance_loop(DType points, DType weights);
+
+}  // namespace evox_ops::cpu

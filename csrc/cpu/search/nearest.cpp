@@ -1,0 +1,295 @@
+// nearest. The vector loops pick neighbours by squared distance, and core/search/distance.h then
+// measures those. A query whose squares left the range of float32 is searched again in float64, and
+// one that fails there too by measuring every candidate.
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/search/distance.h"
+#include "cpu/search/loops.h"
+#include "cpu/search/search.h"
+#include "cpu/search/tree.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+using Measured = Neighbour<double, int64_t>;
+
+// Queries go to the loops in chunks, so that a scan reads each tile once for many of them.
+constexpr int64_t kQueriesPerChunk = 128;
+constexpr int64_t kElementsPerChunk = int64_t{1} << 16;
+
+// With more columns, a tree helps only if the points lie near a surface of fewer.
+constexpr int64_t kMostColumnsForTree = 12;
+
+bool is_tree_worthwhile(int64_t queries, int64_t members, int64_t columns) {
+  return scan_to_order_ratio(queries, members, columns) > (columns <= kMostColumnsForTree ? 2 : 30);
+}
+
+// A power of two that takes a typical coordinate to 2^20, where squares have room both ways.
+template <class Y>
+double choose_scale(Rows<Y> points, int64_t columns, std::span<const int32_t> members) {
+  constexpr size_t kSampleSize = 7;
+  double peaks[kSampleSize] = {};
+  for (size_t i = 0; i < kSampleSize && !members.empty(); ++i) {
+    const Row<Y> row = points[members[i * members.size() / kSampleSize]];
+    for (int64_t column = 0; column < columns; ++column) {
+      peaks[i] = larger<double>(peaks[i], std::isfinite(row[column]) ? std::fabs(row[column]) : 0);
+    }
+  }
+  std::ranges::sort(peaks);
+  const double typical = peaks[kSampleSize / 2];
+  return typical == 0 ? 1 : std::ldexp(1.0, smaller(20 - std::ilogb(typical), 1000));
+}
+
+// For points of type X. The candidates are searched as rows of Y: for an angle, as unit vectors.
+template <class X, class Y>
+class NearestSearch {
+ public:
+  NearestSearch(const SearchCall& call, const SearchSets& layout, const NearestOptions& options)
+      : call_(call), layout_(layout), options_(options), columns_(call.columns) {}
+
+  void run(int64_t set) {
+    x_start_ = layout_.sets.offset(set, SearchSets::kX);
+    result_start_ = layout_.sets.offset(set, SearchSets::kResult);
+    read_candidates(rows_at<X>(call_.y, layout_.sets.offset(set, SearchSets::kY)));
+    // A query that is searched at all is a member, if it has a row of its own.
+    k_ = std::clamp<int64_t>(std::ssize(members_) - options_.skips_own_row, 0, options_.k);
+    is_open_.assign(layout_.queries.count(), 1);
+    if (k_ > 0) {
+      if constexpr (std::is_same_v<X, float>) {
+        search_by_squares(narrow_tree_);
+      }
+      search_by_squares(wide_tree_);
+    }
+    if (count_open() > 0) {
+      parallel_for(std::ssize(is_open_), query_grain(call_),
+                   [&](int64_t begin, int64_t end) { measure_all(begin, end); });
+    }
+  }
+
+ private:
+  // What one thread needs for a chunk of queries.
+  template <class T>
+  struct Chunk {
+    std::vector<int64_t> queries;
+    std::vector<double> exact;
+    std::vector<T> scaled;
+    std::vector<int32_t> own_rows;
+    std::vector<SquaredNeighbour<T>> picks;
+    std::vector<Measured> measured;
+  };
+
+  void read_candidates(Rows<X> y) {
+    if constexpr (std::is_same_v<Y, double>) {
+      if (options_.metric == Metric::kAngle) {
+        auto* directions = directions_.reserve<double>(call_.candidates * columns_);
+        candidates_ = {directions, columns_, 1};
+        list_members(call_.candidates, members_, [&](int32_t row) {
+          return write_direction(y[row], columns_, directions + row * columns_);
+        });
+        return;
+      }
+    }
+    if constexpr (std::is_same_v<X, Y>) {
+      candidates_ = y;
+      list_members(call_.candidates, members_,
+                   [&](int32_t row) { return !y[row].has_nan(columns_); });
+    }
+  }
+
+  int64_t count_open() const {
+    return std::ranges::count(is_open_, 1);
+  }
+
+  int32_t own_row(int64_t query) const {
+    return options_.skips_own_row
+               ? static_cast<int32_t>(layout_.queries.offset(query, SearchSets::kOwnRow))
+               : -1;
+  }
+
+  // Returns whether the query has any distances. If not, it is answered.
+  bool read_query(int64_t query, double* exact) {
+    const Row<X> row =
+        rows_at<X>(call_.x, x_start_ + layout_.queries.offset(query, SearchSets::kX))[0];
+    bool is_valid = true;
+    if (options_.metric == Metric::kAngle) {
+      is_valid = write_direction(row, columns_, exact);
+    } else {
+      for (int64_t column = 0; column < columns_; ++column) {
+        exact[column] = row[column];
+        is_valid &= row[column] == row[column];
+      }
+    }
+    if (!is_valid) {
+      answer(query, {}, kNan<X>);
+    }
+    return is_valid;
+  }
+
+  double distance_to(const double* query, int64_t row) const {
+    return distance(options_.metric, columns_, Row<double>{query, 1}, candidates_[row]);
+  }
+
+  void answer(int64_t query, std::span<Measured> found, X for_the_rest = kHighest<X>) {
+    if (found.size() > 1) {
+      std::sort(found.begin(), found.end());
+    }
+    const int64_t start =
+        (result_start_ + layout_.queries.offset(query, SearchSets::kResult)) * options_.k;
+    X* distances = reinterpret_cast<X*>(options_.distances.data) + start;
+    auto* indices = reinterpret_cast<int64_t*>(options_.indices.data) + start;
+    for (int64_t i = 0; i < options_.k; ++i) {
+      distances[i] = i < std::ssize(found) ? static_cast<X>(found[i].key) : for_the_rest;
+      indices[i] = i < std::ssize(found) ? found[i].index : -1;
+    }
+    is_open_[query] = 0;
+  }
+
+  template <class T>
+  void search_by_squares(Tree<T>& tree) {
+    const int64_t open = count_open();
+    if (open == 0) {
+      return;
+    }
+    const double scale = choose_scale(candidates_, columns_, members_);
+    const bool has_boxes = is_tree_worthwhile(open, std::ssize(members_), columns_);
+    tree.set_points(candidates_, columns_, members_,
+                    has_boxes ? std::optional(Split::kWidest) : std::nullopt,
+                    [scale](Y value) { return static_cast<T>(value * scale); });
+    if (has_boxes) {
+      tree.add_boxes();
+    }
+    parallel_for(std::ssize(is_open_), query_grain(call_), [&](int64_t begin, int64_t end) {
+      search_range<T>(tree.view(), scale, begin, end);
+    });
+  }
+
+  template <class T>
+  void search_range(const TreeView& tree, double scale, int64_t begin, int64_t end) {
+    const NearestLoop loop = EVOX_FOR_ACTIVE_ISA(nearest_loop)(
+        std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64, options_.metric);
+    const int64_t room = smaller(smaller(end - begin, kQueriesPerChunk),
+                                 ceil_div(kElementsPerChunk, larger(k_, columns_ / 8)));
+    Chunk<T> chunk{std::vector<int64_t>(room),
+                   std::vector<double>(room * columns_),
+                   std::vector<T>(room * columns_),
+                   std::vector<int32_t>(room),
+                   std::vector<SquaredNeighbour<T>>(room * k_),
+                   std::vector<Measured>(k_)};
+    for (int64_t query = begin; query < end;) {
+      int64_t count = 0;
+      for (; query < end && count < room; ++query) {
+        count += static_cast<int64_t>(is_open_[query] && add_to_chunk(query, scale, chunk, count));
+      }
+      loop(tree, {count, k_, chunk.scaled.data(), chunk.own_rows.data(), chunk.picks.data()});
+      for (int64_t place = 0; place < count; ++place) {
+        if (measure_picks(chunk, place)) {
+          answer(chunk.queries[place], chunk.measured);
+        }
+      }
+    }
+  }
+
+  // Returns whether the loops can take the query.
+  template <class T>
+  bool add_to_chunk(int64_t query, double scale, Chunk<T>& chunk, int64_t place) {
+    double* exact = chunk.exact.data() + place * columns_;
+    if (!read_query(query, exact)) {
+      return false;
+    }
+    T* scaled = chunk.scaled.data() + place * columns_;
+    bool is_finite = true;
+    for (int64_t column = 0; column < columns_; ++column) {
+      scaled[column] = static_cast<T>(exact[column] * scale);
+      is_finite &= std::isfinite(scaled[column]);
+    }
+    chunk.queries[place] = query;
+    chunk.own_rows[place] = own_row(query);
+    return is_finite;
+  }
+
+  // Returns whether the squares can be trusted to have picked the nearest.
+  template <class T>
+  bool measure_picks(Chunk<T>& chunk, int64_t place) const {
+    const bool limits_angle = options_.metric == Metric::kAngle && std::is_same_v<T, X>;
+    for (int64_t i = 0; i < k_; ++i) {
+      const SquaredNeighbour<T> pick = chunk.picks[place * k_ + i];
+      if (pick.index < 0) {
+        return false;
+      }
+      const double apart = distance_to(chunk.exact.data() + place * columns_, pick.index);
+      const bool has_underflowed = bit_cast<T>(pick.key) < kLeastExactSquare<T> && apart != 0;
+      if (has_underflowed || (limits_angle && apart > kWidestAngleByChord)) {
+        return false;
+      }
+      chunk.measured[i] = {apart, pick.index};
+    }
+    return true;
+  }
+
+  void measure_all(int64_t begin, int64_t end) {
+    constexpr Measured kNobody{kHighest<double>, INT64_MAX};
+    std::vector<double> exact(columns_);
+    std::vector<Measured> heap;
+    for (int64_t query = begin; query < end; ++query) {
+      if (!is_open_[query] || !read_query(query, exact.data())) {
+        continue;
+      }
+      heap.assign(k_, kNobody);
+      const int32_t own = own_row(query);
+      for (size_t i = 0; k_ > 0 && i < members_.size(); ++i) {
+        const int32_t row = members_[i];
+        if (row == own || has_gap_beyond(exact.data(), row, heap[0])) {
+          continue;
+        }
+        if (const Measured found{distance_to(exact.data(), row), row}; found < heap[0]) {
+          replace_farthest(heap.data(), k_, found);
+        }
+      }
+      answer(query, heap);
+    }
+  }
+
+  // No distance is less than the gap in one column, which is much cheaper to find.
+  bool has_gap_beyond(const double* query, int32_t row, Measured farthest) const {
+    for (int64_t column = 0; column < columns_; ++column) {
+      if (farthest < Measured{gap(options_.metric, query[column], candidates_[row][column]), row}) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  const SearchCall& call_;
+  const SearchSets& layout_;
+  const NearestOptions& options_;
+  int64_t columns_;
+
+  // Of the set in hand.
+  int64_t x_start_ = 0;
+  int64_t result_start_ = 0;
+  int64_t k_ = 0;  // how many neighbours a query has
+  Rows<Y> candidates_{};
+  std::vector<int32_t> members_;  // the candidates that are not skipped
+  std::vector<uint8_t> is_open_;  // whether each query still lacks its answer
+  Scratch directions_;
+  Tree<float> narrow_tree_;
+  Tree<double> wide_tree_;
+};
+
+void nearest(const SearchCall& call, const NearestOptions& options) {
+  const SearchSets layout = group_by_set(call);
+  if (call.x.dtype == DType::kFloat64) {
+    for_each_set<NearestSearch<double, double>>(call, layout, options);
+  } else if (options.metric == Metric::kAngle) {
+    for_each_set<NearestSearch<float, double>>(call, layout, options);
+  } else {
+    for_each_set<NearestSearch<float, float>>(call, layout, options);
+  }
+}
+
+}  // namespace
+}  // namespace evox_ops::cpu
+
+const evox_ops::SearchKernels evox_ops::SearchKernels::kCpu{cpu::nearest, cpu::dominance_sum};

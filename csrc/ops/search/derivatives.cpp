@@ -1,0 +1,178 @@
+// The derivatives of nearest's distances. The indices are constant, so each distance is a function
+// of two rows, whose slopes are written here with differentiable operators.
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/where.h>
+
+#include "ops/search/nearest.h"
+
+namespace evox_ops::ops {
+namespace {
+
+// Picks the rows that `indices` names from y, or from its tangent. An index of -1 gives zeros.
+class Neighbours {
+ public:
+  Neighbours(const Tensor& y, const Tensor& indices)
+      : y_shape_(y.sym_sizes()), pairs_shape_(indices.sym_sizes()) {
+    const c10::SymInt columns = y.sym_size(-1);
+    at::SymDimVector sets_shape = y_shape_;
+    sets_shape.end()[-1] = sets_shape.end()[-2] = 1;
+    const c10::SymInt sets = c10::multiply_integers(sets_shape);
+    rows_ = sets * y.sym_size(-2);
+    // One list of all sets' rows, so that a `y` which broadcasts is not copied. Row 0 is the zeros.
+    const Tensor starts = at::arange(sets, indices.options()).view_symint(sets_shape);
+    const Tensor places = at::where(indices < 0, 0, indices + starts * y.sym_size(-2) + 1);
+    places_ = places.reshape_symint({indices.sym_numel(), 1})
+                  .expand_symint({indices.sym_numel(), columns});
+    pairs_shape_.push_back(columns);
+  }
+
+  // From [..., r, m] to [..., n, k, m].
+  Tensor gather(const Tensor& like_y) const {
+    const Tensor list = like_y.reshape_symint({rows_, y_shape_.back()});
+    return at::constant_pad_nd(list, {0, 0, 1, 0}).gather(0, places_).reshape_symint(pairs_shape_);
+  }
+
+  // Its transpose.
+  Tensor scatter(const Tensor& pairs) const {
+    return pairs.new_zeros_symint({rows_ + 1, y_shape_.back()})
+        .scatter_add(0, places_, pairs.reshape_symint(places_.sym_sizes()))
+        .slice(0, 1)
+        .reshape_symint(y_shape_);
+  }
+
+ private:
+  at::SymDimVector y_shape_;
+  at::SymDimVector pairs_shape_;
+  c10::SymInt rows_;
+  Tensor places_;
+};
+
+Tensor dot_rows(const Tensor& a, const Tensor& b) {
+  return (a * b).sum(-1, /*keepdim=*/true);
+}
+
+// Vectors along the last dim. One that is zero or infinite has no direction, and gets any.
+struct Directions {
+  Tensor exists;
+  Tensor unit;
+  Tensor peak;             // the length is the product of these two,
+  Tensor length_in_peaks;  // which may overflow
+
+  explicit Directions(const Tensor& vectors) {
+    // The results do not depend on this scale, so it needs no derivative.
+    peak = at::constant_pad_nd(vectors.detach().abs(), {0, 1}).amax(-1, /*keepdim=*/true);
+    exists = (peak > 0).logical_and(peak < kHighest<double>);
+    peak = at::where(exists, peak, 1);
+    const Tensor scaled = at::where(exists, vectors, 1) / peak;
+    length_in_peaks = dot_rows(scaled, scaled).sqrt();
+    unit = scaled / length_in_peaks;
+  }
+
+  Tensor divide_by_length(const Tensor& numerator) const {
+    return numerator / length_in_peaks / peak;
+  }
+};
+
+// The derivatives of each distance by its query and by its neighbour, as [..., n, k, m]. They count
+// only where `is_smooth`, which is [..., n, k, 1], and are finite elsewhere.
+struct Slopes {
+  Tensor is_smooth;
+  Tensor by_query;
+  Tensor by_neighbour;
+};
+
+Slopes length_slopes(const Tensor& query, const Tensor& neighbour, Metric metric) {
+  const Tensor gaps = neighbour - query;
+  // Equal infinities leave a NaN, and count as no gap.
+  const Directions apart(at::where(metric == Metric::kPlus ? gaps > 0 : gaps == gaps, gaps, 0));
+  return {apart.exists, -apart.unit, apart.unit};
+}
+
+// Each vector lessens the angle by turning toward the other. That way is found from the shorter of
+// b - a and b + a, which loses nothing to cancellation near 0 or pi.
+Slopes angle_slopes(const Tensor& query, const Tensor& neighbour) {
+  const Directions a(query);
+  const Directions b(neighbour);
+  const Tensor is_acute = dot_rows(a.unit, b.unit) > 0;
+  const Tensor chord = b.unit - at::where(is_acute, a.unit, -a.unit);
+  const Directions across_a(chord - dot_rows(chord, a.unit) * a.unit);
+  const Directions across_b(chord - dot_rows(chord, b.unit) * b.unit);
+  const Tensor is_smooth = across_a.exists.logical_and(across_b.exists);
+  const Tensor away_from_a = at::where(is_acute, across_b.unit, -across_b.unit);
+  return {is_smooth, a.divide_by_length(at::where(is_smooth, -across_a.unit, 0)),
+          b.divide_by_length(at::where(is_smooth, away_from_a, 0))};
+}
+
+// Without `y` the call has one tensor, which plays both parts.
+struct Linearised {
+  Neighbours neighbours;
+  at::ScalarType dtype;
+  Slopes slopes;
+
+  explicit Linearised(const Call& call) : neighbours(call.tensors.back(), call.outputs[1]) {
+    const Tensor& x = call.tensors.front();
+    const Tensor& y = call.tensors.back();
+    const Metric metric = parse_metric(call.options.back().toStringView());
+    // A small angle cancels most digits of the unit vectors. Other devices may lack float64.
+    const bool is_widened = metric == Metric::kAngle && (x.is_cpu() || x.is_cuda());
+    dtype = c10::promoteTypes(c10::promoteTypes(x.scalar_type(), y.scalar_type()),
+                              is_widened ? at::kDouble : at::kFloat);
+    const Tensor query = x.to(dtype).unsqueeze(-2);
+    const Tensor neighbour = neighbours.gather(y.to(dtype));
+    slopes = metric == Metric::kAngle ? angle_slopes(query, neighbour)
+                                      : length_slopes(query, neighbour, metric);
+    slopes.is_smooth = slopes.is_smooth.logical_and(call.outputs[1].unsqueeze(-1) >= 0);
+  }
+};
+
+std::vector<Tensor> nearest_backward(const Call& call,
+                                     const Tensor& grad,
+                                     const std::vector<bool>& wanted) {
+  std::vector<Tensor> grads(wanted.size());
+  if (!grad.defined()) {
+    return grads;
+  }
+  const Linearised linear(call);
+  const Tensor weights = at::where(linear.slopes.is_smooth, grad.to(linear.dtype).unsqueeze(-1), 0);
+  if (wanted.front()) {
+    grads.front() = (weights * linear.slopes.by_query).sum(-2).sum_to_size_symint(call.shapes[0]);
+  }
+  if (wanted.back()) {
+    const Tensor scattered = linear.neighbours.scatter(weights * linear.slopes.by_neighbour);
+    grads.back() = grads.back().defined() ? grads.back() + scattered : scattered;
+  }
+  for (size_t i = 0; i < grads.size(); ++i) {
+    grads[i] = wanted[i] ? grads[i].to(call.tensors[i].scalar_type()) : Tensor();
+  }
+  return grads;
+}
+
+Tensor nearest_tangent(const Call& call, const std::vector<Tensor>& tangents) {
+  const Linearised linear(call);
+  Tensor change;
+  if (tangents.front().defined()) {
+    change = dot_rows(linear.slopes.by_query, tangents.front().to(linear.dtype).unsqueeze(-2));
+  }
+  if (tangents.back().defined()) {
+    const Tensor moved = linear.neighbours.gather(tangents.back().to(linear.dtype));
+    const Tensor term = dot_rows(linear.slopes.by_neighbour, moved);
+    change = change.defined() ? change + term : term;
+  }
+  return at::where(linear.slopes.is_smooth, change, 0)
+      .squeeze(-1)
+      .to(call.outputs[0].scalar_type());
+}
+
+bool reads_indices(const Call& /*call*/, size_t output) {
+  return output == 1;
+}
+
+}  // namespace
+
+const Formula kNearestFormula =
+    of_first_output<nearest_backward, nearest_tangent>(reads_all, reads_indices);
+
+}  // namespace evox_ops::ops

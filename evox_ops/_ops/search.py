@@ -1,0 +1,94 @@
+"""nearest and dominance_sum."""
+
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from .._runtime.library import ops, scripts_as_operator
+from .._transforms.core_dims import Signature, declare
+from .._transforms.fx import has_proxy, record
+from .arguments import as_int, check_tensor, refuse_type
+
+
+class DistancesAndIndices(NamedTuple):
+    """What `nearest` returns."""
+
+    distances: Tensor
+    indices: Tensor
+
+
+# Saved programs hold this name, so it must never change.
+pytree._register_namedtuple(
+    DistancesAndIndices, serialized_type_name="evox_ops.DistancesAndIndices"
+)
+
+
+@torch.jit.unused
+def _nearest(x: Tensor, y: Tensor | None, k: int, metric: str) -> DistancesAndIndices:
+    if has_proxy(x, y, k, metric):
+        return record(nearest, x, y, k, metric)
+    check_tensor("nearest", "x", x)
+    if y is not None:
+        check_tensor("nearest", "y", y)
+    if not isinstance(metric, str):
+        refuse_type("nearest", "metric", metric, "a string")
+    distances, indices = ops.nearest.default(x, y, as_int("nearest", "k", k), metric)
+    return DistancesAndIndices(distances, indices)
+
+
+# TorchScript compiles this as it stands, so that a script returns the named tuple too.
+def nearest(
+    x: Tensor, y: Tensor | None = None, k: int = 1, metric: str = "euclidean"
+) -> DistancesAndIndices:
+    """The `k` nearest rows of `y` for each row of `x`, nearest first. The search is exact.
+
+    The lowest index wins a tie. A candidate with a NaN is skipped, and under "angle" so is a zero
+    or infinite one. Such a query gives (NaN, -1), and a place that no candidate is left for
+    (inf, -1).
+
+    Args:
+        x: Floating-point queries of shape [..., n, m].
+        y: Candidates of shape [..., r, m]. Batch dims broadcast. Without it, each row of `x` is
+            searched for among the others.
+        k: How many neighbours to find, at least 1.
+        metric: "euclidean" for |y - x|, "angle" for the angle between them in [0, pi], or "plus"
+            for |max(y - x, 0)|.
+
+    Returns:
+        Distances, which are differentiable in `x` and `y`, and int64 indices, each [..., n, k].
+    """
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+        return _nearest(x, y, k, metric)
+    distances, indices = torch.ops.evox_ops.nearest(x, y, k, metric)
+    return DistancesAndIndices(distances, indices)
+
+
+@scripts_as_operator
+def dominance_sum(x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
+    """For each row of `x`, the weight of the rows of `y` that are no greater in every column.
+
+    A row with a NaN matches nothing. Batch dims broadcast. It has no gradient.
+
+    Args:
+        x: Queries of shape [..., n, m].
+        y: Points of shape [..., r, m].
+        weight: Each point's weight, of shape [..., r]. Without it the points are counted.
+
+    Returns:
+        Sums of shape [..., n], in the dtype of a floating-point `weight`, and otherwise int64.
+    """
+    if has_proxy(x, y, weight):
+        return record(dominance_sum, x, y, weight)
+    check_tensor("dominance_sum", "x", x)
+    check_tensor("dominance_sum", "y", y)
+    if weight is not None:
+        check_tensor("dominance_sum", "weight", weight)
+    return cast(Tensor, ops.dominance_sum.default(x, y, weight))
+
+
+declare(Signature("(n,m),(r,m)->(n,k),(n,k)", independent=["n"]), ops.nearest, ops._nearest)
+declare(
+    Signature("(n,m),(r,m),(r)->(n)", independent=["n"]), ops.dominance_sum, ops._dominance_sum
+)
