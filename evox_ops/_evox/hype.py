@@ -24,7 +24,9 @@ def cal_hv(fit: Tensor, ref: Tensor, pop_size: int | Tensor, n_sample: int) -> T
     sides = (ref - corner).nan_to_num(0, 0, 0)  # The box is empty if every evaluation failed.
     samples = torch.rand(n_sample, fit.shape[1], device=fit.device) * sides + corner
     shares = _shares(fit.shape[0], pop_size, samples).index_select(0, dominance_sum(samples, costs))
-    return dominance_sum(-costs, -samples, shares) * (sides.prod() / n_sample)
+    # A search skips rows of NaN. When few points are removed, few samples have a share to give.
+    givers = samples.neg().where(shares[:, None] != 0, torch.nan)
+    return dominance_sum(-costs, givers, shares) * (sides.prod() / n_sample)
 
 
 def _shares(count: int, removed: int | Tensor, like: Tensor) -> Tensor:

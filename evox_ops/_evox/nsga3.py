@@ -10,7 +10,7 @@ from .._ops.reduce import nanmax, nanmin, reduce
 from .._ops.sort import lexsort
 from .directions import least_in_niche, nearest_direction
 from .failures import has_succeeded
-from .ranking import non_dominate_rank
+from .ranking import last_rank_among_best, non_dominate_rank
 
 # The weight of the other objectives, in the search for one objective's extreme point.
 _OFF_AXIS_WEIGHT = 1e-6
@@ -24,12 +24,12 @@ def step(self: Any) -> None:
     costs = torch.cat([self.fit, self.evaluate(children)])
     rank = non_dominate_rank(costs)
     chosen = survivors(costs, rank, self.ref.to(costs), self.pop_size)
-    self.pop, self.fit, self.rank = points[chosen], costs[chosen], rank[chosen]
+    self.pop, self.fit, self.rank = (x.index_select(0, chosen) for x in (points, costs, rank))
 
 
 def survivors(costs: Tensor, rank: Tensor, directions: Tensor, count: int) -> Tensor:
     """The indices of the best fronts, and of the last one's points in the emptiest niches."""
-    last_rank = rank[lexsort([rank])[count - 1 : count]]
+    last_rank = last_rank_among_best(rank, count)
     has_niche = has_succeeded(costs) & (rank <= last_rank)
     niche, distance = _associate(_normalise(costs, has_niche), directions)
     turn = _turns(niche, distance, has_niche & (rank < last_rank), has_niche, len(directions))

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from .._ops import pareto
+from .._ops.sort import lexsort
 from .failures import blank_failures
 
 
@@ -26,6 +27,11 @@ def rank_for_selection(f: Tensor, topk: int, cv: Tensor | None = None) -> Tensor
 def rank_failures_last(x: Tensor, cv: Tensor | None = None) -> Tensor:
     """For RVEAa, which keeps only the first front, and measures its angles."""
     return constrained_rank(blank_failures(x), cv)
+
+
+def last_rank_among_best(rank: Tensor, count: int) -> Tensor:
+    """The front that a selection of `count` points ends in, as a tensor of one element."""
+    return rank[lexsort([rank])[count - 1 : count]]
 
 
 def get_pareto_front(f: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._ops import elementwise, pareto, random, reduce, sort
-from . import hype, lmocso, metrics, nsga3, ranking, rvea, rveaa, sibea, unique
+from . import gde3, hype, lmocso, metrics, nsga3, ranking, rvea, rveaa, sibea, unique
 
 _Table = dict[str, Callable[..., object]]
 
@@ -84,6 +84,7 @@ FOR_EVOMO = Replacements(
             f"evomo.{module}._environmental_selection_rank": ranking.rank_for_selection
             for module in ("operators.selection.non_dominate", "algorithms.nsga3")
         },
+        "evomo.algorithms.gde3.GDE3._gde3_selection": gde3.select,
         "evomo.algorithms.lmocso.LMOCSO.cal_fitness": lmocso.shifted_density,
         "evomo.algorithms.nsga3._associate": nsga3.squared_association,
         "evomo.algorithms.sibea.SIBEA._cal_hv_contribution": sibea.exclusive_samples,

@@ -35,7 +35,9 @@ class Case:
         library = "" if self.library == "EvoX" else f"{self.library} "
         objectives = "" if self.objectives == 3 else f" m={self.objectives}"
         problem = f" {self.constrained_problem}" if self.constrained_problem else objectives
-        return f"generation {library}{self.algorithm} population {self.population}{problem}"
+        # So that a filter for the population of 100 does not choose this one too.
+        population = "10^5" if self.population == 100_000 else self.population
+        return f"generation {library}{self.algorithm} population {population}{problem}"
 
     def row(self, peers: Sequence[Peer]) -> Row:
         return Row(str(self), self._evolve, self._bind_patched, peers, setting=evox_ops.patch_evox)

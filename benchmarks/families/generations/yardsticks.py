@@ -33,17 +33,22 @@ def floor(case: Case, at_most: float) -> Peer:
 
 
 def pymoo(case: Case, target: float | None) -> Peer:
-    """Its algorithm of the same name with its defaults, and EvoX's reference vectors."""
+    """Its algorithm of the same name, on EvoX's reference vectors.
+
+    It keeps duplicates, as EvoX does, which spares it a third of its time or more.
+    """
 
     def bind(_: Inputs) -> Call:
         module = import_module(f"pymoo.algorithms.moo.{case.algorithm.lower()}")
         if case.algorithm == "NSGA2":
-            algorithm = module.NSGA2(case.population)
+            algorithm = module.NSGA2(case.population, eliminate_duplicates=False)
         else:
             sampling = import_module("evox.operators.sampling")
             vectors = sampling.uniform_sampling(case.population, case.objectives)[0]
             size = case.population if case.algorithm == "NSGA3" else len(vectors)
-            algorithm = getattr(module, case.algorithm)(vectors.double().numpy(), pop_size=size)
+            algorithm = getattr(module, case.algorithm)(
+                vectors.double().numpy(), pop_size=size, eliminate_duplicates=False
+            )
         problem = import_module("pymoo.problems").get_problem(
             "dtlz2", n_var=case.dimensions, n_obj=case.objectives
         )

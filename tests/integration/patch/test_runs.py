@@ -18,7 +18,7 @@ DEAR = {"SIBEA"}
 # Our selections for these round differently. Several of the others cannot run in float64.
 IN_FLOAT64 = {"HypE", "LMOCSO", "NSGA3", "RVEA", "RVEAa"}
 OPTIONS = {
-    "HypE": {"n_sample": 500},
+    "HypE": {"n_sample": 5000},  # With few, volumes tie, and then their sums' last bits decide.
     "RVEA": {"fr": 0.5, "max_gen": 4},
     "RVEAa": {"fr": 0.5, "max_gen": 4},
 }

@@ -1,5 +1,7 @@
 """Each replacement of a selection, against the library's own function in float64."""
 
+import types
+
 import pytest
 import torch
 from torch.nn.functional import normalize
@@ -63,12 +65,16 @@ def test_guided_selection_fills_one_of_two_equal_vectors_from_its_own_niche(libr
     assert survivors.nan_to_num(-1).tolist() == [[1, 0], [-1, -1], [0, 1]]
 
 
-def test_guided_selection_tells_5000_vectors_apart_in_float32():
+@pytest.mark.parametrize("oracle", ["ours", pytest.param("EvoX's", marks=pytest.mark.slow)])
+def test_guided_selection_tells_5000_vectors_apart_in_float32(oracle):
     costs = costs_near_a_front(3000, 2).float()
     vectors = evox.operators.sampling.uniform_sampling(5000, 2)[0].float()
-    _, expected = guide("evox", costs.double(), vectors.double())
+    theirs = evox.operators.selection.ref_vec_guided
     with evox_ops.patch_evox():
-        _, actual = evox.operators.selection.ref_vec_guided(costs, costs, vectors, 0.5)
+        ours = evox.operators.selection.ref_vec_guided
+    _, actual = ours(costs, costs, vectors, 0.5)
+    select = ours if oracle == "ours" else theirs
+    _, expected = select(costs, costs.double(), vectors.double(), 0.5)
     assert actual.dtype == torch.float32
     assert expected.isfinite().all(1).sum() > 2000
     # A point within rounding of the line between two niches may fall in either.
@@ -112,6 +118,19 @@ def test_association_and_density(objectives):
     assert_twins_agree("evomo.algorithms.nsga3:_associate", costs, vectors, rtol=1e-9)
     for rows in (costs[4:], costs[:1]):
         assert_twins_agree("evomo.algorithms:LMOCSO.cal_fitness", None, rows, rtol=1e-12)
+
+
+@pytest.mark.usefixtures("evomo")
+@for_objectives
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_gde3s_selection(objectives, decimals):
+    parents, children = torch.rand(2, 60, 4)
+    costs, child_costs = torch.rand(2, 60, objectives).round(decimals=decimals)
+    algorithm, path = types.SimpleNamespace(pop_size=60), "evomo.algorithms:GDE3._gde3_selection"
+    theirs = find(path)
+    with evox_ops.patch_evox():  # For one `crowding_distance` on both sides.
+        arguments = algorithm, parents, costs, children, child_costs
+        torch.testing.assert_close(find(path)(*arguments), theirs(*arguments), rtol=0, atol=0)
 
 
 @pytest.mark.usefixtures("evomo")
