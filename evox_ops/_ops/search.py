@@ -89,6 +89,4 @@ def dominance_sum(x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
 
 
 declare(Signature("(n,m),(r,m)->(n,k),(n,k)", independent=["n"]), ops.nearest, ops._nearest)
-declare(
-    Signature("(n,m),(r,m),(r)->(n)", independent=["n"]), ops.dominance_sum, ops._dominance_sum
-)
+declare(Signature("(n,m),(r,m),(r)->(n)", independent=["n"]), ops.dominance_sum, ops._dominance_sum)

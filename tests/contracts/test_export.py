@@ -57,6 +57,8 @@ def test_saved_program_returns_the_functions_own_type(op):
 def test_named_tuple_keeps_its_saved_name():
     structure = tree_structure(evox_ops.nanmin(torch.ones(2)))
     assert '"evox_ops.ValuesAndIndices"' in treespec_dumps(structure)
+    structure = tree_structure(evox_ops.nearest(torch.ones(2, 2)))
+    assert '"evox_ops.DistancesAndIndices"' in treespec_dumps(structure)
 
 
 @pytest.mark.parametrize("window", [3, 11], ids=["unrolled", "kernel"])

@@ -98,6 +98,8 @@ def test_private_lexsort_sorts_each_sample(shape, dim, device):
         lambda x: torch.ops.evox_ops._reduce(x, "sum", [-1]),
         lambda x: torch.ops.evox_ops._non_dominate_rank(x),
         lambda x: torch.ops.evox_ops._crowding_distance(x, None),
+        lambda x: torch.ops.evox_ops._nearest(x, None, 1, "plus"),
+        lambda x: torch.ops.evox_ops._dominance_sum(x, x, None),
     ],
 )
 def test_batch_dim_never_stands_in_for_one_that_a_sample_lacks(call):

@@ -190,6 +190,8 @@ def check_private_operators():
         ops._lexsort([make(5, 4), make(5, 4)], 1)
         ops._non_dominate_rank(make(3, 5, 2))
         ops._crowding_distance(make(3, 5, 2), make(3, 5) > 0)
+        ops._nearest(make(3, 5, 2), None, 2, "angle")
+        ops._dominance_sum(make(3, 5, 2), make(4, 2), make(3, 4))
     assert len({op for op, *_ in calls}) >= 9
     rng = random.Random(0)
     for op, args, expected in calls:
@@ -268,6 +270,24 @@ def check_rows_need_no_communication(name):
                 actual = gradients(output, placed, place(weights, Shard(0)))
             expected = gradients(first_result(function)(*inputs), inputs, weights)
             assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+
+
+def check_sharded_queries_need_no_communication():
+    make = Maker(torch.float64)
+    for rows in (5, 1):
+        x, y, weight, cotangent = make(rows, 3), make(6, 3), make(6), make(rows, 2)
+        inputs, placed = leaves_of([x, y]), leaves_of([by_rows(x), place(y, Replicate())])
+        with collectives(0):
+            found = evox_ops.nearest(*placed, k=2)
+            sums = evox_ops.dominance_sum(*placed, by_rows(weight))
+            actual = gradients(found.distances, placed, by_rows(cotangent))
+        assert {part.placements[0] for part in (*found, sums)} == {Shard(0)}
+        BY_NAME["nearest"].check(whole(found), (x, y, 2))
+        BY_NAME["dominance_sum"].check(whole(sums), (x, y, weight))
+        expected = gradients(evox_ops.nearest(*inputs, k=2).distances, inputs, cotangent)
+        assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+        # Without y, a row's neighbours may be on another rank.
+        BY_NAME["nearest"].check(whole(evox_ops.nearest(by_rows(x))), (x,))
 
 
 def check_sharded_dim_is_gathered_once():

@@ -74,6 +74,7 @@ def test_rows_need_no_communication(two_ranks, name):
         "changes_in_place_spoil_no_gradient",
         "forward_derivative_is_refused",
         "private_operators",
+        "sharded_queries_need_no_communication",
         "sharded_dim_is_gathered_once",
         "numbers_and_plain_scalars",
         "stacked_operands",

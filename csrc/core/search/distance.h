@@ -62,9 +62,8 @@ EVOX_INLINE bool write_direction(Row<T> row, int64_t columns, double* direction)
 
 // What one column adds to a distance, before it is squared. Equal infinities add nothing.
 EVOX_INLINE double gap(Metric metric, double query, double candidate) {
-  const double above = candidate > query ? candidate - query : 0;
-  const double below = query > candidate ? query - candidate : 0;
-  return metric == Metric::kPlus ? above : above + below;
+  const double above = candidate - query;
+  return larger(0.0, metric == Metric::kPlus ? above : std::fabs(above));
 }
 
 // Neither row has a NaN. For an angle both are unit vectors: half of it has the tangent

@@ -10,7 +10,8 @@ namespace evox_ops {
 
 enum class Metric : uint8_t { kEuclidean, kAngle, kPlus };
 
-// Each row of x is a query, and is compared with the rows of y, its candidates. Both have one dtype.
+// Each row of x is a query, and is compared with the rows of y, its candidates. Both have one
+// dtype.
 struct SearchCall {
   Dims batch;
   int64_t queries{};

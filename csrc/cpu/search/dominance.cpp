@@ -72,6 +72,7 @@ class DominanceSums {
         total = wrapping_add(total, totals_[level][entry]);
       }
     }
+    weights_.levels[0] = weight_ ? weights_.levels[0] : nullptr;
   }
 
   const SearchCall& call_;

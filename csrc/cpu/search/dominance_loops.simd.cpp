@@ -10,31 +10,42 @@ namespace {
 // After this many columns, hardly any entry is still in the running.
 constexpr int64_t kColumnsPerCheck = 8;
 
-// A bit for each entry of a tile whose corner is nowhere above the query.
-template <class T>
-EVOX_INLINE uint32_t find_below(const T* corners, const T* query, int64_t columns) {
+// For each of kCount tiles of corners, a bit for each entry that is nowhere above the query.
+template <int kCount, class T>
+EVOX_INLINE void find_below(const T* const (&corners)[kCount],
+                            const T* query,
+                            int64_t columns,
+                            uint32_t (&bits)[kCount]) {
   using V = Vector<T>;
   constexpr int kParts = kTileEntries / kLanes<T>;
-  uint32_t bits = UINT32_MAX;
-  for (int64_t column = 0; column < columns && bits != 0;) {
-    Signed<V> is_below[kParts];
-    for (Signed<V>& part : is_below) {
-      part = ~Signed<V>{};
-    }
+  Signed<V> is_below[kCount * kParts];
+#pragma GCC unroll 8
+  for (Signed<V>& lanes : is_below) {
+    lanes = ~Signed<V>{};
+  }
+  int64_t column = 0;
+  Signed<V> is_any_below{};
+  do {
     const int64_t end = smaller(columns, column + kColumnsPerCheck);
     do {
-      for (int part = 0; part < kParts; ++part) {
-        const V corner = load<V>(corners + column * kTileEntries + part * kLanes<T>);
-        is_below[part] = corner <= query[column] ? is_below[part] : Signed<V>{};
+      const V limit = splat<V>(query[column]);
+#pragma GCC unroll 8
+      for (int i = 0; i < kCount * kParts; ++i) {
+        const V corner =
+            load<V>(corners[i / kParts] + column * kTileEntries + i % kParts * kLanes<T>);
+        is_below[i] = limit >= corner ? is_below[i] : Signed<V>{};
       }
     } while (++column < end);
-    uint32_t passed = 0;
-    for (int part = 0; part < kParts; ++part) {
-      passed |= sign_bits(is_below[part]) << (part * kLanes<T>);
+    is_any_below = Signed<V>{};
+#pragma GCC unroll 8
+    for (const Signed<V>& lanes : is_below) {
+      is_any_below |= lanes;
     }
-    bits &= passed;
+  } while (column < columns && sign_bits(is_any_below) != 0);
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount * kParts; ++i) {
+    bits[i / kParts] |= sign_bits(is_below[i]) << (i % kParts * kLanes<T>);
   }
-  return bits;
 }
 
 template <class W>
@@ -50,31 +61,65 @@ EVOX_INLINE Vector<W> add_chosen(Vector<W> sum, const W* weights, uint32_t chose
 
 template <class T, class W>
 struct Walk {
+  // So many tiles of points share one loop over the columns.
+  static constexpr int kTilesPerStep = larger<int>(4 * kLanes<T> / kTileEntries, 1);
+
   const TreeView& tree;
   const TreeWeights& weights;
   const T* query;
 
-  EVOX_INLINE uint32_t below(const void* corners, int64_t tile) const {
-    return find_below(static_cast<const T*>(corners) + tile * tree.columns * kTileEntries, query,
-                      tree.columns);
+  EVOX_INLINE const T* tile_in(const void* corners, int64_t tile) const {
+    return static_cast<const T*>(corners) + tile * tree.columns * kTileEntries;
   }
 
-  EVOX_INLINE Vector<W> add(Vector<W> sum, int level, int64_t tile, uint32_t chosen) const {
-    return add_chosen(sum, static_cast<const W*>(weights.levels[level]) + tile * kTileEntries,
-                      chosen);
+  EVOX_INLINE const W* weights_in(int level, int64_t tile) const {
+    return static_cast<const W*>(weights.levels[level]) + tile * kTileEntries;
   }
 
-  // Each tile has a sum of its own, so the rounding error grows with the height of the tree.
-  Vector<W> sum_of(int level, int64_t tile) const {
-    const uint32_t whole = below(tree.levels[level].high, tile);
-    Vector<W> sum = add(Vector<W>{}, level, tile, whole);
-    if (level == 0) {
-      return sum;
+  // `chosen` has a bit for each tile of points, from `first_tile` on, that is to be opened. A
+  // query that the filling of a tile lies below has every box wholly below it, and opens none.
+  EVOX_INLINE Vector<W> add_points(Vector<W> sum, int64_t first_tile, uint32_t chosen) const {
+    int64_t count = 0;
+    while (chosen != 0) {
+      int64_t tiles[kTilesPerStep];
+      const T* points[kTilesPerStep];
+      uint32_t is_real[kTilesPerStep];
+      // A step that runs out of tiles repeats its first, and ignores the result.
+      const int filler = __builtin_ctz(chosen);
+#pragma GCC unroll 4
+      for (int i = 0; i < kTilesPerStep; ++i) {
+        is_real[i] = chosen != 0 ? UINT32_MAX : 0;
+        tiles[i] = first_tile + __builtin_ctz(chosen | (~is_real[i] << filler));
+        points[i] = tile_in(tree.levels[0].low, tiles[i]);
+        chosen &= chosen - 1;
+      }
+      uint32_t below[kTilesPerStep] = {};
+      find_below(points, query, tree.columns, below);
+#pragma GCC unroll 4
+      for (int i = 0; i < kTilesPerStep; ++i) {
+        if (std::is_integral_v<W> && weights.levels[0] == nullptr) {
+          count += __builtin_popcount(below[i] & is_real[i]);
+        } else {
+          sum = add_chosen(sum, weights_in(0, tiles[i]), below[i] & is_real[i]);
+        }
+      }
     }
-    for (uint32_t cut = below(tree.levels[level].low, tile) & ~whole; cut != 0; cut &= cut - 1) {
-      const int64_t child = tile * kTileEntries + __builtin_ctz(cut);
-      sum = level > 1 ? wrapping_add(sum, sum_of(level - 1, child))
-                      : add(sum, 0, child, below(tree.levels[0].low, child));
+    return wrapping_add(sum, Vector<W>{static_cast<W>(count)});
+  }
+
+  // Each tile of boxes has a sum of its own, so the rounding error grows with the tree's height.
+  [[gnu::noinline]] Vector<W> sum_of(int level, int64_t tile) const {
+    const TreeLevel& boxes = tree.levels[level];
+    uint32_t below[2] = {};
+    find_below({tile_in(boxes.low, tile), tile_in(boxes.high, tile)}, query, tree.columns, below);
+    const auto [touched, whole] = below;
+    Vector<W> sum = add_chosen(Vector<W>{}, weights_in(level, tile), whole);
+    uint32_t cut = touched & ~whole;
+    if (level == 1) {
+      return add_points(sum, tile * kTileEntries, cut);
+    }
+    for (; cut != 0; cut &= cut - 1) {
+      sum = wrapping_add(sum, sum_of(level - 1, tile * kTileEntries + __builtin_ctz(cut)));
     }
     return sum;
   }

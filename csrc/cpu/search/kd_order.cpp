@@ -79,11 +79,15 @@ class Splitter {
     return {{entries.first(lower), column}, {entries.subspan(lower), column}};
   }
 
-  void split_into_tiles(Cell cell) const {
-    if (std::ssize(cell.entries) > kTileEntries) {
+  // Into parts of at most `size` entries, which it lists if `parts` is not null.
+  [[gnu::noinline]] void split(Cell cell, int64_t size, std::vector<Cell>* parts) const {
+    while (std::ssize(cell.entries) > size) {
       const auto [lower, upper] = halve(cell);
-      split_into_tiles(lower);
-      split_into_tiles(upper);
+      split(lower, size, parts);
+      cell = upper;
+    }
+    if (parts != nullptr) {
+      parts->push_back(cell);
     }
   }
 
@@ -138,19 +142,14 @@ std::vector<int32_t> assign_tiles(Rows<T> points,
   const Splitter<T> splitter(points, columns, members, split);
   std::vector<Entry> entries(members.size());
   std::iota(entries.begin(), entries.end(), 0);
-  // Cells are halved until the threads can share them evenly.
-  std::vector<Cell> cells{{entries, -1}};
-  const int64_t share = larger(kPointsPerThread, std::ssize(members) / (4 * thread_count()));
-  for (size_t i = 0; i < cells.size(); ++i) {
-    while (std::ssize(cells[i].entries) > share) {
-      const auto [lower, upper] = splitter.halve(cells[i]);
-      cells[i] = lower;
-      cells.push_back(upper);
-    }
-  }
+  // The first splits make enough cells for the threads to share evenly.
+  std::vector<Cell> cells;
+  splitter.split({entries, -1},
+                 larger(kPointsPerThread, std::ssize(members) / (4 * thread_count())), &cells);
   parallel_for(std::ssize(cells), 1, [&](int64_t begin, int64_t end) {
-    std::for_each(cells.begin() + begin, cells.begin() + end,
-                  [&](Cell cell) { splitter.split_into_tiles(cell); });
+    for (int64_t cell = begin; cell < end; ++cell) {
+      splitter.split(cells[cell], kTileEntries, nullptr);
+    }
   });
   std::vector<int32_t> tiles(members.size());
   for (int64_t place = 0; place < std::ssize(entries); ++place) {
@@ -161,7 +160,8 @@ std::vector<int32_t> assign_tiles(Rows<T> points,
 
 double scan_to_order_ratio(int64_t queries, int64_t members, int64_t columns) {
   // Both in cycles for each member.
-  const double scan = static_cast<double>(queries) * static_cast<double>(columns + 3) / kTileEntries;
+  const double scan =
+      static_cast<double>(queries) * static_cast<double>(columns + 3) / kTileEntries;
   const double order = 15 * std::log2(static_cast<double>(members) / kTileEntries) +
                        3 * static_cast<double>(columns);
   return members > 4 * kTileEntries ? scan / order : 0;

@@ -14,11 +14,19 @@ namespace evox_ops::cpu {
 template <class T>
 using SquaredNeighbour = Neighbour<SignedOfSize<sizeof(T)>, RowNumber<T>>;
 
+// Queries are stored in groups, column by column, so that a scan reads a group through one pointer.
+inline constexpr int64_t kQueriesPerGroup = 8;
+
+// Where a query's first column is. Its next ones are kQueriesPerGroup apart.
+EVOX_INLINE int64_t start_of_query(int64_t query, int64_t columns) {
+  return query / kQueriesPerGroup * kQueriesPerGroup * columns + query % kQueriesPerGroup;
+}
+
 // Queries with finite coordinates of the tree's type, T.
 struct NearestQueries {
   int64_t count;
   int64_t k;
-  const void* coordinates;  // T [count][columns]
+  const void* coordinates;  // T, in whole groups
   const int32_t* own_rows;  // the row that each must not find, or -1
   // SquaredNeighbour<T> [count][k], in no order. A place that no candidate with a finite square
   // takes gets the index -1.
@@ -33,6 +41,7 @@ template <Isa>
 NearestLoop nearest_loop(DType dtype, Metric metric);
 
 // For each level of a tree, the total weight in each entry: W [tiles][kTileEntries].
+// Level 0 may be null, if each point weighs 1.
 struct TreeWeights {
   const void* levels[kMaxTreeLevels];
 };

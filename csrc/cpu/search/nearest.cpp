@@ -173,7 +173,7 @@ class NearestSearch {
                                  ceil_div(kElementsPerChunk, larger(k_, columns_ / 8)));
     Chunk<T> chunk{std::vector<int64_t>(room),
                    std::vector<double>(room * columns_),
-                   std::vector<T>(room * columns_),
+                   std::vector<T>(ceil_div(room, kQueriesPerGroup) * kQueriesPerGroup * columns_),
                    std::vector<int32_t>(room),
                    std::vector<SquaredNeighbour<T>>(room * k_),
                    std::vector<Measured>(k_)};
@@ -198,11 +198,12 @@ class NearestSearch {
     if (!read_query(query, exact)) {
       return false;
     }
-    T* scaled = chunk.scaled.data() + place * columns_;
+    T* target = chunk.scaled.data() + start_of_query(place, columns_);
     bool is_finite = true;
     for (int64_t column = 0; column < columns_; ++column) {
-      scaled[column] = static_cast<T>(exact[column] * scale);
-      is_finite &= std::isfinite(scaled[column]);
+      const auto scaled = static_cast<T>(exact[column] * scale);
+      target[column * kQueriesPerGroup] = scaled;
+      is_finite &= std::isfinite(scaled);
     }
     chunk.queries[place] = query;
     chunk.own_rows[place] = own_row(query);

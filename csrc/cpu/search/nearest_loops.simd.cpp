@@ -1,5 +1,6 @@
 // A tree walk and a scan, which compute a pair's squared distance with the same operations. A box's
-// is computed with those too, and rounding is monotonic, so it is never above that of a point in it.
+// is computed with those too, and rounding is monotonic, so it is never above that of a point in
+// it.
 
 #include "cpu/base/across_lanes.h"
 #include "cpu/search/loops.h"
@@ -82,7 +83,11 @@ class Search {
     int64_t query = 0;
     const int64_t scan_cycles =
         tree_.levels[0].tiles * (columns_ + 3) * kParts + queries_.k * kCyclesPerNeighbour;
-    for (; tree_.top > 0 && query < queries_.count && cycles_ <= query * scan_cycles; ++query) {
+    for (; query < queries_.count; ++query) {
+      const bool is_tree_losing = tree_.top == 0 || cycles_ > query * scan_cycles;
+      if (is_tree_losing && query % kQueriesPerScan == 0) {
+        break;
+      }
       walk(tree_.top, 0, query);
     }
     if (query < queries_.count) {
@@ -97,7 +102,7 @@ class Search {
   using Found = SquaredNeighbour<T>;
   static constexpr int kParts = Keys::kParts;
   // With eight sums in flight, the latency of each is hidden.
-  static constexpr int kQueriesPerScan = 8 / kParts;
+  static constexpr int kQueriesPerScan = kQueriesPerGroup / kParts;
   // What a scan spends on neighbours that it later drops.
   static constexpr int64_t kCyclesPerNeighbour = 200;
   static constexpr int64_t kCyclesPerVisit = 30;
@@ -107,7 +112,7 @@ class Search {
   }
 
   EVOX_INLINE const T* coordinates_of(int64_t query) const {
-    return static_cast<const T*>(queries_.coordinates) + query * columns_;
+    return static_cast<const T*>(queries_.coordinates) + start_of_query(query, columns_);
   }
 
   EVOX_INLINE const T* tile_in(const void* corners, int64_t tile) const {
@@ -123,7 +128,6 @@ class Search {
   EVOX_INLINE void measure(Keys* keys, const Gap& gap) const {
     V sums[kCount][kParts] = {};
     int64_t column = 0;
-#pragma GCC unroll 1
     do {
 #pragma GCC unroll 8
       for (int i = 0; i < kCount; ++i) {
@@ -144,10 +148,10 @@ class Search {
   }
 
   template <int kCount>
-  EVOX_INLINE void measure_points(Keys* keys, const T* const* queries, int64_t tile) const {
+  EVOX_INLINE void measure_points(Keys* keys, const T* queries, int64_t tile) const {
     const T* points = tile_in(tree_.levels[0].low, tile);
     measure<kCount>(keys, [&](int i, int64_t column, int64_t place) {
-      const V above = load<V>(points + place) - queries[i][column];
+      const V above = load<V>(points + place) - queries[column * kQueriesPerGroup + i];
       return kIsPlus ? larger(V{}, above) : above;
     });
   }
@@ -157,7 +161,7 @@ class Search {
     const T* high = tile_in(tree_.levels[level].high, tile);
     Keys keys;
     measure<1>(&keys, [&](int, int64_t column, int64_t place) {
-      const V at = splat<V>(query[column]);
+      const V at = splat<V>(query[column * kQueriesPerGroup]);
       const V closest = kIsPlus ? at : smaller(at, load<V>(high + place));
       return larger(closest, load<V>(low + place)) - at;
     });
@@ -186,7 +190,7 @@ class Search {
     } while (keys.has_one_before(rows, heap[0]));
   }
 
-  void walk(int level, int64_t tile, int64_t query) {
+  [[gnu::noinline]] void walk(int level, int64_t tile, int64_t query) {
     const T* coordinates = coordinates_of(query);
     const Found* heap = heap_of(query);
     const Key* first_rows = rows_in(level, tile);
@@ -210,7 +214,7 @@ class Search {
         continue;
       }
       Keys points;
-      measure_points<1>(&points, &coordinates, child);
+      measure_points<1>(&points, coordinates, child);
       if (may_improve(points, child, heap[0])) {
         take_points(points, child, query);
       }
@@ -224,24 +228,19 @@ class Search {
   }
 
   void scan_tile(int64_t tile, int64_t first_query) const {
-    const int64_t last = queries_.count - 1;
-    const T* coordinates[kQueriesPerScan];
-#pragma GCC unroll 8
-    for (int i = 0; i < kQueriesPerScan; ++i) {
-      coordinates[i] = coordinates_of(smaller(first_query + i, last));
-    }
     Keys keys[kQueriesPerScan];
-    measure_points<kQueriesPerScan>(keys, coordinates, tile);
+    measure_points<kQueriesPerScan>(keys, coordinates_of(first_query), tile);
 #pragma GCC unroll 8
     for (int i = 0; i < kQueriesPerScan; ++i) {
       const int64_t query = first_query + i;
-      if (query <= last && may_improve(keys[i], tile, *heap_of(query))) [[unlikely]] {
+      if (query < queries_.count && may_improve(keys[i], tile, *heap_of(query))) [[unlikely]] {
         take_scanned(Keys(keys[i]), tile, query);
       }
     }
   }
 
-  // Tiles come in golden-ratio order. In their own, sorted points would each be nearer than the last.
+  // Tiles come in golden-ratio order. In their own, sorted points would each be nearer than the
+  // last.
   void scan(int64_t first_query) const {
     const int64_t tiles = tree_.levels[0].tiles;
     int64_t stride = tiles * 618 / 1000;

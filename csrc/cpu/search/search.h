@@ -19,7 +19,8 @@ inline int64_t query_grain(const SearchCall& call) {
   return ceil_div(kGrainElements, work);
 }
 
-// Calls `run(set)` for each set, on a Worker for each thread. With few sets, the threads share each.
+// Calls `run(set)` for each set, on a Worker for each thread. With few sets, the threads share
+// each.
 template <class Worker, class... Arguments>
 void for_each_set(const SearchCall& call, const SearchSets& layout, const Arguments&... arguments) {
   const auto run = [&](int64_t begin, int64_t end) {

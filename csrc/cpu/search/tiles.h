@@ -17,7 +17,8 @@ template <class T>
 using RowNumber = SignedOfSize<sizeof(T)>;
 
 // The entries of level 0 are points. Entry e of a higher level is the box around tile e of the
-// level below. A last tile is filled up with entries that lie at the highest value and hold nothing.
+// level below. A last tile is filled up with entries that lie at the highest value and hold
+// nothing.
 struct TreeLevel {
   int64_t tiles;
   const void* low;        // T [tiles][columns][kTileEntries]
@@ -27,7 +28,7 @@ struct TreeLevel {
 
 struct TreeView {
   int64_t columns;
-  int top;  // the highest level, which has one tile unless the points have no boxes
+  int top;  // the highest level, which has one tile; 0 if the points have no boxes
   TreeLevel levels[kMaxTreeLevels];
 };
 

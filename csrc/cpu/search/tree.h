@@ -52,9 +52,9 @@ class Tree {
     }
   }
 
-  // Adds levels until one tile covers all.
+  // Adds levels, and at least one, until one tile covers all.
   void add_boxes() {
-    while (view_.levels[view_.top].tiles > 1) {
+    while (view_.top == 0 || view_.levels[view_.top].tiles > 1) {
       const TreeLevel below = view_.levels[view_.top];
       const int64_t entries_below = entries_[view_.top];
       entries_[++view_.top] = below.tiles;

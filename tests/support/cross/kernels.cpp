@@ -17,6 +17,7 @@
 #include "core/pareto/kernels.h"
 #include "core/random/kernels.h"
 #include "core/reduce/kernels.h"
+#include "core/search/kernels.h"
 #include "core/sort/kernels.h"
 #include "core/window/kernels.h"
 #include "cpu/base/isa.h"
@@ -112,6 +113,7 @@ class Kernels {
           random();
           window();
           pareto();
+          search();
           memory_.clear();
         }
       }
@@ -331,6 +333,30 @@ class Kernels {
       call.out = output(is_floating(dtype_) ? dtype_ : DType::kFloat32, sizes);
       ParetoKernels::kCpu.crowding(call, input(DType::kBool, sizes));
       check("crowding_distance", call.out, sizes, false);
+    }
+  }
+
+  // Near ties may fall either way, so the neighbours are judged by their distances.
+  void search() {
+    const bool is_real = dtype_ == DType::kFloat32 || dtype_ == DType::kFloat64;
+    if (!is_real && dtype_ != DType::kInt64) {
+      return;
+    }
+    const Input x = input();
+    const SearchCall call{{sizes_[0]}, sizes_[1], sizes_[1], sizes_[2], x, input()};
+    const Dims sizes{sizes_[0], sizes_[1]};
+    const Output counts = output(DType::kInt64, sizes);
+    SearchKernels::kCpu.dominance_sum(call, std::nullopt, counts);
+    check("dominance_sum", counts, sizes, true);
+    const Output sums = output(dtype_, sizes);
+    SearchKernels::kCpu.dominance_sum(call, input(dtype_, sizes), sums);
+    check("dominance_sum", sums, sizes, false);
+    for (const Metric metric : is_real ? up_to(Metric::kPlus) : std::vector<Metric>()) {
+      const Dims pairs{sizes_[0], sizes_[1], 2};
+      const Output distances = output(dtype_, pairs);
+      SearchKernels::kCpu.nearest(call,
+                                  {2, metric, false, distances, output(DType::kInt64, pairs)});
+      check("nearest", distances, pairs, false);
     }
   }
 
