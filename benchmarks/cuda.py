@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from .families import elementwise, pareto, reduce, sort, window
+from .families import elementwise, pareto, reduce, search, sort, window
 from .rows import Call, Inputs, Peer, Row
 from .samples import Sampler
 from .workloads import Workload
@@ -49,6 +49,7 @@ def _rows() -> Iterator[Row]:
     yield pool.row(pool.name, Sampler((96, 64, 112, 112)), [pool.torch_peer(1)])
     peers = [pareto.evox_peer("non_dominate_rank", 20), pareto.RANK.torch_peer(1)]
     yield pareto.RANK.row("non_dominate_rank 20000x3", Sampler((20_000, 3)), peers)
+    yield search.nearest_row((100_000, 10_000, 3), [search.cdist_peer(5)])
 
 
 def cuda_rows() -> Iterator[Row]:

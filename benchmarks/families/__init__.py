@@ -5,7 +5,7 @@ from typing import Protocol
 
 from ..rows import Row
 from ..workloads import Workload
-from . import elementwise, generations, pareto, random, reduce, sort, window
+from . import elementwise, generations, pareto, random, reduce, search, sort, window
 
 
 class Family(Protocol):
@@ -16,7 +16,16 @@ class Family(Protocol):
         """What the sweep varies in dtype, layout and order."""
 
 
-FAMILIES: tuple[Family, ...] = (elementwise, sort, random, reduce, window, pareto, generations)
+FAMILIES: tuple[Family, ...] = (
+    elementwise,
+    sort,
+    random,
+    reduce,
+    window,
+    pareto,
+    search,
+    generations,
+)
 
 
 def headline_rows() -> Iterator[Row]:

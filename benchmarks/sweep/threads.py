@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..families import elementwise, pareto, random, reduce, sort, window
+from ..families import elementwise, pareto, random, reduce, search, sort, window
 from ..rows import Peer, Row, calling
 from ..samples import Sampler
 
@@ -22,6 +22,8 @@ def rows() -> Iterator[Row]:
         (window.MAX_POOL, (16, 64, 56, 56), _SPEED_UP),
         (pareto.RANK, (100_000, 10), _SPEED_UP),
         (pareto.RANK, (100, 1000, 3), _SPEED_UP),
+        (search.NEAREST, (50_000, 5), _SPEED_UP),
+        (search.DOMINANCE, (20_000, 5), _SPEED_UP),
         (elementwise.CLAMP, (100, 10), _NO_SLOWER),
         (reduce.nanmin_workload(1), (100, 10), _NO_SLOWER),
         (sort.LEXSORT, (100,), _NO_SLOWER),

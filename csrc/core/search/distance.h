@@ -15,8 +15,10 @@ template <class T>
 inline constexpr T kLeastExactSquare =
     std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
 
-// Beyond this angle, the chord between two unit vectors grows too slowly to order them.
-inline constexpr double kWidestAngleByChord = 2.9;
+template <class T>
+EVOX_INLINE bool is_exact_square(T sum) {
+  return sum >= kLeastExactSquare<T> && sum < kHighest<T>;
+}
 
 // The Euclidean norm of `component(0)`, `component(1)`, ..., of which none is NaN.
 template <class Component>
@@ -30,34 +32,34 @@ EVOX_INLINE double length(int64_t columns, const Component& component) {
     return sum;
   };
   const double sum = sum_squares(1);
-  if (sum >= kLeastExactSquare<double> && sum < kHighest<double>) {
+  if (is_exact_square(sum)) {
     return std::sqrt(sum);
   }
   const double scale = sum < 1 ? 0x1p600 : 0x1p-600;
   return std::sqrt(sum_squares(scale)) / scale;
 }
 
-// Writes the unit vector along `row`, and returns whether there is one. Parallel rows get the same
-// bits, since each is first divided by its largest magnitude.
+// Writes the unit vector along `row`, with its columns `step` apart, and returns whether there is
+// one. If not, it writes NaNs. Parallel rows get the same bits, since each is first divided by its
+// largest magnitude.
 template <class T>
-EVOX_INLINE bool write_direction(Row<T> row, int64_t columns, double* direction) {
+EVOX_INLINE bool write_direction(Row<T> row, int64_t columns, double* direction, int64_t step = 1) {
   double peak = 0;
   for (int64_t column = 0; column < columns; ++column) {
     peak = larger<double>(peak, std::fabs(row[column]));
   }
-  if (peak == 0 || peak == kHighest<double> || row.has_nan(columns)) {
-    return false;
-  }
+  // A zero or infinite peak leaves a NaN in the sum.
   double sum = 0;
   for (int64_t column = 0; column < columns; ++column) {
-    direction[column] = row[column] / peak;
-    sum += direction[column] * direction[column];
+    const double share = row[column] / peak;
+    direction[column * step] = share;
+    sum += share * share;
   }
   const double shrink = 1 / std::sqrt(sum);
   for (int64_t column = 0; column < columns; ++column) {
-    direction[column] *= shrink;
+    direction[column * step] *= shrink;
   }
-  return true;
+  return sum == sum;
 }
 
 // What one column adds to a distance, before it is squared. Equal infinities add nothing.

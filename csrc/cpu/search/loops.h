@@ -40,6 +40,13 @@ using NearestLoop = void (*)(const TreeView& tree, const NearestQueries& queries
 template <Isa>
 NearestLoop nearest_loop(DType dtype, Metric metric);
 
+// The squared distance of two dense rows, which may be NaN if one is infinite.
+using SquareLoop = double (*)(const double* query, const void* candidate, int64_t columns);
+
+// For a candidate of this dtype, and not for an angle.
+template <Isa>
+SquareLoop square_loop(DType dtype, Metric metric);
+
 // For each level of a tree, the total weight in each entry: W [tiles][kTileEntries].
 // Level 0 may be null, if each point weighs 1.
 struct TreeWeights {

@@ -5,15 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/search/distance.h"
+#include "core/search/exact.h"
 #include "cpu/search/loops.h"
 #include "cpu/search/search.h"
 #include "cpu/search/tree.h"
 
 namespace evox_ops::cpu {
 namespace {
-
-using Measured = Neighbour<double, int64_t>;
 
 // Queries go to the loops in chunks, so that a scan reads each tile once for many of them.
 constexpr int64_t kQueriesPerChunk = 128;
@@ -47,7 +45,11 @@ template <class X, class Y>
 class NearestSearch {
  public:
   NearestSearch(const SearchCall& call, const SearchSets& layout, const NearestOptions& options)
-      : call_(call), layout_(layout), options_(options), columns_(call.columns) {}
+      : call_(call), layout_(layout), options_(options), columns_(call.columns) {
+    if (options.metric != Metric::kAngle && call.y.strides.back() == 1) {
+      square_ = EVOX_FOR_ACTIVE_ISA(square_loop)(call.y.dtype, options.metric);
+    }
+  }
 
   void run(int64_t set) {
     x_start_ = layout_.sets.offset(set, SearchSets::kX);
@@ -64,7 +66,7 @@ class NearestSearch {
     }
     if (count_open() > 0) {
       parallel_for(std::ssize(is_open_), query_grain(call_),
-                   [&](int64_t begin, int64_t end) { measure_all(begin, end); });
+                   [&](int64_t begin, int64_t end) { answer_the_rest(begin, end); });
     }
   }
 
@@ -128,6 +130,10 @@ class NearestSearch {
   }
 
   double distance_to(const double* query, int64_t row) const {
+    const double square = square_ != nullptr ? square_(query, candidates_[row].data, columns_) : 0;
+    if (is_exact_square(square)) {
+      return std::sqrt(square);
+    }
     return distance(options_.metric, columns_, Row<double>{query, 1}, candidates_[row]);
   }
 
@@ -213,15 +219,13 @@ class NearestSearch {
   // Returns whether the squares can be trusted to have picked the nearest.
   template <class T>
   bool measure_picks(Chunk<T>& chunk, int64_t place) const {
-    const bool limits_angle = options_.metric == Metric::kAngle && std::is_same_v<T, X>;
     for (int64_t i = 0; i < k_; ++i) {
       const SquaredNeighbour<T> pick = chunk.picks[place * k_ + i];
       if (pick.index < 0) {
         return false;
       }
       const double apart = distance_to(chunk.exact.data() + place * columns_, pick.index);
-      const bool has_underflowed = bit_cast<T>(pick.key) < kLeastExactSquare<T> && apart != 0;
-      if (has_underflowed || (limits_angle && apart > kWidestAngleByChord)) {
+      if (!is_trusted<X>(options_.metric, bit_cast<T>(pick.key), apart)) {
         return false;
       }
       chunk.measured[i] = {apart, pick.index};
@@ -229,43 +233,23 @@ class NearestSearch {
     return true;
   }
 
-  void measure_all(int64_t begin, int64_t end) {
-    constexpr Measured kNobody{kHighest<double>, INT64_MAX};
+  void answer_the_rest(int64_t begin, int64_t end) {
     std::vector<double> exact(columns_);
-    std::vector<Measured> heap;
+    std::vector<Measured> heap(k_);
     for (int64_t query = begin; query < end; ++query) {
-      if (!is_open_[query] || !read_query(query, exact.data())) {
-        continue;
-      }
-      heap.assign(k_, kNobody);
-      const int32_t own = own_row(query);
-      for (size_t i = 0; k_ > 0 && i < members_.size(); ++i) {
-        const int32_t row = members_[i];
-        if (row == own || has_gap_beyond(exact.data(), row, heap[0])) {
-          continue;
-        }
-        if (const Measured found{distance_to(exact.data(), row), row}; found < heap[0]) {
-          replace_farthest(heap.data(), k_, found);
-        }
-      }
-      answer(query, heap);
-    }
-  }
-
-  // No distance is less than the gap in one column, which is much cheaper to find.
-  bool has_gap_beyond(const double* query, int32_t row, Measured farthest) const {
-    for (int64_t column = 0; column < columns_; ++column) {
-      if (farthest < Measured{gap(options_.metric, query[column], candidates_[row][column]), row}) {
-        return true;
+      if (is_open_[query] && read_query(query, exact.data())) {
+        measure_every_candidate({options_.metric, columns_, call_.candidates, k_, own_row(query)},
+                                Row<double>{exact.data(), 1}, candidates_, heap.data());
+        answer(query, heap);
       }
     }
-    return false;
   }
 
   const SearchCall& call_;
   const SearchSets& layout_;
   const NearestOptions& options_;
   int64_t columns_;
+  SquareLoop square_ = nullptr;  // a shortcut to most distances, where there is one
 
   // Of the set in hand.
   int64_t x_start_ = 0;

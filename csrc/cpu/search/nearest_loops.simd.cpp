@@ -271,7 +271,35 @@ void search(const TreeView& tree, const NearestQueries& queries) {
   Search<T, kIsPlus>(tree, queries).run();
 }
 
+template <class T, bool kIsPlus>
+double square(const double* query, const void* candidate, int64_t columns) {
+  Vector<double> sums{};
+  double tail = 0;
+  for_lanes<double>(columns, [&]<class V>(int64_t column) {
+    const auto stored = load<Lanes<T, kLaneCount<V>>>(static_cast<const T*>(candidate) + column);
+    const auto add_square = [&](V& sum, V coordinates) {
+      const V above = coordinates - load<V>(query + column);
+      const V apart = kIsPlus ? larger(V{}, above) : above;
+      sum += apart * apart;
+    };
+    if constexpr (kLaneCount<V> == 1) {
+      add_square(tail, stored);
+    } else {
+      add_square(sums, __builtin_convertvector(stored, V));
+    }
+  });
+  return fold_lanes(sums, [](auto a, auto b) { return a + b; }) + tail;
+}
+
 }  // namespace
+
+template <Isa>
+SquareLoop square_loop(DType dtype, Metric metric) {
+  if (metric == Metric::kPlus) {
+    return dtype == DType::kFloat32 ? square<float, true> : square<double, true>;
+  }
+  return dtype == DType::kFloat32 ? square<float, false> : square<double, false>;
+}
 
 template <Isa>
 NearestLoop nearest_loop(DType dtype, Metric metric) {
@@ -281,6 +309,7 @@ NearestLoop nearest_loop(DType dtype, Metric metric) {
   return dtype == DType::kFloat32 ? search<float, false> : search<double, false>;
 }
 
+template SquareLoop square_loop<kIsa>(DType, Metric);
 template NearestLoop nearest_loop<kIsa>(DType, Metric);
 
 }  // namespace evox_ops::cpu

@@ -17,6 +17,10 @@ class Neighbours {
   Neighbours(const Tensor& y, const Tensor& indices)
       : y_shape_(y.sym_sizes()), pairs_shape_(indices.sym_sizes()) {
     const c10::SymInt columns = y.sym_size(-1);
+    // Directions adds a column.
+    pairs_shape_.push_back(columns + 1);
+    check_fits_memory("nearest", pairs_shape_, at::kDouble);
+    pairs_shape_.back() = columns;
     at::SymDimVector sets_shape = y_shape_;
     sets_shape.end()[-1] = sets_shape.end()[-2] = 1;
     const c10::SymInt sets = c10::multiply_integers(sets_shape);
@@ -26,7 +30,6 @@ class Neighbours {
     const Tensor places = at::where(indices < 0, 0, indices + starts * y.sym_size(-2) + 1);
     places_ = places.reshape_symint({indices.sym_numel(), 1})
                   .expand_symint({indices.sym_numel(), columns});
-    pairs_shape_.push_back(columns);
   }
 
   // From [..., r, m] to [..., n, k, m].
