@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from ..families import elementwise, reduce, window
+from ..families import elementwise, reduce, search, window
 from ..rows import Binder, Call, Function, Inputs, Peer, Row, calling
 from ..samples import Sampler
 
@@ -42,6 +42,7 @@ def rows() -> Iterator[Row]:
         window.rolling_sum(25),
         window.MAX_POOL,
         window.SUM_POOL,
+        search.NEAREST,
     ):
         forward = calling(workload.ours)
         torch_backward = _backward_of(workload.torch_way)

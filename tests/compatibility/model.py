@@ -7,6 +7,7 @@ import torch
 from tests.families.elementwise import reference as elementwise
 from tests.families.pareto import reference as pareto
 from tests.families.reduce import reference as reduce
+from tests.families.search import reference as search
 from tests.families.sort import reference as sort
 from tests.families.window import reference as window
 
@@ -31,6 +32,8 @@ def calls(x, labels):
     geometry = [3, 2, 4, 0, 1, 2, 2, 1, 0, 3, 2, 1]
     least, where_least = torch.ops.evox_ops.nanmin(x, 0)
     most, where_most = torch.ops.evox_ops.nanmax(x, 1, True)
+    distances, neighbours = torch.ops.evox_ops.nearest(x, None, 2)
+    angles, directions = torch.ops.evox_ops._nearest(x, x[:3] + 1, 3, "angle")
     return [
         torch.ops.evox_ops.clamp(x, 0.0, x[0]),
         torch.ops.evox_ops.clamp_float(x, 0.25, 2.0),
@@ -60,6 +63,13 @@ def calls(x, labels):
         torch.ops.evox_ops.reduce(x, "var", [1], False, 0),
         torch.ops.evox_ops._reduce(x, "std", [0], 1.5),
         torch.ops.evox_ops._window_select(x, x[0, 0], "fmax", geometry)[0],
+        distances,
+        neighbours,
+        angles,
+        directions,
+        torch.ops.evox_ops.nearest(x, -x, 1, "plus")[0],
+        torch.ops.evox_ops.dominance_sum(x, x),
+        torch.ops.evox_ops._dominance_sum(x, x - 1, x[:, 1]),
     ]
 
 
@@ -93,4 +103,9 @@ def answers(x, labels):
         reduce.reduce(x, "var", [1], correction=0),
         reduce.reduce(x, "std", [0], keepdim=True, correction=1.5),
         window.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], padding, [1, 2], [2, 1]),
+        *search.nearest(x, k=2),
+        *search.nearest(x, x[:3] + 1, 3, "angle"),
+        search.nearest(x, -x, metric="plus")[0],
+        search.dominance_sum(x, x),
+        search.dominance_sum(x, x - 1, x[:, 1]),
     ]

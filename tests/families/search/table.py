@@ -84,10 +84,14 @@ def small_dominance(make):
     yield make(4, 2), make(5, 2), make(3, 5, dtype=another_dtype(make.dtype))
 
 
+def lowered(points):
+    """With many columns, only a shifted set has points below a query."""
+    return points - points.shape[-1] / 16 if points.is_floating_point() else points
+
+
 def large_dominance(make):
     for x_shape, y_shape in LARGE_SHAPES:
-        # With many columns, only a shifted set has points below a query.
-        y = make(*y_shape, domain=lambda y: y - y_shape[-1] / 16 if y.is_floating_point() else y)
+        y = make(*y_shape, domain=lowered)
         yield make(*x_shape), y, make.choose((None, make(*y_shape[:-1]), make(y_shape[-2])))
 
 

@@ -74,7 +74,7 @@ def test_long_sums_keep_their_digits(dtype, device):
     y = torch.rand(50_000, 1, device=device)
     weight = torch.full((len(y),), 0.1, dtype=dtype, device=device)
     x = floats([[0.5], [1]]).to(device)
-    counts = (y.T <= x).sum(1).cpu()
+    counts = (y.flatten() <= x).sum(1).cpu()
     assert_close(dominance_sum(x, y, weight), counts.double() * weight[0].item(), units=8)
 
 
