@@ -9,6 +9,8 @@ from .._ops.reduce import nanmax, nanmin
 from .._ops.search import dominance_sum
 from .failures import blank_failures
 
+_SCREENING_DIVISOR = 8
+
 
 def init_step(self: Any) -> None:
     """The first step. The reference point, which stays, lies 20% beyond the worst cost."""
@@ -23,10 +25,22 @@ def cal_hv(fit: Tensor, ref: Tensor, pop_size: int | Tensor, n_sample: int) -> T
     corner = nanmin(costs, 0).values
     sides = (ref - corner).nan_to_num(0, 0, 0)  # The box is empty if every evaluation failed.
     samples = torch.rand(n_sample, fit.shape[1], device=fit.device) * sides + corner
-    shares = _shares(fit.shape[0], pop_size, samples).index_select(0, dominance_sum(samples, costs))
-    # A search skips rows of NaN. When few points are removed, few samples have a share to give.
-    givers = samples.neg().where(shares[:, None] != 0, torch.nan)
-    return dominance_sum(-costs, givers, shares) * (sides.prod() / n_sample)
+    shares = _shares(fit.shape[0], pop_size, samples)
+    if isinstance(pop_size, int) and pop_size >= fit.shape[0]:
+        counts = dominance_sum(samples, costs)
+    else:
+        # Past some number of dominators, a sample has no share to give. A few points show that of
+        # most samples, which the rest of the search then skips.
+        few = fit.shape[0] // _SCREENING_DIVISOR
+        counts = dominance_sum(samples, costs[:few])
+        counts = counts + dominance_sum(_only(samples, shares[counts.clamp(min=1)] != 0), costs[few:])
+    weights = shares[counts]
+    return dominance_sum(-costs, _only(-samples, weights != 0), weights) * (sides.prod() / n_sample)
+
+
+def _only(rows: Tensor, is_kept: Tensor) -> Tensor:
+    """A search skips rows of NaN."""
+    return rows.where(is_kept[:, None], torch.nan)
 
 
 def _shares(count: int, removed: int | Tensor, like: Tensor) -> Tensor:

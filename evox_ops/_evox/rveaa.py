@@ -22,9 +22,12 @@ def regenerate(self: Any, pop_obj: Tensor, v: Tensor) -> Tensor:
 
 def truncate(self: Any, pop: Tensor, obj: Tensor) -> tuple[Tensor, Tensor]:
     """Vacates the first half. Both libraries do so whatever the angles, unlike the paper."""
-    count = pop.shape[0]
-    stays = torch.arange(count, device=pop.device)[:, None] >= count // 2
-    return pop.where(stays, torch.nan), obj.where(stays, torch.nan)
+    return _vacate_first_half(pop), _vacate_first_half(obj)
+
+
+def _vacate_first_half(rows: Tensor) -> Tensor:
+    half = rows.shape[0] // 2
+    return torch.cat([torch.full_like(rows[:half], torch.nan), rows[half:]])
 
 
 def update(self: Any, survivor: Tensor, survivor_fit: Tensor) -> None:
