@@ -12,7 +12,7 @@ import torch
 
 import evox_ops
 
-from .families import elementwise, generations, pareto, random, reduce, sort, window
+from .families import elementwise, generations, pareto, random, reduce, search, sort, window
 from .rows import Binder, Call, Inputs, Peer, Row
 from .samples import Sampler
 from .sweep.backward import backward_of
@@ -157,6 +157,7 @@ def cuda_rows(device: str) -> Iterator[Row]:
     rows = [
         *_sort_and_window_rows(2**13 // divisor),
         *_pareto_rows(100_000 // divisor),
+        search.nearest_row((100_000 // divisor, 10_000 // divisor, 3), [search.cdist_peer(5)]),
         _product_gradient_row(10**6 // divisor),
         *_bandwidth_rows(2**13 // divisor),
     ]
