@@ -62,6 +62,35 @@ static EVOX_INLINE uint64_t top_bits(V bytes) {
   return bits;
 }
 
+// Bit i of the result says whether lane i, an int32 or int64, is negative.
+template <class V>
+static EVOX_INLINE uint32_t sign_bits(V lanes) {
+  [[maybe_unused]] constexpr bool kIsWide = sizeof(Element<V>) == 8;
+#ifdef __AVX512DQ__
+  if constexpr (sizeof(V) == 64) {
+    return kIsWide ? _mm512_movepi64_mask(bit_cast<__m512i>(lanes))
+                   : _mm512_movepi32_mask(bit_cast<__m512i>(lanes));
+  }
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32) {
+    return kIsWide ? _mm256_movemask_pd(bit_cast<__m256d>(lanes))
+                   : _mm256_movemask_ps(bit_cast<__m256>(lanes));
+  }
+#endif
+#ifdef __x86_64__
+  if constexpr (sizeof(V) == 16) {
+    return kIsWide ? _mm_movemask_pd(bit_cast<__m128d>(lanes))
+                   : _mm_movemask_ps(bit_cast<__m128>(lanes));
+  }
+#endif
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kLaneCount<V>; ++lane) {
+    bits |= static_cast<uint32_t>(lanes[lane] < 0) << lane;
+  }
+  return bits;
+}
+
 // Loads lanes from elements of their own type, or float32 lanes from 16-bit floats.
 template <class V, class Stored>
 static EVOX_INLINE V load_widened(const Stored* source) {

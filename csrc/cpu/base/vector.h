@@ -51,6 +51,20 @@ static EVOX_INLINE bool is_any_set(V mask) {
   return any != 0;
 }
 
+// Combines the halves of a vector, and then the halves of that, down to one lane.
+template <class V, class Combine>
+static EVOX_INLINE Element<V> fold_lanes(V lanes, const Combine& combine) {
+  if constexpr (kLaneCount<V> == 1) {
+    return lanes;
+  } else {
+    struct Halves {
+      Lanes<Element<V>, kLaneCount<V> / 2> low, high;
+    };
+    const auto halves = bit_cast<Halves>(lanes);
+    return fold_lanes(combine(halves.low, halves.high), combine);
+  }
+}
+
 // Keeps the compiler from vectorising the loop that it is in. For a loop of a few steps, that would
 // only cost compile time.
 static EVOX_INLINE void keep_loop_scalar() {

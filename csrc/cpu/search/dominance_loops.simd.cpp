@@ -1,7 +1,7 @@
 // A box that lies wholly below the query adds its total at once. Only those that the query cuts are
 // opened.
 
-#include "cpu/base/across_lanes.h"
+#include "cpu/base/intrinsics.h"
 #include "cpu/search/loops.h"
 
 namespace evox_ops::cpu {

@@ -2,7 +2,7 @@
 // is computed with those too, and rounding is monotonic, so it is never above that of a point in
 // it.
 
-#include "cpu/base/across_lanes.h"
+#include "cpu/base/intrinsics.h"
 #include "cpu/search/loops.h"
 
 namespace evox_ops::cpu {

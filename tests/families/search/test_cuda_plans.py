@@ -1,0 +1,55 @@
+"""Inputs on either side of each choice that the CUDA launch plans make. They hold on any device."""
+
+import pytest
+import torch
+
+from tests.families.search.table import METRICS
+from tests.support.table import check
+from tests.support.tensors import LAYOUTS, Maker, ordinary, special
+
+pytestmark = pytest.mark.cuda_plans
+
+
+def check_both(make, x_shape, y_shape, k=2, metric="euclidean"):
+    x, y = make(*x_shape), make(*y_shape)
+    check("nearest", x, y, k, metric)
+    check("dominance_sum", x, y)
+    check("dominance_sum", x, y, make(*y_shape[:-1], values=ordinary))
+
+
+@pytest.mark.parametrize("queries", [31, 32, 33, 128, 129, 290])
+def test_one_block_of_queries_or_several(queries, device):
+    check_both(Maker(device=device), (2, queries, 2), (2, 40, 2))
+
+
+@pytest.mark.parametrize("candidates", [31, 32, 33, 256, 257, 1030])
+@pytest.mark.parametrize("values", [ordinary, special])
+def test_one_group_and_one_part_or_several(candidates, values, device):
+    check_both(Maker(device=device, values=values), (2, 3, 2), (2, candidates, 2), k=5)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("columns", [32, 33, 65])
+def test_a_tile_may_end_within_a_group(columns, device):
+    check_both(Maker(device=device), (40, columns), (60, columns))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "k"),
+    [*((torch.float32, k) for k in (1, 2, 16, 17)), (torch.float64, 8), (torch.float64, 9)],
+)
+def test_neighbours_in_registers_or_in_memory(dtype, k, device):
+    """The points tie often, and the candidates come in two parts."""
+    make = Maker(dtype, device)
+    for metric in METRICS:
+        check("nearest", make(5, 3), make(300, 3), k, metric)
+    check("nearest", *(make(rows, 2, domain=torch.round) for rows in (5, 300)), k)
+    check("nearest", make(40, 2, domain=torch.round), None, k)
+
+
+def test_sets_that_broadcast_in_turn(device):
+    make = Maker(device=device, layout=LAYOUTS)
+    for metric in METRICS:
+        check_both(make, (2, 1, 3, 1, 4, 2), (3, 3, 2, 5, 2), metric=metric)
+        check("nearest", make(2, 3, 4, 2), None, 1, metric)
+    check("dominance_sum", make(2, 1, 4, 2), make(5, 2), make(3, 5))
