@@ -33,7 +33,9 @@ def cal_hv(fit: Tensor, ref: Tensor, pop_size: int | Tensor, n_sample: int) -> T
         # most samples, which the rest of the search then skips.
         few = fit.shape[0] // _SCREENING_DIVISOR
         counts = dominance_sum(samples, costs[:few])
-        counts = counts + dominance_sum(_only(samples, shares[counts.clamp(min=1)] != 0), costs[few:])
+        counts = counts + dominance_sum(
+            _only(samples, shares[counts.clamp(min=1)] != 0), costs[few:]
+        )
     weights = shares[counts]
     return dominance_sum(-costs, _only(-samples, weights != 0), weights) * (sides.prod() / n_sample)
 

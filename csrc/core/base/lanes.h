@@ -7,9 +7,10 @@
 #include <type_traits>
 
 // Always inlined, so that no copy built for one instruction set can be linked in for another.
+// A build for one instruction set may define it as `inline`, which compiles faster.
 #ifdef __CUDACC__
 #define EVOX_INLINE __host__ __device__ __forceinline__
-#else
+#elif !defined(EVOX_INLINE)
 #define EVOX_INLINE inline __attribute__((always_inline))
 #endif
 
