@@ -11,13 +11,17 @@ import torch
 
 import evox_ops
 
-_PEER_PACKAGES = ("numpy", "bottleneck", "scipy", "jax", "moocore", "evox", "evomo", "pymoo")
+_PEER_PACKAGES = (
+    *("numpy", "bottleneck", "numbagg", "polars", "opencv-python-headless", "scipy", "jax"),
+    *("moocore", "evox", "evomo", "pymoo"),
+)
 
 
 def prepare(threads: int, on_gpu: bool) -> None:
-    """Must run before JAX is imported. NumPy's, Bottleneck's and SciPy's peers use one thread."""
+    """Must run before the peers are imported. NumPy, Bottleneck and SciPy use one thread."""
     torch.set_num_threads(threads)
-    os.environ["PJRT_NPROC"] = str(threads)  # The size of XLA's thread pools.
+    for pool in ("PJRT_NPROC", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ[pool] = str(threads)
     os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"  # Spares JAX a hop between threads.
     os.environ.setdefault("JAX_PLATFORMS", "cuda" if on_gpu else "cpu")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Leaves GPU memory for torch.

@@ -17,7 +17,7 @@ def torch_peer(name: str, function: Function, target: float, *, same_result: boo
     return Peer(name, calling(function), target, same_result)
 
 
-def numpy_peer(qualified_name: str, apply: Function, target: float) -> Peer:
+def numpy_peer(qualified_name: str, apply: Function, target: float | None) -> Peer:
     """Times `apply(function, *arrays)`, where `function` is imported by its qualified name."""
     module, _, attribute = qualified_name.rpartition(".")
 
@@ -26,6 +26,19 @@ def numpy_peer(qualified_name: str, apply: Function, target: float) -> Peer:
         return partial(apply, function, *(tensor.numpy() for tensor in inputs))
 
     return Peer(qualified_name, bind, target, requires=(module.partition(".")[0],))
+
+
+def polars_peer(method: str, target: float | None, **options: object) -> Peer:
+    """Times a method of a series, or of each column, in which NaN has become null."""
+
+    def bind(inputs: Inputs) -> Call:
+        polars, array = import_module("polars"), inputs[0].numpy()
+        if array.ndim == 1:
+            return partial(getattr(polars.Series(array, nan_to_null=True), method), **options)
+        frame = polars.DataFrame(array).fill_nan(None)
+        return partial(frame.select, getattr(polars.all(), method)(**options))
+
+    return Peer(f"polars.{method}", bind, target, requires=("polars",))
 
 
 def jax_peer(build: Callable[[ModuleType], Function]) -> Peer:

@@ -22,6 +22,7 @@ from ._ops.search import DistancesAndIndices, dominance_sum, nearest
 from ._ops.sort import lexsort
 from ._ops.translations import onnx_translations
 from ._ops.window import padtype_to_pads, reduce_window
+from ._ops.window.statistics import rolling
 from ._runtime import released_names as _released_names
 from ._runtime.library import BuildInfo, build_info, library_path
 
@@ -57,6 +58,7 @@ __all__ = [
     "randint",
     "reduce",
     "reduce_window",
+    "rolling",
     "switch",
 ]
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from ..rows import Row
 from ..workloads import Workload
-from . import elementwise, generations, pareto, random, reduce, search, sort, window
+from . import elementwise, generations, pareto, random, reduce, rolling, search, sort, window
 
 
 class Family(Protocol):
@@ -22,6 +22,7 @@ FAMILIES: tuple[Family, ...] = (
     random,
     reduce,
     window,
+    rolling,
     pareto,
     search,
     generations,

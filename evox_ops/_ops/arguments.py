@@ -106,6 +106,31 @@ def as_ints(op: str, name: str, values: Any) -> list[int]:
     return [as_int(op, f"{name}[{i}]", value) for i, value in enumerate(values)]
 
 
+def as_one_or_more_ints(op: str, name: str, value: Any, expected: str) -> list[int]:
+    if not isinstance(value, (int, list, tuple, range)):
+        value = from_numpy(value)
+    if isinstance(value, (list, tuple, range)):
+        return as_ints(op, name, value)
+    return [as_int(op, name, value, expected)]
+
+
+def as_flat_pads(op: str, padding: Any, count: int) -> list[int]:
+    """From a (low, high) pair for each of so many dims."""
+    if not isinstance(padding, (list, tuple)):
+        padding = from_numpy(padding)
+    if not isinstance(padding, (list, tuple)):
+        refuse_type(op, "padding", padding, "a string or a sequence of (low, high) pairs")
+    pairs = [as_ints(op, f"padding[{dim}]", pair) for dim, pair in enumerate(padding)]
+    if len(pairs) != count or any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"evox_ops.{op}: padding is {pairs}, expected {count} (low, high) pairs")
+    return [pad for pair in pairs for pad in pair]
+
+
+def as_correction(op: str, value: Any) -> float:
+    number = from_numpy(as_constant(op, "correction", value))
+    return number if isinstance(number, float) else as_int(op, "correction", number, "a number")
+
+
 def as_list(op: str, name: str, items: object) -> list[Any]:
     """A list or tuple, or the slices of a tensor that is stacked along dim 0."""
     if isinstance(items, Tensor):

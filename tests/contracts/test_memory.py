@@ -11,7 +11,7 @@ import evox_ops
 from tests.families.window.table import Geometry, window_sample
 from tests.support.checks import Match, assert_matches, profile, tensors_in
 from tests.support.table import for_each_operator
-from tests.support.tensors import Maker, contiguous, sliced, transposed
+from tests.support.tensors import Maker, contiguous, gappy, sliced, transposed
 
 HUGE = 2**31 + 67
 
@@ -55,6 +55,16 @@ def test_no_temporary_of_the_inputs_size(op, layout, device):
     output_bytes = sum(x.nbytes for x in tensors_in(op.function(*sample)))
     extra = peak_bytes(lambda: op.function(*sample), device) - output_bytes
     assert 0 <= extra < 500 * 500  # a byte for each element
+
+
+@pytest.mark.kernels
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("function", [*evox_ops.ReduceFunction])
+def test_skipping_nan_takes_no_masked_copy(function, device):
+    x = Maker(device=device, values=gappy(0.1))(500, 500)
+    for dim in (0, 1):
+        call = functools.partial(evox_ops.reduce, x, function, dim, skip_nan=True)
+        assert peak_bytes(call, device) < x.numel()
 
 
 @pytest.mark.kernels
@@ -123,6 +133,28 @@ def test_windows_that_are_cut_up_to_save_memory_keep_their_values(computation, g
 
     expected = [wide.bfloat16() for wide in result_and_gradient(x.double())]
     assert_matches(result_and_gradient(x), expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.kernels
+@pytest.mark.cpu_kernels
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.uint8], ids=str)
+@pytest.mark.parametrize("function", ["sum", "std", "argmax"])
+def test_rolling_takes_three_times_input_plus_output(function, dtype):
+    for shape, *options in [
+        ([N], 100),
+        ([N], N // 3),
+        ([N], N, 0, 1, "VALID"),
+        ([N], 10**9),
+        ([500, 500], 200, 0),
+        ([2, N], 2, 0),
+        ([500, 500], [40, 40], [0, 1], 1, "SAME"),
+        ([500, 500], [4, 4], [0, 1], 4, "VALID"),
+    ]:
+        call = functools.partial(evox_ops.rolling, x := Maker(dtype)(*shape), function, *options)
+        output_bytes = call().nbytes
+        extra = peak_bytes(call, "cpu") - output_bytes
+        assert extra <= max(3 * (x.nbytes + output_bytes), 2**20), (shape, options)
 
 
 @pytest.fixture

@@ -53,7 +53,8 @@ def test_registered_operator(op, device):
 @for_each_operator(lambda op: op.scriptable_function)
 def test_python_function(op, device):
     samples = list(op.samples.small(Maker(op.default_dtype, device, special)))
-    results = run_as_saved_script(f"evox_ops.{op.name}", samples)
+    plain = [op.registered_args(*sample) for sample in samples]
+    results = run_as_saved_script(f"evox_ops.{op.name}", plain)
     for result, sample in zip(results, samples, strict=True):
         op.check(result, sample)
 

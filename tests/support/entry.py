@@ -126,13 +126,14 @@ class Operator:
         return self.match is Match.UP_TO_ROUNDING
 
     def overload(self, args):
-        """The registered overload that takes tensors just where `args` has them."""
+        """The registered overload that takes tensors and strings just where `args` has them."""
         packet = getattr(torch.ops.evox_ops, self.name)
         (match,) = [
             overload
             for overload in (getattr(packet, name) for name in packet.overloads())
             if all(
                 torch.TensorType.get().isSubtypeOf(parameter.type) == isinstance(arg, torch.Tensor)
+                and (str(parameter.type) == "str") == isinstance(arg, str)
                 for parameter, arg in zip(overload._schema.arguments, args, strict=False)
                 if arg is not None
             )

@@ -66,6 +66,16 @@ def sparse(shape, dtype, generator):
     return torch.where(is_needle, needles.to(wide), ground.to(wide)).to(dtype)
 
 
+def gappy(share):
+    """Ordinary floats, of which this share are NaN."""
+
+    def values(shape, dtype, generator):
+        is_gap = torch.rand(shape, generator=generator) < share
+        return ordinary(shape, dtype, generator).masked_fill(is_gap, nan)
+
+    return values
+
+
 def any_true_bytes(x):
     """The same bools in the same layout, with true as any byte but 0."""
     if x.dtype != torch.bool:

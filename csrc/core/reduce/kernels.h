@@ -17,6 +17,7 @@ struct ReduceCall {
   Output values;
   Output indices;
   double correction = 1;
+  bool skips_nan = false;  // only for floating-point input
 
   // The loops over the outputs. Operand 0 is the input, and 1 the output.
   Layout kept_layout() const {

@@ -3,9 +3,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "core/base/dtype.h"
-#include "core/reducers/reducers.h"
+#include "core/reducers/counted.h"
 
 namespace evox_ops {
 
@@ -48,9 +49,26 @@ constexpr DType accumulator_dtype(Reduction reduction, DType input, int64_t coun
   return traits_of(reduction).domain == Domain::kReal ? DType::kFloat64 : DType::kInt64;
 }
 
+// Whether the kernel must put the value of R's identity in the place of a NaN, in order to skip it.
+template <class R, class T>
+inline constexpr bool kSkipsByStandIn = kIsFloat<T> && std::is_void_v<typename R::SkippingNan>;
+
+// The index that `skip_nan` gives.
+template <class State>
+EVOX_INLINE auto index_of_number(State state) {
+  return state.value == state.value ? state.extra : -1;
+}
+
 // Calls `visitor.template operator()<Reducer, T>()`, for a dtype from accumulator_dtype.
 template <class Visitor>
-decltype(auto) visit_reduction(Reduction reduction, DType accumulator, const Visitor& visitor) {
+decltype(auto) visit_reduction(Reduction reduction,
+                               DType accumulator,
+                               bool skips_nan,
+                               const Visitor& visitor) {
+  const auto floats = [&]<class R>(std::type_identity<R>) {
+    return accumulator == DType::kFloat32 ? visitor.template operator()<R, float>()
+                                          : visitor.template operator()<R, double>();
+  };
   return visit_row(reduction, [&]<class R, Domain kDomain>(ReductionRow<R, kDomain>) {
     if (!is_floating(accumulator)) {
       if constexpr (kDomain == Domain::kRing) {
@@ -65,8 +83,12 @@ decltype(auto) visit_reduction(Reduction reduction, DType accumulator, const Vis
                    : visitor.template operator()<typename R::ForIntegers, int64_t>();
       }
     }
-    return accumulator == DType::kFloat32 ? visitor.template operator()<R, float>()
-                                          : visitor.template operator()<R, double>();
+    if constexpr (!kSkipsByStandIn<R, float>) {
+      if (skips_nan) {
+        return floats(std::type_identity<typename R::SkippingNan>());
+      }
+    }
+    return floats(std::type_identity<R>());
   });
 }
 

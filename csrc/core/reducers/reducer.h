@@ -103,6 +103,8 @@ struct Defaults {
   // Whether it keeps a sum, whose rounding error grows with the number of terms.
   static constexpr bool kSums = false;
   static constexpr Scaling kScaling{};
+  // The reducer that passes over NaN. With none, the value of the identity can stand in for a NaN.
+  using SkippingNan = void;
 
   template <class V>
   static EVOX_INLINE V term(V x) {

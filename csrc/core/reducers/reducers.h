@@ -10,6 +10,11 @@
 namespace evox_ops {
 namespace reducers {
 
+// These are in counted.h.
+struct CountedAverage;
+struct CountedVariance;
+struct CountedDeviation;
+
 struct Sum : Additive<Sum> {};
 
 struct SumSquare : Additive<SumSquare> {
@@ -27,6 +32,7 @@ struct L1 : Additive<L1> {
 };
 
 struct Average : Sum {
+  using SkippingNan = CountedAverage;
   // Overflows of both signs make a NaN.
   static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true};
 
@@ -73,6 +79,7 @@ enum class Nan : uint8_t {
 template <Toward kToward, Nan kNanRule>
 struct Extreme : Plain<Extreme<kToward, kNanRule>> {
   using WithoutNan = Extreme<kToward, Nan::kUnexpected>;
+  using OfNumbers = Extreme<kToward, Nan::kSkip>;
   using ForIntegers = Extreme<kToward, Nan::kPropagate>;
   static constexpr Algebra kAlgebra = Algebra::kSelection;
   static constexpr bool kSkipsNan = kNanRule == Nan::kSkip;
@@ -115,12 +122,16 @@ using Min = Extreme<Toward::kMin, Nan::kPropagate>;
 using NanMax = Extreme<Toward::kMax, Nan::kSkip>;
 using NanMin = Extreme<Toward::kMin, Nan::kSkip>;
 
+template <class Best>
+struct ArgOrWorst;
+
 // An extreme with its index in `extra`. The lowest index wins a tie.
 template <class Best>
 struct Arg : Defaults {
   using Fold = Arg;
   using Values = Best;
   using WithoutNan = Arg<typename Best::WithoutNan>;
+  using SkippingNan = ArgOrWorst<typename Best::OfNumbers>;
   using ForIntegers = Arg<typename Best::ForIntegers>;
   template <class V>
   using State = Pair<V, Signed<V>>;
@@ -202,6 +213,7 @@ struct LogSumExp : Defaults {
 // kept as its distance from one of the elements, so its rounding follows the spread, not the size.
 struct Variance : Defaults {
   using Fold = Variance;
+  using SkippingNan = CountedVariance;
   template <class V>
   struct State {
     V value;  // the sum of squared deviations
@@ -238,6 +250,7 @@ struct Variance : Defaults {
 };
 
 struct Deviation : Variance {
+  using SkippingNan = CountedDeviation;
   static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true, .underflows = true};
 
   template <class T>

@@ -86,6 +86,8 @@ enum class WindowResult : uint8_t {
   kPicks,
   // For kLogAddExp: the sum of weight * e^(element - shift), with no init value.
   kExpSums,
+  // A statistic of `rolling`, in place of a computation and an init value.
+  kStatistic,
 };
 
 constexpr DType accumulator_dtype(WindowResult result, DType input, int64_t element_count) {

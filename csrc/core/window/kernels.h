@@ -8,10 +8,12 @@
 #include "core/window/axis.h"
 #include "core/window/computation.h"
 #include "core/window/product_call.h"
+#include "core/window/statistic.h"
 
 namespace evox_ops {
 
-// All tensors are contiguous, and all inputs have one dtype. The input may be empty.
+// All tensors are contiguous. The input may be empty. The floats or integers that come out, and the
+// init values, have its dtype, but for a sum of integers as int64 and for a statistic.
 struct WindowCall {
   Computation computation{};
   WindowResult result{};
@@ -20,9 +22,10 @@ struct WindowCall {
   Input weights{};  // for kExpSums
   // The init values, or for kExpSums the shifts. Each serves an equally long run of outputs.
   Input init{};
-  int64_t init_count{};
+  int64_t init_count = 1;
   Output out{};    // for kPicks, it may be unwanted
-  Output picks{};  // for kPicks
+  Output picks{};  // for kPicks, and in place of `out` for a statistic that is an index or a count
+  Rolling rolling{};
 
   int64_t input_count() const {
     return count(&WindowAxis::size);
@@ -32,10 +35,30 @@ struct WindowCall {
   }
 
   DType accumulator() const {
-    return accumulator_dtype(result, input.dtype, input_count());
+    if (result == WindowResult::kStatistic) {
+      return statistics_accumulator();
+    }
+    return accumulator_dtype(result, out.data != nullptr ? out.dtype : input.dtype, input_count());
   }
 
  private:
+  // The narrowest that holds every element, count and index exactly.
+  DType statistics_accumulator() const {
+    const bool is_indexed = traits_of(rolling.statistic).is_indexed;
+    const bool is_wide_unsigned = input.dtype >= DType::kUInt16;
+    if (is_indexed && (input.dtype == DType::kInt64 || is_wide_unsigned)) {
+      return DType::kInt64;
+    }
+    int64_t most_numbers = 1;
+    for (const WindowAxis& axis : axes) {
+      most_numbers *= smaller(axis.window, axis.size);
+    }
+    const bool fits = (input.dtype == DType::kFloat32 || size_of(input.dtype) <= 2) &&
+                      out.dtype != DType::kFloat64 && most_numbers < kMaxCount<float> &&
+                      (!is_indexed || input_count() < kHighest<int32_t>);
+    return fits ? DType::kFloat32 : DType::kFloat64;
+  }
+
   int64_t count(int64_t WindowAxis::* size) const {
     int64_t product = 1;
     for (const WindowAxis& axis : axes) {

@@ -29,10 +29,14 @@ struct ReduceLoops {
   void (*merge)(States into, ConstStates other, int64_t count);
   // Replaces each state's value with the result.
   void (*finish)(States states, int64_t count, Tally tally);
+  // To skip NaN, one of these may be needed. The first makes a dense copy of a leaf with stand-ins
+  // for its NaNs, and the second gives the states that found no number their index.
+  void (*replace_nan)(void* target, const Leaf& leaf){};
+  void (*mark_empty)(States states, int64_t count){};
 };
 
 // The loops read `stored` if they can widen it, and otherwise the accumulator's dtype.
 template <Isa>
-ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored);
+ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, bool skips_nan);
 
 }  // namespace evox_ops::cpu

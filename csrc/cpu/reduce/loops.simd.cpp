@@ -23,6 +23,31 @@ EVOX_INLINE S append(S state, S later) {
   }
 }
 
+// Sums of distances from the largest number need one division, where merging needs one for each
+// element. Among so few numbers, their cancellation costs at most a digit.
+template <class V, int kCount>
+EVOX_INLINE State<reducers::CountedVariance, V> spread_of_numbers(const Element<V>* data,
+                                                                  int64_t step) {
+  V pivot = splat<V>(kLowest<Element<V>>);
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) {
+    pivot = larger(pivot, load<V>(data + i * step));
+  }
+  V count{};
+  V sum{};
+  V squares{};
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) {
+    const V x = load<V>(data + i * step);
+    const V distance = x == x ? x - pivot : V{};
+    count += reducers::count_of(x);
+    sum += distance;
+    squares += distance * distance;
+  }
+  const V offset = sum / larger(count, splat<V>(1));
+  return {squares - sum * offset, pivot, offset, count};
+}
+
 // The state of kCount vectors that lie `step` elements apart and whose positions rise from
 // `position` by kRise. Batches do not depend on each other, so the processor overlaps them.
 template <class R, class V, int kCount, int kRise, class Stored>
@@ -40,6 +65,8 @@ EVOX_INLINE State<R, V> fold_batch(const Stored* data, int64_t step, int64_t pos
     for (int i = 1; i < kCount; ++i) {
       state.extra += R::power(load<V>(data + i * step), state.value);
     }
+  } else if constexpr (std::is_same_v<R, reducers::CountedVariance> && kCount > 1) {
+    state = spread_of_numbers<V, kCount>(data, step);
   } else if constexpr (!R::kIndexed && kCount > 2) {
     // A tree's operations wait less for one another than a chain's.
     constexpr int kHalf = kCount / 2;
@@ -84,6 +111,11 @@ EVOX_INLINE State<R, Element<V>> combine_lanes(State<R, V> state) {
 
 constexpr int kBatchVectors = 8;
 
+// These go over a batch twice, and then pay once for a costly `combine`.
+template <class R>
+constexpr bool kFoldsWholeBatches =
+    std::is_same_v<R, reducers::LogSumExp> || std::is_same_v<R, reducers::CountedVariance>;
+
 template <class T>
 constexpr int64_t kBatch = int64_t{kBatchVectors} * kLanes<T>;
 
@@ -108,7 +140,7 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
     State<R, V> state =
         R::kIndexed ? fold_batch<R, V, 1, 0>(row + begin, 0, begin) : R::template identity<V>();
     for (i = begin; i + kBatch<T> <= end; i += kBatch<T>) {
-      if constexpr (R::kIndexed || std::is_same_v<R, reducers::LogSumExp>) {
+      if constexpr (R::kIndexed || kFoldsWholeBatches<R> || reducers::kIsCounted<R>) {
         prefetch_batch(row + i);
       }
       state = append<R>(state, fold_batch<R, V, kBatchVectors, kStep>(row + i, kStep, i));
@@ -249,7 +281,7 @@ EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
 // the states, even if a power-of-two pitch puts them all in one of its sets.
 template <class R, class T>
 void fold_columns(States out, const Leaf& leaf) {
-  constexpr int kRows = std::is_same_v<R, reducers::LogSumExp> ? 8 : 4;
+  constexpr int kRows = kFoldsWholeBatches<R> ? 8 : 4;
   int64_t first = 0;
   for (; first + kRows <= leaf.extent.rows; first += kRows) {
     fold_sweep<R, T, kRows>(out, leaf, first);
@@ -276,14 +308,43 @@ void finish(States states, int64_t count, Tally tally) {
   }
 }
 
+template <class T>
+[[gnu::noinline]] void replace_nan_with(T stand_in, T* target, const Leaf& leaf) {
+  const T* row = static_cast<const T*>(leaf.data);
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch, target += leaf.extent.columns) {
+    for_lanes<T>(leaf.extent.columns, [=]<class V>(int64_t column) {
+      prefetch(row + column, kPrefetchBytes);
+      const V x = load<V>(row + column);
+      store(target + column, x == x ? x : splat<V>(stand_in));
+    });
+  }
+}
+
+template <class R, class T>
+void replace_nan(void* target, const Leaf& leaf) {
+  replace_nan_with(R::template identity<T>().value, static_cast<T*>(target), leaf);
+}
+
+template <class R, class T>
+void mark_empty(States states, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    reinterpret_cast<Signed<T>*>(states.field(1))[i] = index_of_number(load_state<R, T>(states, i));
+  }
+}
+
 }  // namespace
 
 template <Isa>
-ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
-  return visit_reduction(reduction, accumulator, [=]<class R, class T>() {
+ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, bool skips_nan) {
+  return visit_reduction(reduction, accumulator, skips_nan, [=]<class R, class T>() {
     using Fold = typename R::Fold;
     ReduceLoops loops{accumulator,           reducers::kFieldCount<R>, fold_rows<Fold, T>,
                       fold_columns<Fold, T>, merge<Fold, T>,           finish<R, T>};
+    if constexpr (kSkipsByStandIn<R, T>) {
+      loops.replace_nan = skips_nan ? replace_nan<Fold, T> : nullptr;
+    } else if constexpr (kIsFloat<T> && R::kIndexed) {
+      loops.mark_empty = skips_nan ? mark_empty<Fold, T> : nullptr;
+    }
     if constexpr (!kIsTuned) {
       return loops;
     } else if constexpr (R::kIndexed) {
@@ -292,11 +353,11 @@ ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
                          (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
       loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
     } else if constexpr (kWidensAsItReads<Fold, T>) {
-      if (stored == DType::kFloat16) {
+      if (stored == DType::kFloat16 && !skips_nan) {
         loops.fold_rows = fold_rows<Fold, Float16>;
         loops.fold_columns = fold_columns<Fold, Float16>;
         loops.reads = stored;
-      } else if (stored == DType::kBFloat16) {
+      } else if (stored == DType::kBFloat16 && !skips_nan) {
         loops.fold_rows = fold_rows<Fold, BFloat16>;
         loops.fold_columns = fold_columns<Fold, BFloat16>;
         loops.reads = stored;
@@ -306,6 +367,6 @@ ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored) {
   });
 }
 
-template ReduceLoops reduce_loops<kIsa>(Reduction, DType, DType);
+template ReduceLoops reduce_loops<kIsa>(Reduction, DType, DType, bool);
 
 }  // namespace evox_ops::cpu

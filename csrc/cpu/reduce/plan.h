@@ -41,7 +41,8 @@ struct ReducePlan {
     if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
       by_rows = false;
     }
-    loops = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call.reduction, accumulator, call.input.dtype);
+    loops = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call.reduction, accumulator, call.input.dtype,
+                                              call.skips_nan);
     is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
     by_rows ? size_rows() : size_columns();
   }
@@ -58,9 +59,13 @@ struct ReducePlan {
   static constexpr int64_t kSmallLeaf = 128;
   static constexpr int64_t kStagedElements = 4096;
 
+  bool is_buffered() const {
+    return is_staged || loops.replace_nan != nullptr;
+  }
+
   void size_rows() {
     leaf_size = smaller<int64_t>(along.size, 4096);
-    const int64_t capacity = is_staged ? kStagedElements : 16 * kStagedElements;
+    const int64_t capacity = is_buffered() ? kStagedElements : 16 * kStagedElements;
     tile_size = std::clamp<int64_t>(capacity / along.size, 1, across.size);
   }
 
@@ -69,8 +74,8 @@ struct ReducePlan {
       rows_per_group *= 2;
     }
     is_staged = is_staged || (rows_per_group > 1 && along.strides[0] != across.size);
-    tile_size = smaller<int64_t>(across.size, is_staged ? 512 : 2048);
-    const int64_t groups = is_staged ? kStagedElements / (tile_size * rows_per_group) : 256;
+    tile_size = smaller<int64_t>(across.size, is_buffered() ? 512 : 2048);
+    const int64_t groups = is_buffered() ? kStagedElements / (tile_size * rows_per_group) : 256;
     leaf_size = smaller(along.size, smaller<int64_t>(groups, 256) * rows_per_group);
   }
 

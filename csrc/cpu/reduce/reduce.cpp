@@ -2,8 +2,10 @@
 
 #include <bit>
 #include <cstring>
+#include <optional>
 
 #include "core/reduce/kernels.h"
+#include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/reduce/plan.h"
@@ -61,7 +63,11 @@ class TileReducer {
         widener_(call.input.dtype, plan.accumulator),
         value_writer_(plan.accumulator,
                       call.values.data != nullptr ? call.values.dtype : plan.accumulator),
-        index_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {}
+        index_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {
+    if (may_need_rescaling(call.reduction, call.input.dtype)) {
+      watch_.emplace();
+    }
+  }
 
   void reduce(int64_t tile_number) {
     const OutputTile tile = tile_at(tile_number);
@@ -139,7 +145,14 @@ class TileReducer {
       data = staged;
       steps.row = extent.columns;
     }
-    return {data, steps.row, extent, offset(1), along.strides[1]};
+    Leaf leaf{data, steps.row, extent, offset(1), along.strides[1]};
+    if (loops_.replace_nan != nullptr) {
+      std::byte* numbers = numbers_.reserve(extent.rows * extent.columns * width_);
+      loops_.replace_nan(numbers, leaf);
+      leaf.data = numbers;
+      leaf.pitch = extent.columns;
+    }
+    return leaf;
   }
 
   // Folds the leaf as a wider one with fewer rows, then folds that one's states in halves.
@@ -175,9 +188,12 @@ class TileReducer {
 
   void write(const OutputTile& tile, States states) {
     const int64_t step = plan_->across.strides[1];
+    if (loops_.mark_empty != nullptr) {
+      loops_.mark_empty(states, tile.size);
+    }
     if (const Output& values = call_->values; values.data != nullptr) {
       loops_.finish(states, tile.size, {plan_->reduced_count, call_->correction});
-      if (may_need_rescaling(call_->reduction, call_->input.dtype)) {
+      if (watch_ && RangeWatch::take() != 0) {
         width_ == 4 ? rescale<float>(tile, states) : rescale<double>(tile, states);
       }
       value_writer_.write(values.data + tile.output_offset * size_of(values.dtype), step,
@@ -199,7 +215,8 @@ class TileReducer {
   // Scaled elements are staged, in the accumulator's dtype.
   States reduce_scaled(const OutputTile& tile, double scale) {
     const DType accumulator = plan_->accumulator;
-    loops_ = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call_->reduction, accumulator, accumulator);
+    loops_ = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call_->reduction, accumulator, accumulator,
+                                               call_->skips_nan);
     scale_ = scale;
     fold(tile, all_leaves_, stack_[1], 2);
     loops_ = plan_->loops;
@@ -208,6 +225,7 @@ class TileReducer {
     return stack_[1];
   }
 
+  // It changes no result that stayed in range, so it may also run when it need not.
   template <class T>
   void rescale(const OutputTile& tile, States states) {
     T* results = reinterpret_cast<T*>(states.value);
@@ -224,6 +242,7 @@ class TileReducer {
     };
     redo_where([=](T result) { return rescaling.must_grow(result); }, Rescaling<T>::kGrow);
     redo_where([=](T result) { return rescaling.must_shrink(result); }, Rescaling<T>::kShrink);
+    RangeWatch::take();
   }
 
   const ReduceCall* call_;
@@ -236,6 +255,8 @@ class TileReducer {
   BlockReader widener_;
   RunWriter value_writer_;
   RunWriter index_writer_;
+  Scratch numbers_;
+  std::optional<RangeWatch> watch_;
   double scale_ = 1;
 };
 

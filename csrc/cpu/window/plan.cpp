@@ -8,8 +8,8 @@ namespace {
 
 constexpr int64_t kTileElements = 16384;
 constexpr int64_t kMinBudgetBytes = int64_t{1} << 20U;
-// States are at most four times as wide as elements, so finer cuts are never needed.
-constexpr int64_t kMaxWindowParts = 8;
+// States are at most 32 times as wide as elements, so finer cuts are never needed.
+constexpr int64_t kMaxWindowParts = 64;
 
 // A size of tile, and the bytes that one thread needs for it.
 struct Cut {
@@ -80,12 +80,18 @@ WindowLoops loops_for(const WindowCall& call) {
 
 }  // namespace
 
-WindowPlan::WindowPlan(const WindowCall& call)
-    : accumulator(call.accumulator()),
-      loops(loops_for(call)),
-      format{size_of(accumulator), loops.fields, traits_of(call.computation).is_idempotent},
-      reads_in_place(loops.lift == nullptr && call.input.dtype == accumulator),
-      writes_in_place(loops.lift == nullptr && call.out.dtype == accumulator) {
+WindowPlan::WindowPlan(const WindowCall& call, DType accumulator)
+    : accumulator(accumulator), statistic{}, loops{}, format{size_of(accumulator), 0, false} {
+  if (call.result == WindowResult::kStatistic) {
+    statistic = EVOX_FOR_ACTIVE_ISA(statistic_loops)(call.rolling.statistic, accumulator);
+    loops = statistic.states;
+  } else {
+    loops = loops_for(call);
+    format.is_idempotent = traits_of(call.computation).is_idempotent;
+    reads_in_place = loops.lift == nullptr && call.input.dtype == accumulator;
+    writes_in_place = loops.lift == nullptr && call.out.dtype == accumulator;
+  }
+  format.fields = loops.fields;
   for (const WindowAxis& axis : call.axes) {
     if (axes.empty() && axis.is_identity()) {
       batch *= axis.size;

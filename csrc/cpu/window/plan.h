@@ -9,16 +9,18 @@
 #include "core/window/kernels.h"
 #include "cpu/window/loops.h"
 #include "cpu/window/pass.h"
+#include "cpu/window/statistic_loops.h"
 
 namespace evox_ops::cpu {
 
 struct WindowPlan {
   DType accumulator;
+  StatisticLoops statistic;  // for kStatistic
   WindowLoops loops;
   StateFormat format;
   // Whether the elements, and the results, are states as they lie.
-  bool reads_in_place;
-  bool writes_in_place;
+  bool reads_in_place = false;
+  bool writes_in_place = false;
 
   int64_t batch = 1;             // the product of the leading dims that have no window
   std::vector<WindowAxis> axes;  // the other dims; never none
@@ -36,7 +38,7 @@ struct WindowPlan {
   int64_t max_sliding_bytes{};
   int64_t max_threads{};
 
-  explicit WindowPlan(const WindowCall& call);
+  WindowPlan(const WindowCall& call, DType accumulator);
 
   int64_t band_count() const {
     return ceil_div(axes[0].out_size, band);

@@ -1,4 +1,4 @@
-// reduce_window, in tiles whose passes all run in the cache.
+// reduce_window and rolling, in tiles whose passes all run in the cache.
 
 #include <algorithm>
 #include <array>
@@ -6,13 +6,29 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/window/plan.h"
 #include "cpu/window/product.h"
+#include "cpu/window/series.h"
 
 namespace evox_ops::cpu {
 namespace {
+
+// The indices of `count` elements from an offset on.
+template <class Index>
+void number_elements(std::byte* target, int64_t offset, int64_t count, const Rolling& rolling) {
+  int64_t index = offset / rolling.index_step % rolling.index_count;
+  int64_t left = rolling.index_step - offset % rolling.index_step;
+  for (Index& slot : std::span(reinterpret_cast<Index*>(target), count)) {
+    slot = static_cast<Index>(index);
+    if (--left == 0) {
+      left = rolling.index_step;
+      index = index + 1 < rolling.index_count ? index + 1 : 0;
+    }
+  }
+}
 
 // Computes the tiles of one thread.
 class TileRunner {
@@ -24,7 +40,8 @@ class TileRunner {
         loops_(plan.loops),
         runner_(plan.format, plan.loops.scalar_sweep, plan.max_sliding_bytes),
         reader_(call.input.dtype, plan.accumulator),
-        writer_(plan.accumulator, call.input.dtype),
+        init_reader_(call.init.dtype, plan.accumulator),
+        writer_(plan.accumulator, call.out.dtype),
         pick_writer_(width_ == 4 ? DType::kInt32 : DType::kInt64, DType::kInt64) {}
 
   void run(int64_t number) {
@@ -48,12 +65,18 @@ class TileRunner {
         plan_->positions < banded.window
             ? fold_in_parts(tile, count)
             : fold(tile, banded, picks.empty() ? out : picks, plan_->writes_in_place);
-    finish(states, offset, count);
-    if (!out.empty() && states.value != out.data()) {
-      writer_.write(out.data(), 1, states.value, count);
+    std::byte* results = states.value;
+    if (is_statistic()) {
+      results = !out.empty() && call_->out.dtype == plan_->accumulator ? out.data() : results;
+      plan_->statistic.finish(results, states, count, call_->rolling);
+    } else {
+      finish(states, offset, count);
+    }
+    if (!out.empty() && results != out.data()) {
+      writer_.write(out.data(), 1, results, count);
     }
     if (!picks.empty()) {
-      pick_writer_.write(picks.data(), 1, states.field(1), count);
+      pick_writer_.write(picks.data(), 1, is_statistic() ? results : states.field(1), count);
     }
   }
 
@@ -65,6 +88,10 @@ class TileRunner {
     int64_t first_output;
     int64_t outputs;
   };
+
+  bool is_statistic() const {
+    return call_->result == WindowResult::kStatistic;
+  }
 
   // The states of the tile's windows, with `banded` as their first axis.
   States fold(const Tile& tile, const WindowAxis& banded, std::span<std::byte> out, bool in_place) {
@@ -125,6 +152,12 @@ class TileRunner {
     }
     if (call_->result == WindowResult::kExpSums) {
       reader_.read_into(states.field(1), elements(call_->weights), {0, 1}, {1, count});
+    } else if (is_statistic()) {
+      if (traits_of(call_->rolling.statistic).is_indexed && count > 0) {
+        const auto number = width_ == 4 ? number_elements<int32_t> : number_elements<int64_t>;
+        number(states.field(1), offset, count, call_->rolling);
+      }
+      plan_->statistic.lift(states, values, count, call_->rolling);
     } else if (loops_.lift != nullptr) {
       loops_.lift(states, values, offset, count);
     }
@@ -144,7 +177,7 @@ class TileRunner {
   void finish(States states, int64_t offset, int64_t count) {
     const Input& init = call_->init;
     const auto read = [&](int64_t first, int64_t length) {
-      return reader_.read(init.address() + first * size_of(init.dtype), {0, 1}, {1, length});
+      return init_reader_.read(init.address() + first * size_of(init.dtype), {0, 1}, {1, length});
     };
     if (call_->result == WindowResult::kExpSums) {
       loops_.finish_exp_sums(states, read(offset, count), count);
@@ -167,6 +200,7 @@ class TileRunner {
   WindowLoops loops_;
   PassRunner runner_;
   BlockReader reader_;
+  BlockReader init_reader_;
   RunWriter writer_;
   RunWriter pick_writer_;
   std::array<Scratch, 2> buffers_;
@@ -178,8 +212,8 @@ class TileRunner {
   int64_t nan_free_end_ = 0;
 };
 
-void reduce_window(const WindowCall& call) {
-  const WindowPlan plan(call);
+void fold_in_tiles(const WindowCall& call, DType accumulator) {
+  const WindowPlan plan(call, accumulator);
   const int64_t tiles = ceil_div(plan.batch, plan.items_per_tile) * plan.band_count();
   const int64_t tile_elements = (call.input_count() + call.output_count()) / tiles;
   const int64_t grain =
@@ -190,6 +224,26 @@ void reduce_window(const WindowCall& call) {
       runner.run(tile);
     }
   });
+}
+
+void fold_statistic(const WindowCall& call, DType accumulator) {
+  const auto series = SeriesPlan::of(call, accumulator);
+  series ? fold_series(call, *series) : fold_in_tiles(call, accumulator);
+}
+
+void reduce_window(const WindowCall& call) {
+  const DType accumulator = call.accumulator();
+  if (call.result != WindowResult::kStatistic) {
+    fold_in_tiles(call, accumulator);
+    return;
+  }
+  const RangeWatch watch;
+  fold_statistic(call, accumulator);
+  // The sums and squares of float32 always fit float64, and those of float16 fit float32.
+  if (accumulator == DType::kFloat32 && traits_of(call.rolling.statistic).is_real &&
+      call.out.dtype != DType::kFloat16 && RangeWatch::take() != 0) {
+    fold_statistic(call, DType::kFloat64);
+  }
 }
 
 }  // namespace

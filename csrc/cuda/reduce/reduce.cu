@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/base/order.h"
 #include "cuda/base/states.h"
 #include "cuda/block/reduce.h"
 #include "cuda/reduce/plan.h"
@@ -14,6 +15,7 @@ namespace {
 // result will leave its type's range, and arithmetic is cheaper than reading them again.
 template <class R>
 struct AtEachScale : reducers::Defaults {
+  using SkippingNan = typename R::SkippingNan;
   static constexpr int kScales = R::kScaling.underflows ? 3 : 2;
 
   template <class T>
@@ -69,6 +71,7 @@ struct Tensors {
   DType values_dtype;
   int64_t* indices;
   Tally tally;
+  bool skips_nan;
 };
 
 template <class R, class T>
@@ -81,6 +84,7 @@ struct FoldLines {
   const State* source;  // null in the first pass
   State* target;        // null in the last
   ReducePass pass;
+  T in_place_of_nan;
 
   int64_t rounds() const {
     return larger(pass.items_per_thread() / (source != nullptr ? 1 : kBatch), kBatch);
@@ -101,7 +105,7 @@ struct FoldLines {
     }
     if constexpr (R::kIndexed) {
       if (tensors.indices != nullptr) {
-        tensors.indices[part.target] = state.extra;
+        tensors.indices[part.target] = tensors.skips_nan ? index_of_number(state) : state.extra;
       }
     }
   }
@@ -129,18 +133,20 @@ struct FoldLines {
     const auto x = gather_evenly<T, kLanes>(tensors.input, tensors.input_dtype, part.source,
                                             pass.source_step());
     return combine_all<R>(make_pack<kLanes>([&](int lane) {
-      return R::lift(x[lane], static_cast<Signed<T>>(part.index + lane * pass.index_step()));
+      const T element = kSkipsByStandIn<R, T> && is_nan(x[lane]) ? in_place_of_nan : x[lane];
+      return R::lift(element, static_cast<Signed<T>>(part.index + lane * pass.index_step()));
     }));
   }
 };
 
 template <class R, class T>
-void run_passes(const Tensors& tensors, ReducePass pass) {
+void run_passes(const Tensors& tensors, ReducePass pass, T in_place_of_nan) {
   using State = typename R::template State<T>;
   Scratch<State> source;
   for (;; pass = pass.next()) {
     Scratch<State> target = pass.is_last() ? Scratch<State>() : Scratch<State>(pass.target_count());
-    launch_blocks(pass.block_count(), FoldLines<R, T>{tensors, source.data(), target.data(), pass});
+    launch_blocks(pass.block_count(),
+                  FoldLines<R, T>{tensors, source.data(), target.data(), pass, in_place_of_nan});
     if (pass.is_last()) {
       return;
     }
@@ -154,12 +160,14 @@ void reduce(const ReduceCall& call) {
                         call.values.data,
                         call.values.dtype,
                         reinterpret_cast<int64_t*>(call.indices.data),
-                        {call.reduced_layout().count(), call.correction}};
+                        {call.reduced_layout().count(), call.correction},
+                        call.skips_nan};
   const DType accumulator =
       accumulator_dtype(call.reduction, call.input.dtype, tensors.tally.count);
-  visit_reduction(call.reduction, accumulator, [&]<class R, class T>() {
+  visit_reduction(call.reduction, accumulator, call.skips_nan, [&]<class R, class T>() {
     using Reducer = std::conditional_t<(R::kScaling.degree > 0), AtEachScale<R>, R>;
-    run_passes<Reducer, Widened<T>>(tensors, ReducePass::over_elements(call));
+    run_passes<Reducer, Widened<T>>(tensors, ReducePass::over_elements(call),
+                                    call.skips_nan ? R::template identity<T>().value : kNan<T>);
   });
 }
 

@@ -1,4 +1,4 @@
-// What a pass of reduce_window reads and writes, whichever kernel runs it.
+// What a pass of reduce_window or rolling reads and writes, whichever kernel runs it.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 
 #include "core/window/fold.h"
 #include "core/window/passes.h"
+#include "core/window/statistic.h"
 #include "cuda/base/states.h"
 #include "cuda/window/span.h"
 
@@ -19,10 +20,18 @@ struct WindowReducer {
   Computation computation;
   WindowResult result;
   DType accumulator;
+  Statistic statistic;
 
   // Calls `visitor.template operator()<R, T>()`.
   template <class Visitor>
   decltype(auto) visit(const Visitor& visitor) const {
+    if (result == WindowResult::kStatistic) {
+      return visit_statistic(statistic, accumulator, [&]<class R, class T>() {
+        // A variance never comes with float32, so it needs no such kernels.
+        using Wide = std::conditional_t<std::is_same_v<R, reducers::CountedVariance>, double, T>;
+        return visitor.template operator()<R, Wide>();
+      });
+    }
     return visit_computation(computation, result, accumulator, [&]<class R, class T>() {
       return visitor.template operator()<R, Widened<T>>();
     });
@@ -40,6 +49,7 @@ struct WindowSource {
   const std::byte* elements;
   const std::byte* weights;
   DType dtype;
+  Rolling rolling;
 
   // The states at `offset(lane)`, or the identity where `is_real(lane)` fails.
   template <class R, class T, int kLanes, class Offset, class IsReal>
@@ -63,8 +73,14 @@ struct WindowSource {
         return or_identity([&](int lane) { return State{x[lane], factors[lane]}; });
       }
     }
-    return or_identity(
-        [&](int lane) { return R::lift(x[lane], static_cast<Signed<T>>(offset(lane))); });
+    return or_identity([&](int lane) {
+      const auto index = static_cast<Signed<T>>(offset(lane));
+      if constexpr (reducers::kIsCounted<R>) {
+        return StatisticEnds<R, T>(rolling).lift(x[lane], index);
+      } else {
+        return R::lift(x[lane], index);
+      }
+    });
   }
 };
 
@@ -78,6 +94,9 @@ struct WindowTarget {
   Divisor outputs_per_init{};
   std::byte* out = nullptr;
   int64_t* picks = nullptr;
+  Rolling rolling{};
+  Divisor index_step{rolling.index_step};
+  Divisor index_count{rolling.index_count};
 
   // Calls `for_each(write)`, which calls `write(index, state)` for outputs that have the same init
   // value as output `first`.
@@ -87,8 +106,34 @@ struct WindowTarget {
     if (states != nullptr) {
       for_each(
           [&](int64_t index, State state) { reinterpret_cast<State*>(states)[index] = state; });
-      return;
+    } else if constexpr (reducers::kIsCounted<R>) {
+      write_statistics<R, T>(for_each);
+    } else {
+      write_folds<R, T>(first, for_each);
     }
+  }
+
+  template <class R, class T, class ForEach>
+  EVOX_INLINE void write_statistics(const ForEach& for_each) const {
+    using State = typename R::template State<T>;
+    const StatisticEnds<R, T> ends(rolling);
+    if (R::kIndexed || (std::is_same_v<R, reducers::CountedSum> && picks != nullptr)) {
+      for_each([&](int64_t index, State state) {
+        const int64_t integer = bit_cast<Signed<T>>(ends.template finish<T>(state));
+        picks[index] = R::kIndexed && integer >= 0
+                           ? index_count.divide(index_step.divide(integer).quotient).remainder
+                           : integer;
+      });
+    } else if constexpr (!R::kIndexed) {
+      with_store<T>(out, dtype, [&](const auto& store) {
+        for_each([&](int64_t index, State state) { store(index, ends.template finish<T>(state)); });
+      });
+    }
+  }
+
+  template <class R, class T, class ForEach>
+  EVOX_INLINE void write_folds(int64_t first, const ForEach& for_each) const {
+    using State = typename R::template State<T>;
     const T init = get<T>(inits != nullptr ? inits : reinterpret_cast<const std::byte*>(&constant),
                           dtype, outputs_per_init.divide(first).quotient);
     with_store<T>(out, dtype, [&](const auto& store) {

@@ -1,4 +1,5 @@
-// Plans reduce_window: one dim after another, or two at once where their windows are small.
+// Plans reduce_window and rolling: one dim after another, or two at once if their windows are
+// small.
 
 #include <optional>
 #include <utility>
@@ -109,15 +110,29 @@ void fold_dim(const PassOperands& operands, const WindowPass& pass) {
   }
 }
 
+// The host cannot wait to learn whether float32 was wide enough for a mean or a variance. Integers
+// are read as no narrower type than these.
+DType accumulator_of(const WindowCall& call) {
+  if (call.result != WindowResult::kStatistic) {
+    return call.accumulator();
+  }
+  const StatisticTraits traits = traits_of(call.rolling.statistic);
+  if (!is_floating(call.input.dtype)) {
+    return traits.is_indexed ? DType::kInt64 : DType::kFloat64;
+  }
+  return traits.is_real ? DType::kFloat64 : call.accumulator();
+}
+
 void reduce_window(const WindowCall& call) {
   std::vector<WindowAxis> axes = call.axes;
   std::vector<WindowPass> passes;
   plan_passes(1, axes, passes);
-  const PassOperands whole{{call.computation, call.result, call.accumulator()},
-                           {nullptr, call.input.data, call.weights.data, call.input.dtype},
-                           {nullptr, call.result, call.init.dtype, call.init.data,
-                            call.init.constant, Divisor(call.output_count() / call.init_count),
-                            call.out.data, reinterpret_cast<int64_t*>(call.picks.data)}};
+  const PassOperands whole{
+      {call.computation, call.result, accumulator_of(call), call.rolling.statistic},
+      {nullptr, call.input.data, call.weights.data, call.input.dtype, call.rolling},
+      {nullptr, call.result, call.out.data != nullptr ? call.out.dtype : call.init.dtype,
+       call.init.data, call.init.constant, Divisor(call.output_count() / call.init_count),
+       call.out.data, reinterpret_cast<int64_t*>(call.picks.data), call.rolling}};
   States source;
   for (auto pass = passes.begin(); pass != passes.end(); ++pass) {
     const auto joint = pass + 1 != passes.end() ? two_dims(pass[0], pass[1]) : std::nullopt;

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "cpu/base/processor.h"
+#include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "ops/base/tensors.h"
 
@@ -19,11 +20,17 @@ namespace evox_ops::cpu {
 // at::parallel_for is inline, and would use our compiler's OpenMP runtime, which need not be
 // torch's. This copy of it is inside torch, behind a C interface that exceptions cannot cross.
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
+  if (count <= std::max<int64_t>(grain, 1) || thread_count() == 1) {
+    return count > 0 ? body(0, count) : void();
+  }
+  std::atomic<int> range_flags = 0;
   std::atomic_flag has_failed;
   std::exception_ptr first_error;
   auto guarded = [&](int64_t begin, int64_t end) {
     try {
+      const RangeWatch watch;
       body(begin, end);
+      range_flags |= RangeWatch::take();
     } catch (...) {
       if (!has_failed.test_and_set()) {
         first_error = std::current_exception();
@@ -34,6 +41,7 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
     (*static_cast<decltype(guarded)*>(context))(begin, end);
   };
   const AOTITorchError status = torch_parallel_for(0, count, grain, call, &guarded);
+  RangeWatch::raise(range_flags);
   if (first_error) {
     std::rethrow_exception(first_error);
   }

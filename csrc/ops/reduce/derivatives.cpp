@@ -19,16 +19,32 @@ struct Reduced {
   Reduction reduction;
   at::DimVector dims;
   double correction;
+  bool skips_nan;
   c10::SymIntArrayRef shape;
 
   explicit Reduced(const Call& call)
       : reduction(parse_reduction(call.options[0].toStringView())),
         dims(call.options[1].toDimVector()),
         correction(call.options[2].toDouble()),
+        skips_nan(call.options[3].toBool()),
         shape(call.shapes[0]) {}
 
   Tensor apply(Reduction function, const Tensor& tensor) const {
     return call_reduce(tensor, function, dims);
+  }
+  Tensor apply_to_numbers(Reduction function, const Tensor& x) const {
+    return call_reduce(x, function, dims, 1, skips_nan);
+  }
+
+  // 0 for the elements of `input` that are skipped.
+  Tensor without_skipped(const Tensor& input, const Tensor& like_input) const {
+    return skips_nan ? zero_where(input.ne(input), like_input) : like_input;
+  }
+
+  // How many elements of each slice are not skipped.
+  Tensor numbers_in(const Tensor& x) const {
+    return skips_nan ? apply(Reduction::kSum, x.eq(x)).to(x.scalar_type())
+                     : at::scalar_tensor(count(), x.options());
   }
 
   // The tensor with its reduced dims moved to the end, as one.
@@ -49,7 +65,8 @@ struct Reduced {
   }
 
   Tensor picks(const Tensor& input) const {
-    return apply(reduction == Reduction::kMax ? Reduction::kArgMax : Reduction::kArgMin, input);
+    return apply_to_numbers(reduction == Reduction::kMax ? Reduction::kArgMax : Reduction::kArgMin,
+                            input);
   }
 
   c10::SymInt count() const {
@@ -69,6 +86,22 @@ struct Reduced {
     at::DimVector trailing(dims.size());
     std::iota(trailing.begin(), trailing.end(), -std::ssize(dims));
     return trailing;
+  }
+};
+
+// A slice with no number picks nothing.
+struct Picks {
+  bool may_be_none;
+  Tensor indices;
+  Tensor rows;
+
+  Picks(const Reduced& reduced, const Tensor& input)
+      : may_be_none(reduced.skips_nan),
+        indices(reduced.picks(input)),
+        rows(reduced.to_rows(may_be_none ? indices.clamp_min(0) : indices)) {}
+
+  Tensor without_none(const Tensor& like_result) const {
+    return may_be_none ? zero_where(indices.lt(0), like_result) : like_result;
   }
 };
 
@@ -109,24 +142,37 @@ Tensor product_of_others(const Reduced& reduced, const Tensor& x) {
 // x minus its mean. Taking the middle of the range off first keeps that accurate where the mean
 // dwarfs the spread, and exactly 0 on constant data.
 Tensor deviations(const Reduced& reduced, const Tensor& x) {
-  const Tensor middle = reduced.apply(Reduction::kMin, x.detach())
+  const Tensor middle = reduced.apply_to_numbers(Reduction::kMin, x.detach())
                             .mul(0.5)
-                            .add(reduced.apply(Reduction::kMax, x.detach()), 0.5);
+                            .add(reduced.apply_to_numbers(Reduction::kMax, x.detach()), 0.5);
   const Tensor near_zero = x.sub(middle);
-  return near_zero.sub(reduced.apply(Reduction::kAverage, near_zero));
+  return reduced.without_skipped(
+      x, near_zero.sub(reduced.apply_to_numbers(Reduction::kAverage, near_zero)));
 }
 
 // What a variance divides by. If that is not positive, the result is NaN whatever the elements are,
 // so their derivatives are 0.
 Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
-  const Tensor freedom = at::scalar_tensor(reduced.count(), x.options()).sub(reduced.correction);
+  const Tensor freedom = reduced.numbers_in(x).sub(reduced.correction);
   return freedom.masked_fill(freedom.le(0), kHighest<double>);
 }
 
-// The derivative of the result by each element, in float32 or wider. It broadcasts to the input.
-Tensor weights(const Reduced& reduced, const Tensor& input) {
-  const Tensor x = input.to(at::toOpMathType(input.scalar_type()));
+// As the kernels do, for the reducers that skip a NaN by putting another element in its place.
+Tensor with_stand_ins(const Reduced& reduced, const Tensor& x) {
+  return visit_row(reduced.reduction, [&]<class R, Domain kDomain>(ReductionRow<R, kDomain>) {
+    return reduced.skips_nan && kSkipsByStandIn<R, double>
+               ? x.masked_fill(x.ne(x), R::template identity<double>().value)
+               : x;
+  });
+}
+
+// The derivative of the result by each element that is not skipped. It broadcasts to the input.
+Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x) {
   switch (reduced.reduction) {
+    case Reduction::kSum:
+      return x.new_ones({});
+    case Reduction::kAverage:
+      return reduced.numbers_in(x).reciprocal();
     case Reduction::kSumSquare:
       return x.mul(2);
     case Reduction::kL1:
@@ -143,8 +189,6 @@ Tensor weights(const Reduced& reduced, const Tensor& input) {
       return deviations(reduced, x).div(degrees_of_freedom(reduced, x).mul(0.5));
     case Reduction::kStd:
       return direction(reduced, deviations(reduced, x)).div(degrees_of_freedom(reduced, x).sqrt());
-    case Reduction::kSum:
-    case Reduction::kAverage:
     case Reduction::kMax:
     case Reduction::kMin:
     case Reduction::kArgMax:
@@ -153,15 +197,23 @@ Tensor weights(const Reduced& reduced, const Tensor& input) {
     case Reduction::kNanArgMin:
       break;
   }
-  C10_THROW_ERROR(Error, "evox_ops.reduce: linear functions and selections need no weights");
+  C10_THROW_ERROR(Error, "evox_ops.reduce: selections need no weights");
 }
 
-bool is_linear(Reduction reduction) {
-  return reduction == Reduction::kSum || reduction == Reduction::kAverage;
+// In float32 or wider.
+Tensor weights(const Reduced& reduced, const Tensor& input) {
+  const Tensor x = with_stand_ins(reduced, input.to(at::toOpMathType(input.scalar_type())));
+  return reduced.without_skipped(input, weights_of_numbers(reduced, x));
+}
+
+// Whether all elements have one weight, which does not depend on them.
+bool is_linear(const Reduced& reduced) {
+  return !reduced.skips_nan &&
+         (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage);
 }
 
 bool reads_tensor(const Call& call, size_t /*index*/) {
-  return !is_linear(Reduced(call).reduction);
+  return !is_linear(Reduced(call));
 }
 
 bool is_over_nothing(const Reduced& reduced) {
@@ -173,21 +225,20 @@ std::vector<Tensor> backward(const Call& call,
                              const std::vector<bool>& /*wanted*/) {
   const Reduced reduced(call);
   const Tensor& input = call.tensors[0];
-  if (reduced.reduction == Reduction::kSum || is_over_nothing(reduced)) {
-    return {grad.expand_symint(reduced.shape)};
-  }
-  if (reduced.reduction == Reduction::kAverage) {
-    return {grad.div(reduced.count()).expand_symint(reduced.shape)};
+  if (is_over_nothing(reduced) || is_linear(reduced)) {
+    const bool divides = reduced.reduction == Reduction::kAverage && !is_over_nothing(reduced);
+    return {(divides ? grad.div(reduced.count()) : grad).expand_symint(reduced.shape)};
   }
   if (is_selection(reduced.reduction)) {
-    const Tensor grad_rows = reduced.to_rows(grad);
+    const Picks picks(reduced, input);
+    const Tensor grad_rows = reduced.to_rows(picks.without_none(grad));
     at::SymDimVector shape(grad_rows.sym_sizes());
     shape.back() = reduced.count();
     const Tensor zeros = grad_rows.new_zeros({}).expand_symint(shape);
-    return {reduced.from_rows(zeros.scatter(-1, reduced.to_rows(reduced.picks(input)), grad_rows),
-                              reduced.shape)};
+    return {reduced.from_rows(zeros.scatter(-1, picks.rows, grad_rows), reduced.shape)};
   }
-  return {weights(reduced, input).mul(grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
+  const Tensor gradient = reduced.without_skipped(input, weights(reduced, input).mul(grad));
+  return {gradient.to(grad.scalar_type()).expand_symint(reduced.shape)};
 }
 
 Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
@@ -197,19 +248,25 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   if (is_over_nothing(reduced)) {
     return reduced.apply(Reduction::kSum, tangent);
   }
-  if (is_linear(reduced.reduction)) {
+  if (is_linear(reduced)) {
     return reduced.apply(reduced.reduction, tangent);
   }
   if (is_selection(reduced.reduction)) {
-    const Tensor picks = reduced.picks(input);
-    return reduced.from_rows(reduced.to_rows(tangent).gather(-1, reduced.to_rows(picks)),
-                             picks.sym_sizes());
+    const Picks picks(reduced, input);
+    return picks.without_none(reduced.from_rows(reduced.to_rows(tangent).gather(-1, picks.rows),
+                                                picks.indices.sym_sizes()));
   }
-  return reduced.apply(Reduction::kSum, weights(reduced, input).mul(tangent))
-      .to(input.scalar_type());
+  const Tensor terms = weights(reduced, input).mul(reduced.without_skipped(input, tangent));
+  return reduced.apply(Reduction::kSum, terms).to(input.scalar_type());
 }
 
 }  // namespace
+
+// Unlike torch.where, `switch` is fast on the CPU.
+Tensor zero_where(const Tensor& mask, const Tensor& values) {
+  static const auto kSwitch = find_operator<Tensor(const Tensor&, at::TensorList)>("switch");
+  return kSwitch.call(mask, {values, values.new_zeros({})});
+}
 
 constinit const Formula kReduceFormula = of_first_output<backward, forward>(reads_tensor);
 

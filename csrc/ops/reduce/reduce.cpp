@@ -26,27 +26,20 @@ Reduction parse_public_reduction(Name function) {
   return parse_name(kOp, "function", function, kNames);
 }
 
-double check_correction(const at::Scalar& correction) {
-  EVOX_CHECK(TypeError, !correction.isComplex(), kOp,
-             "correction is a complex number, expected a real one");
-  const double value = correction.toDouble();
-  EVOX_CHECK(ValueError, std::isfinite(value), kOp, "correction is ", value,
-             ", expected a finite number");
-  return value;
-}
-
 Request check_reduction(Name op,
                         Argument argument,
                         const Tensor& input,
                         Reduction reduction,
                         at::OptionalIntArrayRef dims,
-                        bool keepdim) {
+                        bool keepdim,
+                        bool skip_nan = false) {
   check_tensor(op, argument, input, Also::kWideUnsigned);
   EVOX_CHECK(TypeError, is_selection(reduction) || !is_wide_unsigned(input.scalar_type()), op,
              argument, " has dtype ", dtype_name(input.scalar_type()),
              ", expected another for function '", traits_of(reduction).name,
              "': only max, min, argmax and argmin take it");
-  Request request{op, reduction, {}, keepdim};
+  Request request{
+      .op = op, .reduction = reduction, .dims = {}, .keepdim = keepdim, .skips_nan = skip_nan};
   for (int64_t i = 0; i < (dims ? std::ssize(*dims) : input.dim()); ++i) {
     request.dims.push_back(dims ? wrap_dim(op, (*dims)[i], input.dim()) : i);
   }
@@ -58,10 +51,10 @@ Request check_reduction(Name op,
     request.dims.clear();
   }
   for (const int64_t dim : request.dims) {
-    EVOX_CHECK(
-        ValueError,
-        !is_indexed(reduction) || input.sym_size(dim).sym_gt(0).expect_true(__FILE__, __LINE__), op,
-        "dim ", dim, " of ", argument, " has size 0, expected an element to pick");
+    EVOX_CHECK(ValueError,
+               !is_indexed(reduction) || skip_nan ||
+                   input.sym_size(dim).sym_gt(0).expect_true(__FILE__, __LINE__),
+               op, "dim ", dim, " of ", argument, " has size 0, expected an element to pick");
   }
   return request;
 }
@@ -75,10 +68,11 @@ Request check_reduce(const Tensor& input,
                      Name function,
                      at::OptionalIntArrayRef dim,
                      bool keepdim,
-                     const at::Scalar& correction) {
-  Request request =
-      check_reduction(kOp, {"input"}, input, parse_public_reduction(function), dim, keepdim);
-  request.correction = check_correction(correction);
+                     const at::Scalar& correction,
+                     bool skip_nan) {
+  Request request = check_reduction(kOp, {"input"}, input, parse_public_reduction(function), dim,
+                                    keepdim, skip_nan);
+  request.correction = check_correction(kOp, correction);
   return request;
 }
 
@@ -86,42 +80,40 @@ Tensor reduce_by_kernel(const Tensor& input,
                         Name function,
                         at::OptionalIntArrayRef dim,
                         bool keepdim,
-                        const at::Scalar& correction) {
-  return run_kernel(check_reduce(input, function, dim, keepdim, correction), input);
+                        const at::Scalar& correction,
+                        bool skip_nan) {
+  return run_kernel(check_reduce(input, function, dim, keepdim, correction, skip_nan), input);
 }
 
 Tensor reduce_by_composite(const Tensor& input,
                            Name function,
                            at::OptionalIntArrayRef dim,
                            bool keepdim,
-                           const at::Scalar& correction) {
-  const Request request = check_reduce(input, function, dim, keepdim, correction);
-  return request.shaped(call_reduce(input, request.reduction, request.dims, request.correction));
+                           const at::Scalar& correction,
+                           bool skip_nan) {
+  const Request request = check_reduce(input, function, dim, keepdim, correction, skip_nan);
+  return request.shaped(
+      call_reduce(input, request.reduction, request.dims, request.correction, skip_nan));
 }
 
-Request check_private_reduce(const Tensor& input,
-                             Name function,
-                             at::IntArrayRef dims,
-                             double correction) {
-  Request request = check_reduction(kOp, {"input"}, input, parse_reduction(function), dims, true);
+Request check_private_reduce(
+    const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
+  Request request =
+      check_reduction(kOp, {"input"}, input, parse_reduction(function), dims, true, skip_nan);
   EVOX_CHECK(ValueError, dims == at::IntArrayRef(request.dims), "_reduce", "dims is ", dims,
              ", expected ascending, non-negative dims of the input");
-  request.correction = check_correction(correction);
+  request.correction = check_correction(kOp, correction);
   return request;
 }
 
-Tensor private_reduce_by_kernel(const Tensor& input,
-                                Name function,
-                                at::IntArrayRef dims,
-                                double correction) {
-  return run_kernel(check_private_reduce(input, function, dims, correction), input);
+Tensor private_reduce_by_kernel(
+    const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
+  return run_kernel(check_private_reduce(input, function, dims, correction, skip_nan), input);
 }
 
-Tensor private_reduce_shape(const Tensor& input,
-                            Name function,
-                            at::IntArrayRef dims,
-                            double correction) {
-  const Request request = check_private_reduce(input, function, dims, correction);
+Tensor private_reduce_shape(
+    const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
+  const Request request = check_private_reduce(input, function, dims, correction, skip_nan);
   const at::ScalarType dtype = is_indexed(request.reduction)
                                    ? at::kLong
                                    : value_dtype(request.reduction, input.scalar_type());
@@ -177,6 +169,15 @@ Reduction parse_reduction(Name function) {
   return parse_name(kOp, "function", function, kNames);
 }
 
+double check_correction(Name op, const at::Scalar& correction) {
+  EVOX_CHECK(TypeError, !correction.isComplex(), op,
+             "correction is a complex number, expected a real one");
+  const double value = correction.toDouble();
+  EVOX_CHECK(ValueError, std::isfinite(value), op, "correction is ", value,
+             ", expected a finite number");
+  return value;
+}
+
 // One at a time, since torch 2.11 cannot squeeze several dims of a DTensor.
 Tensor drop_dims(Tensor result, at::IntArrayRef dims) {
   for (size_t i = dims.size(); i-- > 0;) {
@@ -188,9 +189,10 @@ Tensor drop_dims(Tensor result, at::IntArrayRef dims) {
 Tensor call_reduce(const Tensor& input,
                    Reduction reduction,
                    at::IntArrayRef dims,
-                   double correction) {
+                   double correction,
+                   bool skip_nan) {
   static const auto kReduce = find_operator<decltype(private_reduce_by_kernel)>("_reduce");
-  return kReduce.call(input, traits_of(reduction).name, dims, correction);
+  return kReduce.call(input, traits_of(reduction).name, dims, correction, skip_nan);
 }
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
@@ -198,12 +200,13 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   define_nan_extreme<Reduction::kNanArgMax>(library, "nanmax");
   Operator(library,
            "reduce(Tensor input, str function, int[1]? dim=None, bool keepdim=False, "
-           "Scalar correction=1) -> Tensor")
+           "Scalar correction=1, bool skip_nan=False) -> Tensor")
       .composite(TORCH_FN(reduce_by_composite))
       .kernel(TORCH_FN(reduce_by_kernel))
       .batched_by_composite();
   Operator(library,
-           "_reduce(Tensor input, str function, int[] dims, float correction=1.) -> Tensor")
+           "_reduce(Tensor input, str function, int[] dims, float correction=1., bool "
+           "skip_nan=False) -> Tensor")
       .kernel(TORCH_FN(private_reduce_by_kernel))
       .meta(TORCH_FN(private_reduce_shape))
       .autograd(Boxed<differentiate<kReduceFormula>>{});

@@ -16,7 +16,13 @@ Reduction parse_reduction(Name function);
 Tensor call_reduce(const Tensor& input,
                    Reduction reduction,
                    at::IntArrayRef dims,
-                   double correction = 1);
+                   double correction = 1,
+                   bool skip_nan = false);
+
+double check_correction(Name op, const at::Scalar& correction);
+
+// The values, and 0 where the mask is true, whatever they are there. The two broadcast.
+Tensor zero_where(const Tensor& mask, const Tensor& values);
 
 // Removes the reduced dims, in ascending order, from a result of call_reduce.
 Tensor drop_dims(Tensor result, at::IntArrayRef dims);

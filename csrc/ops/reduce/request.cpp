@@ -11,7 +11,7 @@ namespace evox_ops::ops {
 namespace {
 
 at::Scalar result_over_nothing(Reduction reduction, DType input) {
-  return visit_reduction(reduction, accumulator_dtype(reduction, input, 0),
+  return visit_reduction(reduction, accumulator_dtype(reduction, input, 0), /*skips_nan=*/false,
                          [&]<class R, class T>() {
                            const T result = R::finish(R::template identity<T>(), Tally{});
                            return visit_stored(input, [&]<class Stored>() {
@@ -94,6 +94,7 @@ void reduce_expanded(Request request,
   if (indices.defined()) {
     // Each pick is the first of its copies.
     const Tensor index = indices.view(shape).zero_();
+    const Tensor is_none = picks.lt(0);
     int64_t step = 1;
     for (size_t i = request.dims.size(); i-- > 0;) {
       const int64_t dim = request.dims[i];
@@ -101,6 +102,7 @@ void reduce_expanded(Request request,
       picks = picks.div(stored.size(dim), "floor");
       step *= input.size(dim);
     }
+    index.masked_fill_(is_none, -1);
   }
 }
 
@@ -130,9 +132,14 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
   }
 
   const Tensor source = needs_shift(request, input) ? as_exact_floats(request, input) : input;
-  ReduceCall call{request.reduction, input.sizes().vec(), std::vector<bool>(input.dim()),
-                  as_input(source),  as_output(values),   as_output(indices),
-                  request.correction};
+  ReduceCall call{request.reduction,
+                  input.sizes().vec(),
+                  std::vector<bool>(input.dim()),
+                  as_input(source),
+                  as_output(values),
+                  as_output(indices),
+                  request.correction,
+                  request.skips_nan && input.is_floating_point()};
   if (input.numel() > 0) {
     for (const int64_t dim : request.dims) {
       call.is_reduced[dim] = true;
@@ -142,6 +149,8 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
     OnDevice<ReduceKernels>(request.op, input.device())->reduce(call);
   } else if (values.defined() && values.numel() > 0) {
     values.fill_(result_over_nothing(request.reduction, call.input.dtype));
+  } else if (indices.defined()) {
+    indices.fill_(-1);
   }
   return {values, indices};
 }

@@ -15,6 +15,7 @@ struct Request {
   at::DimVector dims;  // ascending
   bool keepdim;
   double correction = 1;
+  bool skips_nan = false;
 
   bool reduces(int64_t dim) const {
     return std::binary_search(dims.begin(), dims.end(), dim);

@@ -2,20 +2,15 @@
 // transposed windows, so it costs about what the result did.
 
 #include <ATen/OpMathType.h>
-#include <ATen/TensorSubclassLikeUtils.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 
-#include <cstring>
-#include <functional>
 #include <numeric>
 #include <vector>
 
-#include "cpu/window/add_at_picks.h"
-#include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
+#include "ops/window/picks.h"
 #include "ops/window/product.h"
 #include "ops/window/window.h"
 
@@ -66,11 +61,6 @@ struct Fold {
   Tensor picks() const {
     return kept_picks.defined() ? kept_picks : call_window_picks(operand, init, computation, shape);
   }
-
-  c10::SymInt count() const {
-    const at::SymDimVector sizes = shape.sizes();
-    return std::accumulate(sizes.begin(), sizes.end(), c10::SymInt(1), std::multiplies());
-  }
 };
 
 // The softmax of each window: an element's weight is e^(element - top) * scale.
@@ -98,41 +88,6 @@ Tensor transposed_exp_sums(const Tensor& exponents,
                            const Tensor& shifts,
                            const WindowShape& shape) {
   return call_window_exp_sums(shifts.neg(), grad, exponents.neg(), shape.transposed());
-}
-
-// Tensor::flatten has no rule in the vmap that torch.autograd.functional uses.
-Tensor flat(const Tensor& tensor) {
-  return tensor.reshape_symint({tensor.sym_numel()});
-}
-
-// Slot 0 stands for the init value, and element i is at i + 1.
-Tensor slots_of(const Tensor& picks) {
-  return flat(picks).add(1);
-}
-
-// Whether only the tensor's values matter, and they are in its memory on the CPU.
-bool is_plain_cpu(const Tensor& tensor) {
-  return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) && !tensor.is_neg() &&
-         !tensor._is_zerotensor() && !tensor.requires_grad() &&
-         !tensor._fw_grad(/*level=*/0).defined();
-}
-
-// For each of `count` elements, the sum of the gradients of the windows that picked it.
-Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const c10::SymInt& count) {
-  if (!is_plain_cpu(grad) || !is_plain_cpu(picks) || count == 0) {
-    const Tensor slots = grad.new_zeros({}).expand_symint({count + 1});
-    return slots.scatter_add(0, slots_of(picks), flat(grad)).slice(0, 1);
-  }
-  const Tensor dense = grad.contiguous();
-  Tensor sums = allocate(kReduceWindow, count.expect_int(), grad.options());
-  memset(sums.mutable_data_ptr(), 0, sums.nbytes());
-  const auto add = [&]<class T>(T* target) {
-    cpu::add_at_picks(target, picks.const_data_ptr<int64_t>(), dense.const_data_ptr<T>(),
-                      picks.numel());
-  };
-  grad.scalar_type() == at::kFloat ? add(sums.mutable_data_ptr<float>())
-                                   : add(sums.mutable_data_ptr<double>());
-  return sums;
 }
 
 std::vector<Tensor> backward(const Call& call,
@@ -176,9 +131,8 @@ std::vector<Tensor> backward(const Call& call,
     case Computation::kFMin: {
       const Tensor wide = widened(grad);
       const Tensor picks = fold.picks();
-      return gradients(
-          [&] { return sum_by_pick(wide, picks, fold.count()).view_symint(fold.shape.sizes()); },
-          [&] { return wide.masked_fill(picks.ge(0), 0); });
+      return gradients([&] { return sum_by_pick(wide, picks, fold.shape.sizes()); },
+                       [&] { return wide.masked_fill(picks.ge(0), 0); });
     }
     case Computation::kAnd:
     case Computation::kOr:
@@ -217,11 +171,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
     case Computation::kFMax:
     case Computation::kFMin: {
       const Tensor picks = fold.picks();
-      // Under autocast, `cat` refuses the 16-bit float that autocast does not use.
-      const Tensor wide = widened(tangent);
-      const Tensor slots = at::cat({wide.new_zeros({1}), flat(wide)}).to(tangent.scalar_type());
-      return at::where(picks.ge(0), slots.gather(0, slots_of(picks)).view_as(picks),
-                       fold.spread(init_tangent));
+      return at::where(picks.ge(0), take_picks(tangent, picks), fold.spread(init_tangent));
     }
     case Computation::kAnd:
     case Computation::kOr:

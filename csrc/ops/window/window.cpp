@@ -7,15 +7,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <string>
 #include <tuple>
 
-#include "core/window/kernels.h"
 #include "ops/base/names.h"
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/window/call.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -63,40 +62,6 @@ void check_init(const Tensor& operand,
              " like operand");
 }
 
-// Fills those of `values` and `picks` that are defined.
-void run_kernel(WindowCall call,
-                const Tensor& operand,
-                const WindowShape& shape,
-                const Tensor& values,
-                const Tensor& picks) {
-  if ((values.defined() ? values : picks).numel() == 0) {
-    return;
-  }
-  const Tensor dense = operand.contiguous();
-  for (const WindowDim& dim : shape.dims()) {
-    call.axes.push_back(dim.to_axis());
-  }
-  call.input = as_input(dense);
-  call.out = as_output(values);
-  call.picks = as_output(picks);
-  // Bits are folded as they are, with no change of order.
-  if (is_bitwise(call.computation) && is_wide_unsigned(operand.scalar_type())) {
-    call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
-  }
-  OnDevice<WindowKernels>(kOp, operand.device())->fold(call);
-}
-
-template <bool kIsMeta>
-Tensor allocate_result(const WindowShape& shape, at::TensorOptions options) {
-  const at::SymDimVector sizes = shape.out_sizes();
-  if constexpr (kIsMeta) {
-    check_fits_memory(kOp, sizes, options.dtype().toScalarType());
-    return at::empty_symint(sizes, options);
-  } else {
-    return allocate(kOp, C10_AS_INTARRAYREF_SLOW(sizes), options);
-  }
-}
-
 template <WindowResult kResult>
 std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
                                                const Tensor& init,
@@ -122,9 +87,11 @@ template <bool kIsMeta, bool kHasValues, bool kHasPicks>
 auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
   constexpr WindowResult kResult = kHasPicks ? WindowResult::kPicks : WindowResult::kValues;
   const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
-  const Tensor values = kHasValues ? allocate_result<kIsMeta>(shape, operand.options()) : Tensor();
+  const Tensor values =
+      kHasValues ? allocate_windows(kOp, kIsMeta, shape, operand.options()) : Tensor();
   const Tensor picks =
-      kHasPicks ? allocate_result<kIsMeta>(shape, operand.options().dtype(at::kLong)) : Tensor();
+      kHasPicks ? allocate_windows(kOp, kIsMeta, shape, operand.options().dtype(at::kLong))
+                : Tensor();
   if constexpr (!kIsMeta) {
     if (init.is_floating_point() && !operand.is_floating_point()) {
       const Tensor is_valid = init.eq(init).all();
@@ -135,7 +102,7 @@ auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArray
     Tensor dense_init = saturate(init, operand.scalar_type()).contiguous();
     call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
     call.init_count = init.numel();
-    run_kernel(std::move(call), operand, shape, values, picks);
+    run_window_kernel(kOp, std::move(call), operand, shape, values, picks);
   }
   if constexpr (kHasValues && kHasPicks) {
     return std::tuple(values, picks);
@@ -170,8 +137,8 @@ Tensor exp_sums_by_kernel(const Tensor& exponents,
   call.weights = as_input(dense_weights);
   call.init = as_input(dense_shifts);
   call.init_count = shifts.numel();
-  Tensor sums = allocate_result</*kIsMeta=*/false>(shape, exponents.options());
-  run_kernel(std::move(call), exponents, shape, sums, {});
+  Tensor sums = allocate_windows(kOp, /*is_meta=*/false, shape, exponents.options());
+  run_window_kernel(kOp, std::move(call), exponents, shape, sums, {});
   return sums;
 }
 
@@ -181,26 +148,6 @@ Tensor exp_sums_shape(const Tensor& exponents,
                       c10::SymIntArrayRef geometry) {
   const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
   return at::empty_symint(shape.out_sizes(), exponents.options());
-}
-
-// The order of dims in which the tensor is contiguous, if there is one other than its own.
-std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
-  if (TORCH_GUARD_OR_TRUE(tensor.sym_is_contiguous())) {
-    return std::nullopt;
-  }
-  at::DimVector order(tensor.dim());
-  std::iota(order.begin(), order.end(), 0);
-  // An insertion sort, which stays in bounds even if symbolic strides compare inconsistently.
-  const auto is_outside = [&](int64_t a, int64_t b) {
-    return TORCH_GUARD_OR_FALSE(tensor.sym_stride(a).sym_gt(tensor.sym_stride(b)));
-  };
-  for (size_t next = 1; next < order.size(); ++next) {
-    for (size_t i = next; i > 0 && is_outside(order[i], order[i - 1]); --i) {
-      std::swap(order[i], order[i - 1]);
-    }
-  }
-  return TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous()) ? std::optional(order)
-                                                                         : std::nullopt;
 }
 
 using FoldSignature = Tensor(const Tensor&, const Tensor&, Name, c10::SymIntArrayRef);
@@ -289,12 +236,8 @@ Tensor call_reduce_window(const Tensor& operand,
   if (!order || (is_selection(computation) && !keeps_window_order(*order, shape))) {
     return kFold.call(operand, init, name, shape.packed());
   }
-  at::DimVector inverse(order->size());
-  for (int64_t dim = 0; dim < std::ssize(inverse); ++dim) {
-    inverse[(*order)[dim]] = dim;
-  }
   return kFold.call(operand.permute(*order), init, name, shape.permuted(*order).packed())
-      .permute(inverse);
+      .permute(inverse_of(*order));
 }
 
 Tensor call_window_picks(const Tensor& operand,

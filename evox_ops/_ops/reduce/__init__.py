@@ -11,13 +11,12 @@ from torch.utils import _pytree as pytree
 from ..._runtime.library import ops, scripts_as_operator
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
-from ..._transforms.numpy_numbers import from_numpy
 from ..arguments import (
     as_bool,
     as_constant,
+    as_correction,
     as_dim,
-    as_int,
-    as_ints,
+    as_one_or_more_ints,
     check_tensor,
     refuse_type,
 )
@@ -43,6 +42,14 @@ class ReduceFunction(str, Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+def as_function_name(op: str, function: object) -> str:
+    if isinstance(function, ReduceFunction):
+        return function.value
+    if not isinstance(function, str):
+        refuse_type(op, "function", function, "a string or a ReduceFunction")
+    return function
 
 
 class ValuesAndIndices(NamedTuple):
@@ -100,8 +107,9 @@ def reduce(
     dim: int | Sequence[int] | None = None,
     keepdim: bool = False,
     correction: float = 1,
+    skip_nan: bool = False,
 ) -> Tensor:
-    """Reduce `input` over any set of dims. NaN propagates, and integers wrap.
+    """Reduce `input` over any set of dims. NaN propagates unless skipped, and integers wrap.
 
     Args:
         input: A tensor. Floating-point input keeps its dtype. Integer and bool input gives int64
@@ -112,26 +120,20 @@ def reduce(
         dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
         keepdim: Whether reduced dims stay, with size 1.
         correction: `var` and `std` divide by the count minus this. Other functions ignore it.
+        skip_nan: Whether to read each slice as if its NaNs were not there. One that has no number
+            gives the function's value over nothing, and the index -1.
     """
-    if has_proxy(input, function, dim, keepdim, correction):
-        return record(reduce, input, function, dim, keepdim, correction)
+    if has_proxy(input, function, dim, keepdim, correction, skip_nan):
+        return record(reduce, input, function, dim, keepdim, correction, skip_nan)
     check_tensor("reduce", "input", input)
     keepdim = as_bool("reduce", "keepdim", keepdim)
-    if isinstance(function, ReduceFunction):
-        function = function.value
-    elif not isinstance(function, str):
-        refuse_type("reduce", "function", function, "a string or a ReduceFunction")
-    dim = as_constant("reduce", "dim", dim)
-    if dim is not None and not isinstance(dim, (int, list, tuple, range)):
-        dim = from_numpy(dim)
-    if isinstance(dim, (list, tuple, range)):
-        dim = as_ints("reduce", "dim", dim)
-    elif dim is not None:
-        dim = [as_int("reduce", "dim", dim, "an int, a sequence of ints or None")]
-    correction = from_numpy(as_constant("reduce", "correction", correction))
-    if not isinstance(correction, float):
-        correction = as_int("reduce", "correction", correction, "a number")
-    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction))
+    skip_nan = as_bool("reduce", "skip_nan", skip_nan)
+    function = as_function_name("reduce", function)
+    if dim is not None:
+        expected = "an int, a sequence of ints or None"
+        dim = as_one_or_more_ints("reduce", "dim", as_constant("reduce", "dim", dim), expected)
+    correction = as_correction("reduce", correction)
+    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan))
 
 
 declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)

@@ -31,6 +31,8 @@ class _Slices(NamedTuple):
     x: Value
     dims: Sequence[int]
     correction: float
+    # Where the input has a NaN, if those are skipped.
+    is_skipped: Value | None = None
 
 
 _Function = Callable[[_Slices], Value]
@@ -66,15 +68,15 @@ def _extreme_integer(x: Value, dims: Sequence[int], is_max: bool, over_nothing: 
     return opset.Where(opset.Equal(best_high, out_of_reach), over_nothing, best)
 
 
-def _first_true(condition: Value, rank: int, dims: Sequence[int]) -> Value:
-    """The row-major index into `dims`, or 0 if there is none."""
+def _first_true(condition: Value, rank: int, dims: Sequence[int], if_none: float) -> Value:
+    """The row-major index into `dims`."""
     index = opset.Constant(value_int=0)
     for dim in dims:
         size = size_of(condition, dim)
         along_dim = opset.Reshape(opset.Range(0, size, 1), [-1] + [1] * (rank - dim - 1))
         index = opset.Add(opset.Mul(index, size), along_dim)
     first = _over("ReduceMin", opset.Where(condition, opset.Cast(index, to=DOUBLE), math.inf), dims)
-    return opset.Cast(_finite_or(first, 0.0), to=INT64)
+    return opset.Cast(_finite_or(first, if_none), to=INT64)
 
 
 def _best(slices: _Slices, is_max: bool, skips_nan: bool) -> tuple[Value, Value]:
@@ -88,19 +90,27 @@ def _best(slices: _Slices, is_max: bool, skips_nan: bool) -> tuple[Value, Value]
 
 
 def _extreme(slices: _Slices, is_max: bool) -> Value:
-    _, best = _best(slices, is_max, skips_nan=False)
+    _, best = _best(slices, is_max, skips_nan=slices.is_skipped is not None)
     return opset.Cast(best, to=slices.x.dtype)
 
 
 def _index(slices: _Slices, is_max: bool, skips_nan: bool = False) -> Value:
+    if_none = 0.0 if skips_nan and slices.is_skipped is None else -1.0
+    skips_nan = skips_nan or slices.is_skipped is not None
     x, best = _best(slices, is_max, skips_nan)
     is_pick = opset.Equal(x, best)
     if slices.x.dtype.is_floating_point() and not skips_nan:
         is_pick = opset.Or(is_pick, opset.IsNaN(x))
-    return _first_true(is_pick, len(slices.x.shape), slices.dims)
+    return _first_true(is_pick, len(slices.x.shape), slices.dims, if_none)
 
 
-def _accumulated(of_floats: _Function, of_integers: _Function | None = None) -> _Function:
+def _unless_skipped(slices: _Slices, x: Value, stand_in: float) -> Value:
+    return x if slices.is_skipped is None else opset.Where(slices.is_skipped, stand_in, x)
+
+
+def _accumulated(
+    of_floats: _Function, of_integers: _Function | None = None, neutral: float = 0.0
+) -> _Function:
     """They get float64 and int64. With no `of_integers`, integers give the default float."""
 
     def function(slices: _Slices) -> Value:
@@ -108,7 +118,8 @@ def _accumulated(of_floats: _Function, of_integers: _Function | None = None) -> 
         is_float = x.dtype.is_floating_point()
         if of_integers is not None and not is_float:
             return of_integers(slices._replace(x=widen(x)))
-        result = of_floats(slices._replace(x=opset.Cast(x, to=DOUBLE)))
+        numbers = _unless_skipped(slices, opset.Cast(x, to=DOUBLE), neutral)
+        result = of_floats(slices._replace(x=numbers))
         return opset.Cast(result, to=x.dtype if is_float else FLOATS[torch.get_default_dtype()])
 
     return function
@@ -134,6 +145,8 @@ def _sum_of(term: Callable[[Value], Value]) -> _Function:
 
 
 def _count(slices: _Slices) -> Value:
+    if slices.is_skipped is not None:
+        return _total(opset.Cast(opset.Not(slices.is_skipped), to=DOUBLE), slices.dims)
     sizes = [size_of(slices.x, dim) for dim in slices.dims]
     return opset.Cast(functools.reduce(opset.Mul, sizes, 1), to=DOUBLE)
 
@@ -161,11 +174,13 @@ def _std(slices: _Slices) -> Value:
     if slices.x.dtype.is_floating_point():
         # Halves, whose difference cannot overflow.
         half, unit = opset.Mul(x, 0.5), 2.0
-        below = opset.Sub(_extreme_number(without_nan(half, 0.0), dims, is_max=True), half)
+        top = _extreme_number(without_nan(half, -math.inf), dims, is_max=True)
+        below = _unless_skipped(slices, opset.Sub(top, half), 0.0)
     else:
         wrapped, unit = opset.Cast(opset.Sub(_extreme_integer(x, dims, True, 0), x), to=DOUBLE), 1.0
         below = opset.Where(opset.Less(wrapped, 0.0), opset.Add(wrapped, 2.0**64), wrapped)
-    norm = _l2(slices._replace(x=opset.Sub(below, _average(slices._replace(x=below)))))
+    deviations = opset.Sub(below, _average(slices._replace(x=below)))
+    norm = _l2(slices._replace(x=_unless_skipped(slices, deviations, 0.0)))
     is_defined = opset.Greater(opset.Min(freedom, _count(slices)), 0.0)
     return opset.Mul(opset.Div(norm, opset.Sqrt(opset.Where(is_defined, freedom, math.nan))), unit)
 
@@ -203,10 +218,10 @@ _FUNCTIONS: dict[str, _Function] = {
     "l1": _sum_of(lambda x: opset.Abs(x)),
     "l2": _accumulated(_l2),
     "log_sum": _accumulated(_log_sum),
-    "log_sum_exp": _accumulated(_log_sum_exp),
+    "log_sum_exp": _accumulated(_log_sum_exp, neutral=-math.inf),
     "max": partial(_extreme, is_max=True),
     "min": partial(_extreme, is_max=False),
-    "multiply": _accumulated(_product, _refuse_integer_product),
+    "multiply": _accumulated(_product, _refuse_integer_product, neutral=1.0),
     "nanargmax": partial(_index, is_max=True, skips_nan=True),
     "nanargmin": partial(_index, is_max=False, skips_nan=True),
     "std": partial(_spread, power=1.0),
@@ -216,11 +231,13 @@ _FUNCTIONS: dict[str, _Function] = {
 }
 
 
-def _reduce(input: Value, function: str, dims: Sequence[int], correction: float = 1) -> Value:
+def _reduce(
+    input: Value, function: str, dims: Sequence[int], correction: float = 1, skip_nan: bool = False
+) -> Value:
     refuse_uint64("reduce", "input", input)
-    return rule_for("reduce", "function", function, _FUNCTIONS)(
-        _Slices(input, dims, float(correction))
-    )
+    rule = rule_for("reduce", "function", function, _FUNCTIONS)
+    is_skipped = opset.IsNaN(widen(input)) if skip_nan and input.dtype.is_floating_point() else None
+    return rule(_Slices(input, dims, float(correction), is_skipped))
 
 
 TRANSLATIONS: Translations = {ops._reduce.default: _reduce}

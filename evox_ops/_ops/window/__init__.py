@@ -14,6 +14,7 @@ from ..._transforms.symbolic import has_shape, holds, is_known
 from ..arguments import (
     INT64_MAX,
     as_constant,
+    as_flat_pads,
     as_ints,
     as_number,
     check_tensor,
@@ -110,17 +111,6 @@ def padtype_to_pads(
     return _named_pads(op, sizes, windows, strides, padding)
 
 
-def _flat_pads(padding: Any, rank: int) -> list[int]:
-    if not isinstance(padding, (list, tuple)):
-        padding = from_numpy(padding)
-    if not isinstance(padding, (list, tuple)):
-        refuse_type(_OP, "padding", padding, "a string or a sequence of (low, high) pairs")
-    pairs = [as_ints(_OP, f"padding[{dim}]", pair) for dim, pair in enumerate(padding)]
-    if len(pairs) != rank or any(len(pair) != 2 for pair in pairs):
-        raise ValueError(f"evox_ops.{_OP}: padding is {pairs}, expected {rank} (low, high) pairs")
-    return [pad for pair in pairs for pad in pair]
-
-
 def _geometry(
     shape: Sequence[int],
     window_dimensions: Sequence[int],
@@ -138,7 +128,7 @@ def _geometry(
     if isinstance(padding, str):
         spans = [(size - 1) * step + 1 for size, step in zip(windows, dilations, strict=True)]
         padding = _named_pads(_OP, shape, spans, strides, padding)
-    pads = _flat_pads(padding, len(shape))
+    pads = as_flat_pads(_OP, padding, len(shape))
     return Geometry(windows, strides, pads, or_ones("base_dilation", base_dilation), dilations)
 
 

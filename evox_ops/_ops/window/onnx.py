@@ -1,12 +1,17 @@
-"""The ONNX graph of `_reduce_window`. A computation that is not in `_COMPUTATIONS` is refused."""
+"""The ONNX graphs of `_reduce_window` and `_rolling`. What is not in their tables is refused."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
+
 from ..._runtime.library import ops
 from ..._transforms.onnx import (
+    DOUBLE,
+    FLOATS,
+    INT64,
     Translations,
     Value,
     opset,
@@ -14,6 +19,7 @@ from ..._transforms.onnx import (
     rule_for,
     size_of,
     widen,
+    without_nan,
     worst_of,
 )
 from ..arguments import INT64_MAX
@@ -88,6 +94,20 @@ def _fold_windows(x: Value, dim: int, window: int, spacing: int, combine: Combin
     return join(even, window - 1, x, 1) if window % 2 else even
 
 
+def _fold_dim(
+    op: str, x: Value, dim: int, row: Sequence[Any], combine: Combine, identity: float
+) -> Value:
+    window, stride, low, high, base_dilation, window_dilation = row
+    if not isinstance(window, int) or not isinstance(window_dilation, int):
+        raise ValueError(
+            f"evox_ops.{op}: the window is dynamic in dim {dim}, expected a constant one for ONNX"
+        )
+    if (low, high, base_dilation) != (0, 0, 1):
+        x = _dilate_and_pad(x, dim, low, high, base_dilation, identity)
+    x = _fold_windows(x, dim, window, window_dilation, combine)
+    return x if stride == 1 else opset.Slice(x, [0], [INT64_MAX], [dim], opset.Reshape(stride, [1]))
+
+
 def _reduce_window(operand: Value, init: Value, computation: str, geometry: Sequence[Any]) -> Value:
     refuse_uint64("reduce_window", "operand", operand)
     # ONNX could not refuse a NaN for an integer operand.
@@ -100,21 +120,50 @@ def _reduce_window(operand: Value, init: Value, computation: str, geometry: Sequ
     combine, identity = rule(operand.dtype)
     x, rank = widen(operand), len(operand.shape)
     for dim in range(rank):
-        window, stride, low, high, base_dilation, window_dilation = geometry[6 * dim : 6 * dim + 6]
-        if not isinstance(window, int) or not isinstance(window_dilation, int):
-            raise ValueError(
-                f"evox_ops.reduce_window: the window is dynamic in dim {dim}, expected constant "
-                "window_dimensions and window_dilation for ONNX"
-            )
-        if (low, high, base_dilation) != (0, 0, 1):
-            x = _dilate_and_pad(x, dim, low, high, base_dilation, identity)
-        x = _fold_windows(x, dim, window, window_dilation, combine)
-        if stride != 1:
-            x = opset.Slice(x, [0], [INT64_MAX], [dim], opset.Reshape(stride, [1]))
+        x = _fold_dim("reduce_window", x, dim, geometry[6 * dim : 6 * dim + 6], combine, identity)
     start = widen(init)
     if 0 < len(init.shape) < rank:  # Under vmap, there is one for each item of the batch.
         start = opset.Unsqueeze(start, list(range(len(init.shape), rank)))
     return opset.Cast(combine(start, x), to=operand.dtype)
 
 
-TRANSLATIONS: Translations = {ops._reduce_window.default: _reduce_window}
+_STATISTICS = {"sum": "add", "mean": "add", "count": "add", "min": "fmin", "max": "fmax"}
+
+
+def _rolling(
+    input: Value,
+    function: str,
+    dims: Sequence[int],
+    geometry: Sequence[Any],
+    min_count: Value,
+    correction: float,
+) -> Value:
+    def fold(x: Value, combine: Combine, identity: float) -> Value:
+        for i, dim in enumerate(dims):
+            x = _fold_dim("rolling", x, dim, [*geometry[4 * i :][:4], 1, 1], combine, identity)
+        return x
+
+    refuse_uint64("rolling", "input", input)
+    computation = rule_for("rolling", "function", function, _STATISTICS)
+    x, is_float = widen(input), input.dtype.is_floating_point()
+    if not is_float and function not in ("mean", "count"):
+        result = fold(x, *_COMPUTATIONS[computation](input.dtype))
+        return result if function == "sum" else opset.Cast(result, to=input.dtype)
+    x = opset.Cast(x, to=DOUBLE)
+    counts = fold(opset.Cast(opset.Equal(x, x), to=INT64), opset.Add, 0)
+    if function == "count":
+        return counts
+    if computation == "add":
+        result = fold(without_nan(x, 0.0), opset.Add, 0.0)
+    else:
+        result = fold(x, *_COMPUTATIONS[computation](input.dtype))
+    if function == "mean":
+        result = opset.Div(result, opset.Cast(counts, to=DOUBLE))
+    result = opset.Where(opset.Less(counts, min_count), math.nan, result)
+    return opset.Cast(result, to=input.dtype if is_float else FLOATS[torch.get_default_dtype()])
+
+
+TRANSLATIONS: Translations = {
+    ops._reduce_window.default: _reduce_window,
+    ops._rolling.default: _rolling,
+}

@@ -79,11 +79,28 @@ def pick(rows, indices):
     return stored.gather(-1, indices[..., None])[..., 0].to(rows.dtype)
 
 
+def _of_numbers(rows, function, correction):
+    """Takes each row's NaNs out."""
+
+    def of_row(row):
+        (places,) = (row == row).nonzero(as_tuple=True)
+        if FUNCTIONS[function].kind is not Kind.INDEX:
+            return reduce(row[places], function, 0, False, correction)
+        return places[reduce(row[places], function)] if len(places) else torch.tensor(-1)
+
+    results = [of_row(row) for row in rows.view(math.prod(rows.shape[:-1]), rows.shape[-1])]
+    return torch.stack(results).view(rows.shape[:-1])
+
+
 @np.errstate(all="ignore")
-def reduce(input, function, dim=None, keepdim=False, correction=1):
+def reduce(input, function, dim=None, keepdim=False, correction=1, skip_nan=False):
     assert math.isfinite(correction)
     function = ALIASES.get(function.lower(), function.lower())
     rows, kind = as_rows(input, dim, keepdim), FUNCTIONS[function].kind
+    if skip_nan and kind is Kind.INDEX and rows.shape[-1] == 0:
+        return torch.full(rows.shape[:-1], -1)
+    if skip_nan and rows.isnan().any():
+        return _of_numbers(rows, function, correction)
     of_rows, is_float = FUNCTIONS[function].of_rows, input.is_floating_point()
     if FUNCTIONS[function].takes_correction:
         of_rows = functools.partial(of_rows, correction=correction)
@@ -119,9 +136,9 @@ def nanmax(input_tensor, dim=-1, keepdim=False):
     return _skipping_nan(np.fmax, limits(input_tensor.dtype)[0], input_tensor, dim, keepdim)
 
 
-def private_reduce(input, function, dims, correction=1):
+def private_reduce(input, function, dims, correction=1, skip_nan=False):
     """The samples hold no NaN."""
-    return reduce(input, function.removeprefix("nan"), dims, True, correction)
+    return reduce(input, function.removeprefix("nan"), dims, True, correction, skip_nan)
 
 
 def reduce_prod(input, dim, keep_dim, name):

@@ -75,6 +75,7 @@ def small_reduce(make, function):
     for shape, dim in SMALL_ONE_DIM + SMALL_ANY_DIMS:
         yield input_for(function, make, shape), function, dim
     yield input_for(function, make, (2, 3, 4)), function, [0, 1], True
+    yield input_for(function, make, (3, 5)), function, 1, False, 1, True
     if FUNCTIONS[function].takes_correction:
         for correction in (0, 2.5, 5):
             yield input_for(function, make, (3, 5)), function, 1, False, correction
@@ -91,11 +92,16 @@ def typical_reduce(make, rows, columns, function):
     return input_for(function, make, (rows, columns)), function, 1
 
 
+def skipping_reduce(make, rows, function):
+    return input_for(function, make, (rows, 3)), function, 1, False, 1, True
+
+
 def random_reduce(make, rng, function):
     shape = random_shape(rng, min_size=1 if FUNCTIONS[function].kind is Kind.INDEX else 0)
     dims = rng.sample(range(len(shape)), rng.randint(0, len(shape)))
     dims = [rng.choice([dim, dim - len(shape)]) for dim in dims]
-    return input_for(function, make, shape), function, dims, rng.choice([False, True])
+    keepdim, skip_nan = rng.choice([False, True]), rng.choice([False, True])
+    return input_for(function, make, shape), function, dims, keepdim, 1, skip_nan
 
 
 def private_sample(make, rng):
@@ -106,11 +112,14 @@ def private_sample(make, rng):
         rng.choice([*FUNCTIONS, "nanargmax", "nanargmin"]),
         dims,
         rng.choice([0.0, 1.0]),
+        rng.choice([False, True]),
     )
 
 
 NAN_EXTREME = Samples(small_nan_extreme, large_nan_extreme, typical_nan_extreme, random_nan_extreme)
-REDUCE = Samples(small_reduce, large_reduce, typical_reduce, random_reduce)
+REDUCE = Samples(
+    small_reduce, large_reduce, typical_reduce, random_reduce, atypical=skipping_reduce
+)
 
 
 def reduce_operator(name, function):
@@ -120,7 +129,7 @@ def reduce_operator(name, function):
         "reduce",
         reference.reduce,
         REDUCE.given(function=name),
-        "input, function, dim=None, keepdim=False, correction=1",
+        "input, function, dim=None, keepdim=False, correction=1, skip_nan=False",
         variant=name,
         dtypes=DTYPES if accumulates else DTYPES + WIDE_UNSIGNED,
         match=Match.UP_TO_ROUNDING if accumulates else Match.UP_TO_ZERO_SIGN,

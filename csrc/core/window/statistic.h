@@ -1,0 +1,164 @@
+// The statistics of `rolling`: which reducer folds each one, and how its state becomes the result.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/base/dtype.h"
+#include "core/reducers/counted.h"
+
+namespace evox_ops {
+
+enum class Statistic : uint8_t { kSum, kMean, kVar, kStd, kMin, kMax, kArgMin, kArgMax, kCount };
+
+// The row of a statistic. Its `name` is null past the last one.
+template <class Reducer>
+struct StatisticRow {
+  const char* name = nullptr;
+  bool is_real = false;  // whether integers give floats
+  const char* alias = nullptr;
+};
+
+template <class Visitor>
+constexpr decltype(auto) visit_row(Statistic statistic, const Visitor& visitor) {
+  using namespace reducers;
+  switch (statistic) {
+    case Statistic::kSum:
+      return visitor(StatisticRow<CountedSum>{"sum"});
+    case Statistic::kMean:
+      return visitor(StatisticRow<CountedSum>{"mean", true, "average"});
+    case Statistic::kVar:
+      return visitor(StatisticRow<CountedVariance>{"var", true});
+    case Statistic::kStd:
+      return visitor(StatisticRow<CountedVariance>{"std", true});
+    case Statistic::kMin:
+      return visitor(StatisticRow<CountedMax>{"min"});
+    case Statistic::kMax:
+      return visitor(StatisticRow<CountedMax>{"max"});
+    case Statistic::kArgMin:
+      return visitor(StatisticRow<CountedArgMax>{"argmin"});
+    case Statistic::kArgMax:
+      return visitor(StatisticRow<CountedArgMax>{"argmax"});
+    case Statistic::kCount:
+      return visitor(StatisticRow<CountedSum>{"count"});
+  }
+  return visitor(StatisticRow<CountedSum>{});
+}
+
+struct StatisticTraits {
+  const char* name;
+  const char* alias;
+  bool is_real;
+  bool is_selection;
+  bool is_indexed;
+};
+
+constexpr StatisticTraits traits_of(Statistic statistic) {
+  return visit_row(statistic, []<class R>(StatisticRow<R> row) {
+    return StatisticTraits{row.name, row.alias, row.is_real, R::kAlgebra == Algebra::kSelection,
+                           R::kIndexed};
+  });
+}
+
+// Calls `visitor.template operator()<Reducer, T>()`. Only an index takes int64 as `accumulator`.
+template <class Visitor>
+decltype(auto) visit_statistic(Statistic statistic, DType accumulator, const Visitor& visitor) {
+  return visit_row(statistic, [&]<class R>(StatisticRow<R>) {
+    if constexpr (R::kIndexed) {
+      if (accumulator == DType::kInt64) {
+        return visitor.template operator()<R, int64_t>();
+      }
+    }
+    return accumulator == DType::kFloat32 ? visitor.template operator()<R, float>()
+                                          : visitor.template operator()<R, double>();
+  });
+}
+
+struct Rolling {
+  Statistic statistic{};
+  int64_t min_count = 0;
+  double correction = 0;
+  // The index of the element at an offset is offset / index_step % index_count.
+  int64_t index_step = 1;
+  int64_t index_count = 1;
+};
+
+// Below this, floats of a type are whole numbers or finer.
+template <class T>
+inline constexpr int64_t kMaxCount = int64_t{1} << (sizeof(T) == 4 ? 23 : 52);
+
+// The two ends of a statistic's fold. A minimum is the maximum in the reversed order.
+template <class R, class T>
+class StatisticEnds {
+ public:
+  template <class V>
+  using State = typename R::template State<V>;
+
+  EVOX_INLINE explicit StatisticEnds(const Rolling& rolling)
+      : statistic_(rolling.statistic),
+        least_(static_cast<T>(larger<int64_t>(rolling.min_count, statistic_ != Statistic::kSum))),
+        correction_(std::is_same_v<R, reducers::CountedVariance> ? rolling.correction : 0),
+        reversal_(statistic_ == Statistic::kMin || statistic_ == Statistic::kArgMin
+                      ? (kIsFloat<T> ? kLowest<Signed<T>> : -1)
+                      : 0) {}
+
+  template <class V>
+  EVOX_INLINE State<V> lift(V x, Signed<V> index) const {
+    return R::lift(oriented(x), index);
+  }
+
+  // For an index or a count, the bits are those of a Signed<V>.
+  template <class V>
+  EVOX_INLINE V finish(State<V> state) const {
+    const auto suffices = state.count >= least_;
+    if constexpr (R::kIndexed) {
+      return bit_cast<V>(suffices ? state.extra : splat<Signed<V>>(-1));
+    } else if constexpr (std::is_same_v<R, reducers::CountedVariance>) {
+      const V freedom = state.count - correction_;
+      const V variance = suffices & (freedom > 0) ? state.value / freedom : splat<V>(kNan<T>);
+      return statistic_ == Statistic::kStd ? square_root(variance) : variance;
+    } else if constexpr (std::is_same_v<R, reducers::CountedSum>) {
+      if (statistic_ == Statistic::kCount) {
+        constexpr auto kShift = static_cast<T>(kMaxCount<T>);
+        return bit_cast<V>(bit_cast<Signed<V>>(state.count + kShift) - bit_cast<Signed<T>>(kShift));
+      }
+      const V result = statistic_ == Statistic::kMean ? state.value / state.count : state.value;
+      return suffices ? result : splat<V>(kNan<T>);
+    } else {
+      return suffices ? oriented(state.value) : splat<V>(kNan<T>);
+    }
+  }
+
+ private:
+  template <class V>
+  EVOX_INLINE V oriented(V x) const {
+    if constexpr (R::kAlgebra == Algebra::kSelection) {
+      return bit_cast<V>(bit_cast<Signed<V>>(x) ^ reversal_);
+    } else {
+      return x;
+    }
+  }
+
+  template <class V>
+  static EVOX_INLINE V square_root(V x) {
+    if constexpr (kLaneCount<V> == 1) {
+      return std::sqrt(x);
+    } else {
+      T lanes[kLaneCount<V>];
+      store(lanes, x);
+      // The compiler makes this one instruction.
+      for (T& lane : lanes) {
+        lane = std::sqrt(lane);
+      }
+      return load<V>(lanes);
+    }
+  }
+
+  Statistic statistic_;
+  T least_;
+  T correction_;
+  Signed<T> reversal_;
+};
+
+}  // namespace evox_ops

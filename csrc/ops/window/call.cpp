@@ -1,0 +1,74 @@
+#include "ops/window/call.h"
+
+#include <ATen/ops/empty.h>
+
+#include <numeric>
+
+#include "ops/base/devices.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+
+Tensor allocate_windows(Name op,
+                        bool is_meta,
+                        const WindowShape& shape,
+                        at::TensorOptions options) {
+  const at::SymDimVector sizes = shape.out_sizes();
+  if (!is_meta) {
+    return allocate(op, C10_AS_INTARRAYREF_SLOW(sizes), options);
+  }
+  check_fits_memory(op, sizes, options.dtype().toScalarType());
+  return at::empty_symint(sizes, options);
+}
+
+void run_window_kernel(Name op,
+                       WindowCall call,
+                       const Tensor& operand,
+                       const WindowShape& shape,
+                       const Tensor& values,
+                       const Tensor& picks) {
+  if ((values.defined() ? values : picks).numel() == 0) {
+    return;
+  }
+  const Tensor dense = operand.contiguous();
+  for (const WindowDim& dim : shape.dims()) {
+    call.axes.push_back(dim.to_axis());
+  }
+  call.input = as_input(dense);
+  call.out = as_output(values);
+  call.picks = as_output(picks);
+  // Bits are folded as they are, with no change of order.
+  if (is_bitwise(call.computation) && is_wide_unsigned(operand.scalar_type())) {
+    call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
+  }
+  OnDevice<WindowKernels>(op, operand.device())->fold(call);
+}
+
+std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
+  if (TORCH_GUARD_OR_TRUE(tensor.sym_is_contiguous())) {
+    return std::nullopt;
+  }
+  at::DimVector order(tensor.dim());
+  std::iota(order.begin(), order.end(), 0);
+  // An insertion sort, which stays in bounds even if symbolic strides compare inconsistently.
+  const auto is_outside = [&](int64_t a, int64_t b) {
+    return TORCH_GUARD_OR_FALSE(tensor.sym_stride(a).sym_gt(tensor.sym_stride(b)));
+  };
+  for (size_t next = 1; next < order.size(); ++next) {
+    for (size_t i = next; i > 0 && is_outside(order[i], order[i - 1]); --i) {
+      std::swap(order[i], order[i - 1]);
+    }
+  }
+  return TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous()) ? std::optional(order)
+                                                                         : std::nullopt;
+}
+
+at::DimVector inverse_of(at::IntArrayRef order) {
+  at::DimVector inverse(order.size());
+  for (int64_t dim = 0; dim < std::ssize(inverse); ++dim) {
+    inverse[order[dim]] = dim;
+  }
+  return inverse;
+}
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,17 @@
+// The derivatives of windows that pick an element. `picks` are flat indices, or -1 for none.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "ops/base/checks.h"
+
+namespace evox_ops::ops {
+
+// The picked elements, and 0 for none.
+Tensor take_picks(const Tensor& elements, const Tensor& picks);
+
+// Its transpose: for each element, the sum of the gradients of the windows that picked it. `grad`
+// is float32 or float64.
+Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, c10::SymIntArrayRef sizes);
+
+}  // namespace evox_ops::ops

@@ -1,0 +1,124 @@
+// The derivatives of _rolling. Skipped elements, and windows that have too few numbers, are set to
+// 0 before they meet anything else.
+
+#include <ATen/OpMathType.h>
+
+#include <numeric>
+#include <vector>
+
+#include "ops/reduce/reduce.h"
+#include "ops/window/picks.h"
+#include "ops/window/rolling.h"
+#include "ops/window/window.h"
+
+namespace evox_ops::ops {
+namespace {
+
+RollingRequest request_of(const Call& call) {
+  return RollingRequest::of(call.shapes[0], call.options[0].toStringView(),
+                            call.options[1].toDimVector(), call.options[2].toSymIntVector(),
+                            call.options[3].toSymInt(), call.options[4].toDouble());
+}
+
+Tensor other_statistic(RollingRequest request, Statistic statistic, const Tensor& x) {
+  request.statistic = statistic;
+  return request.call(x);
+}
+
+// With every dim named, an index is a flat one.
+Tensor flat_picks(RollingRequest request, const Tensor& input) {
+  request.dims.resize(input.dim());
+  std::iota(request.dims.begin(), request.dims.end(), 0);
+  const bool is_max = request.statistic == Statistic::kMax;
+  return other_statistic(std::move(request), is_max ? Statistic::kArgMax : Statistic::kArgMin,
+                         input);
+}
+
+Tensor window_sums(const Tensor& x, const WindowShape& shape) {
+  return call_reduce_window(x, x.new_zeros({}), Computation::kAdd, shape);
+}
+
+// A window's derivative by one of its numbers is 1 / divisor, and for a spread that times the
+// number's distance from the mean.
+struct Slopes {
+  at::ScalarType dtype;
+  Tensor is_flat;
+  Tensor divisor;  // undefined for 1
+  // Only for a spread. Both lack the lines' common part.
+  Tensor numbers;
+  Tensor means;
+
+  Slopes(const RollingRequest& request, const Tensor& input)
+      : dtype(at::toOpMathType(input.scalar_type())) {
+    const Tensor counts = other_statistic(request, Statistic::kCount, input);
+    if (request.statistic == Statistic::kSum) {
+      is_flat = counts.lt(request.min_count);
+      return;
+    }
+    is_flat = counts.lt(request.min_count.max(1));
+    if (request.statistic == Statistic::kMean) {
+      divisor = counts.to(dtype).clamp_min(1);
+      return;
+    }
+    // Sums of numbers and of means are subtracted, which costs digits. MPS has no float64.
+    dtype = input.is_mps() ? dtype : at::kDouble;
+    const Tensor x = input.to(dtype).sub(common_part(input, request.dims));
+    const Tensor freedom = counts.to(dtype).sub(request.correction);
+    is_flat = is_flat.logical_or(freedom.le(0));
+    Tensor factor = freedom.new_full({}, 0.5);
+    if (request.statistic == Statistic::kStd) {
+      factor = request.call(x);
+      is_flat = is_flat.logical_or(factor.eq(0));
+      factor = zero_where(is_flat, factor);
+    }
+    divisor = freedom.mul(factor).masked_fill(is_flat, 1);
+    numbers = x.nan_to_num(0, 0, 0);
+    means = zero_where(is_flat, other_statistic(request, Statistic::kMean, x));
+  }
+
+  Tensor scale(const Tensor& like_result) const {
+    const Tensor kept = zero_where(is_flat, like_result.to(dtype));
+    return divisor.defined() ? kept.div(divisor) : kept;
+  }
+};
+
+std::vector<Tensor> rolling_backward(const Call& call,
+                                     const Tensor& grad,
+                                     const std::vector<bool>& /*wanted*/) {
+  const RollingRequest request = request_of(call);
+  const Tensor& input = call.tensors[0];
+  const at::ScalarType dtype = grad.scalar_type();
+  if (traits_of(request.statistic).is_selection) {
+    const Tensor wide = grad.to(at::toOpMathType(dtype));
+    return {sum_by_pick(wide, flat_picks(request, input), call.shapes[0]).to(dtype)};
+  }
+  const Slopes slopes(request, input);
+  const WindowShape back = request.shape.transposed();
+  const Tensor scaled = slopes.scale(grad);
+  Tensor gradient = window_sums(scaled, back);
+  if (slopes.means.defined()) {
+    gradient = gradient.mul(slopes.numbers).sub(window_sums(scaled.mul(slopes.means), back));
+  }
+  return {zero_where(input.ne(input), gradient.to(dtype))};
+}
+
+Tensor rolling_forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const RollingRequest request = request_of(call);
+  const Tensor& input = call.tensors[0];
+  if (traits_of(request.statistic).is_selection) {
+    return take_picks(tangents[0], flat_picks(request, input));
+  }
+  const Slopes slopes(request, input);
+  const Tensor tangent = zero_where(input.ne(input), tangents[0]).to(slopes.dtype);
+  Tensor sums = window_sums(tangent, request.shape);
+  if (slopes.means.defined()) {
+    sums = window_sums(tangent.mul(slopes.numbers), request.shape).sub(sums.mul(slopes.means));
+  }
+  return slopes.scale(sums).to(input.scalar_type());
+}
+
+}  // namespace
+
+constinit const Formula kRollingFormula = of_first_output<rolling_backward, rolling_forward>();
+
+}  // namespace evox_ops::ops

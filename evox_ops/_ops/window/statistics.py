@@ -1,0 +1,74 @@
+"""rolling."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from torch import Tensor
+
+from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms.core_dims import Along, declare
+from ..._transforms.fx import has_proxy, record
+from ..arguments import (
+    as_constant,
+    as_correction,
+    as_flat_pads,
+    as_int,
+    as_one_or_more_ints,
+    check_tensor,
+)
+from ..reduce import ReduceFunction, as_function_name
+
+_OP = "rolling"
+_INTS = "an int or a sequence of ints"
+
+
+@scripts_as_operator
+def rolling(
+    input: Tensor,
+    function: ReduceFunction | str,
+    window: int | Sequence[int],
+    dim: int | Sequence[int] = -1,
+    stride: int | Sequence[int] = 1,
+    padding: str | Sequence[Sequence[int]] = "CAUSAL",
+    min_count: int | None = None,
+    correction: float = 1,
+) -> Tensor:
+    """A statistic of each window's numbers. NaN and padding are skipped.
+
+    The defaults give pandas' `rolling(window)` and Bottleneck's `move_*`. Nothing is subtracted
+    from a running total, so an infinity or an outlier affects only the windows that hold it.
+
+    Args:
+        input: A tensor. The result's dtype is that of `reduce`, and int64 for "count".
+        function: "sum", "mean", "var", "std", "min", "max", "argmin", "argmax" or "count". An index
+            is one into the input along `dim`, and row-major over several dims in ascending order.
+        window: The window's length, or one for each of `dim`.
+        dim: One dim, or several.
+        stride: The step between windows, for all of `dim` or for each.
+        padding: "CAUSAL", where a window ends at its own element, "VALID", "SAME", "SAME_LOWER",
+            or a (low, high) pair for each of `dim`. A negative pad crops.
+        min_count: A window with fewer numbers gives NaN, or the index -1. None means the whole
+            window. The sum, min and max of integers fold what a window holds, and take at most 1.
+        correction: "var" and "std" divide by the count minus this.
+    """
+    options = function, window, dim, stride, padding, min_count, correction
+    if has_proxy(input, options):
+        return record(rolling, input, *options)
+    check_tensor(_OP, "input", input)
+    dims = as_one_or_more_ints(_OP, "dim", as_constant(_OP, "dim", dim), _INTS)
+    is_named = isinstance(padding, str)
+    result = (ops.rolling.default if is_named else ops.rolling.pads)(
+        input,
+        as_function_name(_OP, function),
+        as_one_or_more_ints(_OP, "window", window, _INTS),
+        dims,
+        as_one_or_more_ints(_OP, "stride", stride, _INTS),
+        padding if is_named else as_flat_pads(_OP, padding, len(dims)),
+        None if min_count is None else as_int(_OP, "min_count", min_count, "an int or None"),
+        as_correction(_OP, correction),
+    )
+    return cast(Tensor, result)
+
+
+declare(Along("dim"), ops.rolling)
+declare(Along("dims"), ops._rolling)

@@ -1,0 +1,135 @@
+"""Gathers every window whole. It never counts a window's positions, which may be 2^61."""
+
+import math
+
+import torch
+
+from tests.families.window.reference import highest, lowest
+from tests.support.tensors import WIDE_UNSIGNED
+
+FUNCTIONS = ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "count")
+
+
+def named_pads(size, window, stride, padding):
+    total = max((-(-size // stride) - 1) * stride + window - size, 0)
+    less, more = total // 2, total - total // 2
+    pads = {"VALID": (0, 0), "SAME": (less, more), "SAME_LOWER": (more, less)}
+    return (pads | {"CAUSAL": (window - 1, 0)})[padding.upper()]
+
+
+def _members(size, is_empty, window=1, stride=1, low=0, high=0):
+    """The [output, slot] indices along one dim, and which of them are in the window."""
+    assert min(window, stride) >= 1
+    starts = range(-low, size + high - window + 1, stride)
+    begins = torch.tensor([min(max(start, 0), size) for start in starts], dtype=torch.int64)
+    ends = torch.tensor([min(start + window, size) for start in starts], dtype=torch.int64)
+    indices = begins[:, None] + torch.arange(1 if is_empty else min(window, size))
+    return indices, (indices < ends[:, None]) & (not is_empty)
+
+
+def _windows(x, geometry):
+    """The elements, their indices, and which are numbers, each as [*result, slot]."""
+    offsets, indices, is_real = torch.tensor(0), torch.tensor(0), torch.tensor(True)
+    for dim, size in enumerate(x.shape):
+        along, is_inside = _members(size, x.numel() == 0, *geometry.get(dim, ()))
+        shape = [1] * (2 * x.ndim)
+        shape[dim], shape[x.ndim + dim] = along.shape
+        offsets = offsets * size + along.view(shape)
+        indices = indices * size + along.view(shape) if dim in geometry else indices
+        is_real = is_real & is_inside.view(shape)
+    offsets, indices, is_real = (
+        grid.expand_as(is_real)[..., None].flatten(x.ndim) for grid in (offsets, indices, is_real)
+    )
+    elements = torch.cat([x.flatten(), x.new_zeros(1)])[offsets.where(is_real, -1)]
+    return elements, indices, is_real & (elements == elements)
+
+
+def _spread(x, is_number, correction, takes_root):
+    count = is_number.sum(-1, keepdim=True)
+    # A window's own number comes off first, so that constant data give exactly 0.
+    x = (x - x.gather(-1, is_number.long().argmax(-1, keepdim=True))).where(is_number, 0)
+    squares = (x - x.sum(-1, keepdim=True) / count.clamp(min=1)).where(is_number, 0).square()
+    freedom = count[..., 0].double() - correction
+    spread = squares.sum(-1) / freedom.where(freedom > 0, 1)
+    if takes_root:
+        spread = spread.where(spread != 0, 1).sqrt().where(spread != 0, 0)
+    return spread.where(freedom > 0, math.nan)
+
+
+def _select(input, x, is_number, is_max):
+    """The first best number's slot, and its value."""
+    worst = (lowest if is_max else highest)(input.dtype)
+    worst = (
+        worst - 2**63
+        if input.dtype in WIDE_UNSIGNED
+        else float(worst)
+        if x.is_floating_point()
+        else int(worst)
+    )
+    x = x.where(is_number, worst)
+    best = (x.amax if is_max else x.amin)(-1, keepdim=True)
+    slots = (is_number & (x == best)).long().argmax(-1, keepdim=True)
+    return slots, x.gather(-1, slots)[..., 0]
+
+
+def private_rolling(input, function, dims, geometry, min_count, correction):
+    function = {"average": "mean"}.get(function.lower(), function.lower())
+    assert function in FUNCTIONS
+    assert math.isfinite(correction)
+    rows = {range(input.ndim)[dim]: geometry[4 * i : 4 * i + 4] for i, dim in enumerate(dims)}
+    assert 4 * len(rows) == len(geometry)
+    is_float = input.is_floating_point()
+    # Torch cannot compare the wide unsigned dtypes, so they become int64 of the same order.
+    flip = -(2**63) if input.dtype in WIDE_UNSIGNED else 0
+    x, indices, is_number = _windows(input.double() if is_float else input.long() ^ flip, rows)
+    x, count = x.where(is_number, 0), is_number.sum(-1)
+    suffices = count >= max(min_count, function != "sum")
+    if function == "count":
+        return count
+    if function.endswith(("min", "max")):
+        slots, result = _select(input, x, is_number, function.endswith("max"))
+        if function.startswith("arg"):
+            return indices.gather(-1, slots)[..., 0].where(suffices, -1)
+        if not is_float:
+            return (result ^ flip).to(input.dtype)
+    elif function == "sum":
+        result = x.sum(-1)
+        if not is_float:
+            return result
+    elif function == "mean":
+        result = x.double().sum(-1) / count.clamp(min=1)
+    else:
+        result = _spread(x.double(), is_number, correction, takes_root=function == "std")
+    dtype = input.dtype if is_float else torch.get_default_dtype()
+    return result.where(suffices, math.nan).to(dtype)
+
+
+def registered_rolling(
+    input, function, window, dim=-1, stride=1, padding="CAUSAL", min_count=None, correction=1
+):
+    """Its `padding` is a name or a flat list."""
+    windows, dims, strides = ([n] if isinstance(n, int) else n for n in (window, dim, stride))
+    x, geometry = input if input.ndim else input[None], []
+    strides = strides * len(dims) if len(strides) == 1 else strides
+    assert isinstance(padding, str) or len(padding) == 2 * len(dims)
+    for i, (d, w, s) in enumerate(zip(dims, windows, strides, strict=True)):
+        is_named = isinstance(padding, str)
+        geometry += [
+            w,
+            s,
+            *(named_pads(x.shape[d], w, s, padding) if is_named else padding[2 * i :][:2]),
+        ]
+    min_count = min(math.prod(windows), 2**62) if min_count is None else min(min_count, 2**62)
+    result = private_rolling(x, function, dims, geometry, min_count, correction)
+    return result if input.ndim else result.view(())
+
+
+def registered_args(*sample):
+    """The padding is the sixth argument."""
+    if len(sample) < 6 or isinstance(sample[5], str):
+        return sample
+    return *sample[:5], [pad for low, high in sample[5] for pad in (low, high)], *sample[6:]
+
+
+def rolling(*sample):
+    return registered_rolling(*registered_args(*sample))

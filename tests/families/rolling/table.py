@@ -1,0 +1,124 @@
+import math
+
+import torch
+
+from tests.families.rolling import reference
+from tests.support.checks import Match
+from tests.support.entry import Fuzzing, Operator, PrivateOperator, Samples
+from tests.support.samples import random_shape, small_shape
+from tests.support.tensors import DTYPES, WIDE_UNSIGNED
+
+REAL = ("mean", "var", "std")
+
+# The input's shape, then window, dim, stride, padding and min_count.
+SMALL_CALLS = [
+    ((9,), 3),
+    ((2, 53), 4, 1, 1, "SAME_LOWER", 2),
+    ((5, 2, 4), [3, 2], [-1, 0], [1, 2], "SAME", 1),
+    ((6, 3), [2], [0], 2, [(3, -1)], 0),
+    ((), 2, 0, 1, "CAUSAL", 1),
+    ((0, 3), 2, 0, 1, [(2, 1)], 1),
+]
+LARGE_CALLS = [
+    ((3, 333), 2, 1),  # a series, in lanes
+    ((7, 48), 5, -1, 2, "SAME", 3),
+    ((201, 3), 21, 0, 1, [(-3, 30)], 1),
+    ((3, 67, 37), 9, 1, 1, "SAME_LOWER", 4),  # across columns
+    ((41, 19), 7, 0, 3, "VALID"),
+    ((101, 47), 6, 1, 1, "CAUSAL", 2),  # in passes: short lines, and several dims
+    ((3, 23, 29), [3, 6], [1, 2], [2, 1], "SAME", 5),
+    ((9, 5, 7, 3), [2, 3], [2, 0], 1, "CAUSAL", 1),
+    ((70,), 200, 0, 9, [(300, 450)], 1),
+    ((70_001,), 3, 0, 1, "CAUSAL", 2),  # several tiles and threads
+]
+# The reference is slow on these, so they run for one dtype only.
+HEAVY_CALLS = [
+    ((700,), 512, 0, 1, "SAME", 400),  # the longest chunk, and then gaps
+    ((2, 1_300), 521, 1, 3, "CAUSAL", 1),
+    ((900, 2), 769, 0, 5, "SAME", 1),
+    ((700, 17), 600, 0, 23, "CAUSAL", 100),
+    ((170, 403), 2, 0, 1, "CAUSAL", 1),  # tiles side by side
+    ((190, 187), [2, 2], [0, 1], 1, "SAME", 2),
+]
+
+
+def rolling_sample(make, function, shape, *options):
+    """Keeps to integers for which a tolerance relative to the result is fair."""
+    is_wide = function in REAL and make.dtype in (torch.int16, torch.int32, torch.int64)
+    x = make(*shape, domain=(lambda x: x % 100 - 10) if is_wide else None)
+    if len(options) > 4 and function in ("sum", "min", "max") and not x.is_floating_point():
+        options = (*options[:4], options[4] and 1)
+    return x, function, *options
+
+
+def small_rolling(make, function):
+    for call in SMALL_CALLS:
+        yield rolling_sample(make, function, *call)
+    if function in ("var", "std"):
+        yield rolling_sample(make, function, (7,), 4, 0, 1, "CAUSAL", 0, 2.5)
+
+
+def large_rolling(make, function):
+    for call in LARGE_CALLS + HEAVY_CALLS * (make.dtype == torch.float32):
+        yield rolling_sample(make, function, *call)
+
+
+def typical_rolling(make, rows, columns, function):
+    return rolling_sample(make, function, (rows, columns), 3, 1, 1, "CAUSAL", 2)
+
+
+def random_options(rng, shape):
+    dims = rng.sample(range(len(shape)), rng.randint(0, min(len(shape), 3)))
+    windows = [rng.randint(1, 3 if shape[dim] < 10 else 40) for dim in dims]
+    pairs = [(rng.randint(-1, width + 1), rng.randint(-1, width + 1)) for width in windows]
+    return (
+        windows,
+        [rng.choice([dim, dim - len(shape)]) for dim in dims],
+        [rng.choice([1, 1, 2, 3]) for _ in dims],
+        rng.choice([pairs, "CAUSAL", "VALID", "SAME", "SAME_LOWER"]),
+        rng.choice([None, 0, 1, rng.randint(1, math.prod(windows))]),
+    )
+
+
+def random_rolling(make, rng, function):
+    shape = random_shape(rng, min_rank=1)
+    return rolling_sample(make, function, shape, *random_options(rng, shape))
+
+
+def private_sample(make, rng):
+    shape = small_shape(rng)
+    dims = rng.sample(range(len(shape)), rng.randint(0, len(shape)))
+    rows = [[rng.randint(1, 4), rng.randint(1, 2), *rng.choices(range(-1, 4), k=2)] for _ in dims]
+    geometry = [number for row in rows for number in row]
+    return make(*shape), rng.choice(reference.FUNCTIONS), dims, geometry, rng.randint(0, 1), 1.0
+
+
+ROLLING = Samples(small_rolling, large_rolling, typical_rolling, random_rolling)
+
+OPERATORS = [
+    Operator(
+        "rolling",
+        "rolling",
+        reference.rolling,
+        ROLLING.given(function=name),
+        "input, function, window, dim=-1, stride=1, padding='CAUSAL', min_count=None, correction=1",
+        variant=name,
+        dtypes=DTYPES + WIDE_UNSIGNED * name.endswith(("min", "max")),
+        match=Match.UP_TO_ROUNDING if name in ("sum", *REAL) else Match.UP_TO_ZERO_SIGN,
+        differentiable=name not in ("argmin", "argmax", "count"),
+        registered_args=reference.registered_args,
+        is_representative=name == "std",
+        traces_like_another=name in ("sum", "var", "min", "argmin", "count"),
+        onnx_refuses=DTYPES + WIDE_UNSIGNED if name in ("var", "std", "argmin", "argmax") else (),
+        fuzzing=Fuzzing(
+            calls=300,
+            registered_reference=reference.registered_rolling,
+            python_types={"padding": "List[List[int]]"},
+        ),
+    )
+    for name in reference.FUNCTIONS
+]
+
+PRIVATE_OPERATORS = [
+    PrivateOperator("_rolling", private_sample, reference.private_rolling, "rolling")
+]
