@@ -9,6 +9,7 @@ import torch
 
 from . import chart, machine, report, saved
 from .cuda import cuda_rows
+from .draws import random_rows, ranking
 from .families import headline_rows
 from .measure import Result, measure
 from .rows import Row
@@ -29,11 +30,14 @@ def _make_parser() -> argparse.ArgumentParser:
         help="run the wider groups instead: kinds (dtypes, layouts, orders), threads, growth, "
         "backward and compiled",
     )
+    add("--random", action="store_true", help="run random draws instead, and print the worst first")
+    add("--seed", type=int, default=0, help="for --random (default: 0)")
+    add("--draws", type=int, default=500, metavar="N", help="for --random (default: 500)")
     add("--cuda", action="store_true", help="run the rows for a GPU instead")
     add("--stand-in", action="store_true", help="rehearse --cuda on the CPU, with small inputs")
     add("--list", action="store_true", help="print the rows' names and run nothing")
     add("--threads", type=int, default=1, metavar="N", help="threads for all sides (default: 1)")
-    add("--seconds", type=float, default=0.3, metavar="S", help="time per row (default: 0.3)")
+    add("--seconds", type=float, metavar="S", help="time per row (default: 0.3, or 0.05 a draw)")
     add("--markdown", action="store_true", help="print a Markdown table")
     add("--json", type=Path, metavar="FILE", help="also write the results and machine to FILE")
     add("--chart", type=Path, metavar="FILE", help="also draw the ratios in FILE, as SVG")
@@ -56,12 +60,14 @@ def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
 
 
 def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
-    if options.cuda and options.sweep:
-        parser.error("--cuda has no --sweep")
+    if options.cuda + options.sweep + options.random > 1:
+        parser.error("--cuda, --sweep and --random exclude one another")
     if options.stand_in and not options.cuda:
         parser.error("--stand-in needs --cuda")
     if options.cuda:
         group = cuda_rows("cpu" if options.stand_in else "cuda")
+    elif options.random:
+        group = random_rows(options.seed, options.draws)
     else:
         group = sweep_rows() if options.sweep else headline_rows()
     rows = [row for row in group if _is_chosen(row.name, options)]
@@ -84,16 +90,26 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
         try:
             results.append(measure(row, options.threads, options.seconds))
         except KeyboardInterrupt:
-            return description, [*results, Result(row.name, row.device, error="interrupted")]
-        print(table.entry(results[-1]), flush=True)
+            results.append(Result(row.name, row.device, error="interrupted"))
+            break
+        if not options.random:
+            print(table.entry(results[-1]), flush=True)
+        elif sys.stderr.isatty():
+            print(f"{len(results)} of {len(rows)}", end="\r", file=sys.stderr)
+    if options.random:
+        print(
+            *map(table.entry, ranking.worst_first(results)), "", ranking.summary(results), sep="\n"
+        )
     return description, results
 
 
 def main() -> int:
     parser = _make_parser()
     options = parser.parse_intermixed_args()
-    if options.threads < 1 or options.seconds <= 0:
-        parser.error("--threads and --seconds must be positive")
+    if options.seconds is None:
+        options.seconds = 0.05 if options.random else 0.3
+    if min(options.threads, options.seconds, options.draws) <= 0:
+        parser.error("--threads, --seconds and --draws must be positive")
     for flag, path in (("--json", options.json), ("--chart", options.chart)):
         if path and (path.is_dir() or not path.parent.is_dir()):
             parser.error(f"{flag}: {path} is not a file in a directory that exists")

@@ -15,7 +15,7 @@ import evox_ops
 from .families import elementwise, generations, pareto, random, reduce, search, sort, window
 from .rows import Binder, Call, Inputs, Peer, Row
 from .samples import Sampler
-from .sweep.backward import backward_of
+from .training import backward_of
 from .workloads import Workload
 
 _STAND_IN_DIVISOR = 64

@@ -41,6 +41,16 @@ def polars_peer(method: str, target: float | None, **options: object) -> Peer:
     return Peer(f"polars.{method}", bind, target, requires=("polars",))
 
 
+def opencv_peer(width: int, target: float | None) -> Peer:
+    """Times the maximum over a centred square."""
+
+    def bind(inputs: Inputs) -> Call:
+        square = import_module("numpy").ones((width, width), "uint8")
+        return partial(import_module("cv2").dilate, inputs[0].numpy(), square)
+
+    return Peer("cv2.dilate", bind, target, requires=("cv2",))
+
+
 def jax_peer(build: Callable[[ModuleType], Function]) -> Peer:
     """Times the function that `build(jax)` returns, jitted. JAX sets no target."""
 

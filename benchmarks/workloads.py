@@ -25,6 +25,8 @@ class Workload:
     same_result: bool = True
     dtypes: tuple[torch.dtype, ...] = FLOATS_AND_INTEGERS  # Those that torch's way also takes.
     image_shape: tuple[int, ...] | None = (16, 64, 32, 32)  # For channels-last, which needs rank 4.
+    differentiable: bool = True
+    compiles: bool = True  # Whether torch's way does, as one graph.
 
     def torch_peer(self, target: float | None) -> Peer:
         return Peer(self.torch_name, calling(self.torch_way), target, self.same_result)

@@ -5,7 +5,18 @@ from typing import Protocol
 
 from ..rows import Row
 from ..workloads import Workload
-from . import elementwise, generations, pareto, random, reduce, rolling, search, sort, window
+from . import (
+    elementwise,
+    generations,
+    images,
+    pareto,
+    random,
+    reduce,
+    rolling,
+    search,
+    sort,
+    window,
+)
 
 
 class Family(Protocol):
@@ -22,6 +33,7 @@ FAMILIES: tuple[Family, ...] = (
     random,
     reduce,
     window,
+    images,
     rolling,
     pareto,
     search,

@@ -10,8 +10,9 @@ from torch import Tensor
 import evox_ops
 
 from ..peers import jax_peer, numpy_peer, torch_peer
-from ..rows import Row
+from ..rows import Inputs, Peer, Row, calling
 from ..samples import Sampler
+from ..training import backward_of
 from ..workloads import FLOATS, FLOATS_AND_INTEGERS, Workload
 
 _MATRIX = (2048, 2048)
@@ -127,6 +128,37 @@ def _reduce_row(function: str, dim: int) -> Row:
     return workload.row(f"reduce {function} {sampler.shape_name} dim {dim}", sampler, peers)
 
 
+def _spoilt_row(function: str, value: float) -> Row:
+    def draw() -> Inputs:
+        clean = Sampler(_MATRIX).values()
+        return clean.index_fill(1, torch.tensor([77]), value), clean
+
+    return Row(
+        f"reduce {function} 2048x2048 with {value} in every row",
+        draw,
+        calling(lambda x, _: evox_ops.reduce(x, function, 1)),
+        [
+            torch_peer(
+                "clean data", lambda _, x: evox_ops.reduce(x, function, 1), 0.7, same_result=False
+            )
+        ],
+    )
+
+
+def _product_gradient_row(dim: int, products: str) -> Row:
+    workload = reduce_workload("multiply", dim)
+    # 2048 factors of this size make about 10^-41.
+    scale = 1 if products == "near 1" else 0.955
+    return Row(
+        f"backward reduce multiply 2048x2048 dim {dim}, products {products}",
+        lambda: [workload.draw(Sampler(_MATRIX))[0] * scale],
+        backward_of(workload.ours),
+        # Torch divides the product, which has few digits left if it is subnormal.
+        [Peer("torch.prod", backward_of(workload.torch_way), 1, same_result=scale == 1)],
+        exact=False,
+    )
+
+
 def headline_rows() -> Iterator[Row]:
     yield _nanmin_row(_MATRIX, dim=1, target=8)
     yield _nanmin_row(_MATRIX, dim=0, target=30)
@@ -134,6 +166,11 @@ def headline_rows() -> Iterator[Row]:
     for function in _REDUCTIONS:
         for dim in (0, 1):
             yield _reduce_row(function, dim)
+    yield _spoilt_row("average", torch.nan)
+    yield _spoilt_row("l2", torch.inf)
+    for dim in (0, 1):
+        for products in ("near 1", "subnormal"):
+            yield _product_gradient_row(dim, products)
 
 
 def workloads() -> Iterator[Workload]:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import evox_ops
 
-from ..peers import jax_peer, numpy_peer, torch_peer
+from ..peers import jax_peer, numpy_peer, opencv_peer, polars_peer, torch_peer
 from ..rows import Function, Inputs, Peer, Row, calling
 from ..samples import Sampler
 from ..workloads import FLOATS, Workload
@@ -94,8 +94,8 @@ SUM_POOL = Workload(
 )
 
 
-def _row(case: str, shape: tuple[int, ...], window: _Window, peer: Peer) -> Row:
-    peers = [peer]
+def _row(case: str, shape: tuple[int, ...], window: _Window, *others: Peer) -> Row:
+    peers = [*others]
     if math.prod(window.dimensions) <= _LARGEST_JAX_WINDOW:
         peers.append(jax_peer(window.in_jax))
     return Row(
@@ -107,8 +107,8 @@ def _row(case: str, shape: tuple[int, ...], window: _Window, peer: Peer) -> Row:
     )
 
 
-def _series_row(computation: str, width: int, peer: Peer) -> Row:
-    return _row(f"n=2^22 window {width}", _SERIES, _Window(computation, (width,)), peer)
+def _series_row(computation: str, width: int, *peers: Peer) -> Row:
+    return _row(f"n=2^22 window {width}", _SERIES, _Window(computation, (width,)), *peers)
 
 
 def _bottleneck(function: str, width: int, target: float) -> Peer:
@@ -116,18 +116,41 @@ def _bottleneck(function: str, width: int, target: float) -> Peer:
     return numpy_peer(f"bottleneck.{function}", lambda move, x: move(x, width)[width - 1 :], target)
 
 
+def _polars(width: int) -> Peer:
+    # Its result starts with a null for each partial window.
+    return replace(polars_peer("rolling_max", None, window_size=width), same_result=False)
+
+
+def _dilated_row(dilation: int) -> Row:
+    return Row(
+        f"reduce_window add n=2^22 window 2 dilation {dilation}",
+        lambda: _draw(Sampler(_SERIES)),
+        calling(lambda x: evox_ops.reduce_window(x, 0, "add", (2,), window_dilation=(dilation,))),
+        [torch_peer("two slices", lambda x: x[:-dilation] + x[dilation:], 0.7)],
+    )
+
+
 def headline_rows() -> Iterator[Row]:
     max_pool1d = torch_peer("max_pool1d", lambda x: functional.max_pool1d(x[None], 8, 1)[0], 3)
     yield _series_row("max", 8, max_pool1d)
-    yield _series_row("max", 250, _bottleneck("move_max", 250, target=12))
-    yield _series_row("max", 4000, _bottleneck("move_max", 4000, target=10))
+    yield _series_row("max", 250, _bottleneck("move_max", 250, target=12), _polars(250))
+    yield _series_row("max", 4000, _bottleneck("move_max", 4000, target=10), _polars(4000))
     yield _series_row("add", 250, _bottleneck("move_sum", 250, target=1))
     # SciPy reflects at the edges, which for a maximum is the same as skipping the padding.
     scipy = numpy_peer("scipy.ndimage.maximum_filter", lambda filter_, x: filter_(x, 15), 30)
     yield _row(
-        "2048x2048 15x15 SAME", (2048, 2048), _Window("max", (15, 15), padding="SAME"), scipy
+        "2048x2048 15x15 SAME",
+        (2048, 2048),
+        _Window("max", (15, 15), padding="SAME"),
+        scipy,
+        opencv_peer(15, None),
     )
     yield _row("16x64x56x56 3x3 stride 2", (16, 64, 56, 56), _POOL_3X3, MAX_POOL.torch_peer(20))
+    yield from map(_dilated_row, (100_000, 2**20))
+    small = replace(rolling_max(3), shape=(1, 40))
+    yield small.row(
+        "reduce_window max n=40 window 3", Sampler(small.shape), [small.torch_peer(0.25)]
+    )
 
 
 def rolling_max_row(size: int, width: int, target: float, jax_target: float) -> Row:

@@ -3,30 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-import torch
-
 from ..families import elementwise, reduce, search, window
-from ..rows import Binder, Call, Function, Inputs, Peer, Row, calling
+from ..rows import Peer, Row, calling
 from ..samples import Sampler
+from ..training import backward_of
 
 _ALLOWED_FORWARD_PASSES = 4
-
-
-def backward_of(function: Function) -> Binder:
-    def bind(inputs: Inputs) -> Call:
-        # Full-size operands only: a bound per column is rarely learned.
-        operands = [
-            x.detach().requires_grad_(x.is_floating_point() and x.shape == inputs[0].shape)
-            for x in inputs
-        ]
-        output = function(*operands)
-        values = output[0] if isinstance(output, tuple) else output
-        leaves = [x for x in operands if x.requires_grad]
-        return partial(
-            torch.autograd.grad, values, leaves, torch.ones_like(values), retain_graph=True
-        )
-
-    return bind
 
 
 def rows() -> Iterator[Row]:

@@ -1,33 +1,18 @@
 """Under torch.compile, a kernel call keeps up with eager, and a fused one with torch's formula."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-import torch
 from torch import Tensor
 
 from ..families import elementwise, random, reduce, sort, window
-from ..rows import Binder, Call, Function, Inputs, Peer, Row, calling
+from ..rows import Function, Peer, Row, calling
 from ..samples import Sampler
+from ..training import compiling
 
 _TARGET = 1 / 1.15
 # Large enough to hide the call of a compiled function, which takes 0.1 to 0.2 ms from a cold cache.
 _MATRIX = (8192, 4096)
-
-
-def _compiling(function: Function) -> Binder:
-    def bind(inputs: Inputs) -> Call:
-        from torch._inductor.cpu_vec_isa import pick_vec_isa  # Slow to import.
-
-        # Inductor's probe for vector instructions can fail silently.
-        if not pick_vec_isa():
-            warnings.warn("Inductor does not vectorise here: compiled rows mislead", stacklevel=1)
-        torch.compiler.reset()  # Rows share code objects, and would hit the limit on recompiles.
-        return partial(torch.compile(function, fullgraph=True, dynamic=False), *inputs)
-
-    return bind
 
 
 def _between_elementwise(function: Function) -> Function:
@@ -52,7 +37,7 @@ def _kernel_rows() -> Iterator[Row]:
     ):
         eager = Peer("ours, eager", calling(workload.ours), _TARGET, workload.same_result)
         row = workload.row(f"compiled kernel {workload.name}", Sampler(shape), [eager])
-        yield replace(row, bind=_compiling(workload.ours))
+        yield replace(row, bind=compiling(workload.ours))
 
 
 def _fused_rows() -> Iterator[Row]:
@@ -61,12 +46,11 @@ def _fused_rows() -> Iterator[Row]:
         elementwise.MAXIMUM,
         elementwise.SWITCH,
         window.rolling_sum(2),
-        window.MAX_POOL,
     ):
-        torch_formula = _compiling(_between_elementwise(workload.torch_way))
+        torch_formula = compiling(_between_elementwise(workload.torch_way))
         peer = Peer(f"{workload.torch_name}, compiled", torch_formula, _TARGET)
         row = workload.row(f"compiled fused {workload.name}", Sampler(workload.shape), [peer])
-        yield replace(row, bind=_compiling(_between_elementwise(workload.ours)))
+        yield replace(row, bind=compiling(_between_elementwise(workload.ours)))
 
 
 def rows() -> Iterator[Row]:

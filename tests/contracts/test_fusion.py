@@ -19,9 +19,7 @@ FUSIBLE = {
     "minimum": lambda x, lb, ub: evox_ops.minimum(x, ub),
     "switch": lambda x, lb, ub: evox_ops.switch(lb, [x, ub, x + 1]),
     "window_2": lambda x, lb, ub: evox_ops.reduce_window(x, 0, "add", (1, 2)),
-    "window_3x3": lambda x, lb, ub: evox_ops.reduce_window(
-        x, -torch.inf, "max", (3, 3), padding="SAME"
-    ),
+    "window_3x3": lambda x, lb, ub: evox_ops.reduce_window(x, 0, "add", (3, 3)),
 }
 
 
@@ -65,11 +63,15 @@ print("fused")
     assert run_python("-c", script, **caches_off).split() == ["fused"]
 
 
-@pytest.mark.parametrize("computation", ["max", "add"])
-def test_wide_window_becomes_a_call_of_our_kernel(computation, device):
+@pytest.mark.parametrize(
+    "window",
+    [("add", [4000]), ("max", [9]), ("max", [2], [2]), ("add", [3], None, "SAME")],
+    ids=["wide", "selection", "strided", "padded"],
+)
+def test_window_that_would_be_slow_fused_becomes_a_call_of_our_kernel(window):
     def rolling(x):
-        return evox_ops.reduce_window(x * 2, 0, computation, (4000,)).neg()
+        return evox_ops.reduce_window(x * 2, 0, *window).neg()
 
-    kernels, calls = generate(rolling, Maker(device=device)(10_000))
+    kernels, calls = generate(rolling, Maker()(10_000))
     assert calls == 1
     assert kernels <= 3

@@ -125,10 +125,6 @@ struct CountedArgMax : Defaults, SkipsAndCounts {
     const auto best = Arg<Max::WithoutNan>::combine<V>({a.value, a.extra}, {b.value, b.extra});
     return {best.value, best.extra, a.count + b.count};
   }
-  template <class V>
-  static EVOX_INLINE State<V> append(State<V> a, State<V> b) {
-    return combine(a, b);
-  }
 };
 
 }  // namespace evox_ops::reducers

@@ -23,7 +23,8 @@ struct WindowPass {
 };
 
 // Sets `passes` to those of `items` dense operands, at least one. The dims that shrink most go
-// first, so no intermediate exceeds both the input and the output. Overwrites the axes.
+// first, so no intermediate exceeds both the input and the output. Among equals, the innermost,
+// which is the dearest, gets the least data. Overwrites the axes.
 inline void plan_passes(int64_t items,
                         std::vector<WindowAxis>& axes,
                         std::vector<WindowPass>& passes) {
@@ -34,8 +35,9 @@ inline void plan_passes(int64_t items,
     outputs *= axis.out_size;
   }
   const auto shrinks_more = [](const WindowAxis& a, const WindowAxis& b) {
+    const __int128_t lead = __int128_t{a.size} * b.out_size - __int128_t{b.size} * a.out_size;
     return !a.is_identity() &&
-           (b.is_identity() || __int128_t{a.size} * b.out_size > __int128_t{b.size} * a.out_size);
+           (b.is_identity() || lead > 0 || (lead == 0 && &a > &b && a.out_size > a.size));
   };
   passes.clear();
   while (inputs > 0) {

@@ -29,8 +29,10 @@ struct Taps {
   int64_t step;
   // The last tap stands this much closer to the one before.
   int64_t overlap = 0;
-  // A row's worth of memory for `fold` to bring into the cache meanwhile, if not null.
+  // As much memory as the target's, for `fold` to bring into the cache meanwhile, if not null.
   const std::byte* upcoming = nullptr;
+  // One more element for each window, if not null. Only for states that are one float.
+  const std::byte* init = nullptr;
 };
 
 // Every window of the line, whose elements and outputs are rows of `width` states, in three

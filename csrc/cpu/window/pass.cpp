@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/window/geometry.h"
 
 namespace evox_ops::cpu {
 namespace {
 
-// Up to this many taps per element, folding each window by itself beats sharing partial results.
-constexpr int64_t kDirectTaps = 4;
+// Up to this many taps, windows of windows beat a sweep, if they may overlap.
+constexpr int64_t kMaxOverlappedTaps = 96;
+constexpr int64_t kRadix = 4;
 // A tile and its partial results stay close to the L1 cache.
 constexpr int64_t kTileBytes = 16384;
 
@@ -18,10 +20,38 @@ int64_t span_of(const WindowAxis& axis) {
   return (axis.out_size - 1) * axis.stride + axis.dilated_window();
 }
 
-// Whether it pays to store the padding and compute a window at every place.
-bool suits_sliding(const WindowAxis& axis) {
-  return axis.base_dilation == 1 && axis.stride / 4 <= axis.window &&
-         span_of(axis) / 2 <= axis.size + axis.out_size;
+bool is_dense(const WindowAxis& axis) {
+  return axis.stride == 1 && axis.base_dilation == 1;
+}
+
+// Whether it pays to store the padding and holes, and compute a window at every place. If dilation
+// is wide, it makes rows by itself.
+bool suits_sliding(StateFormat format, const WindowPass& pass) {
+  const WindowAxis& axis = pass.axis;
+  const int64_t row = std::min(axis.window_dilation, axis.out_size) * pass.inner;
+  return axis.stride / 4 <= axis.window && span_of(axis) / 2 <= axis.size + axis.out_size &&
+         (!is_dense(axis) || row * format.element_size < 1024);
+}
+
+// Whether few windows reach into the padding, and the others fill vectors where they lie.
+bool suits_direct_taps(StateFormat format, const WindowPass& pass) {
+  const WindowAxis& axis = pass.axis;
+  return format.is_narrow(pass.inner) && is_dense(axis) && axis.window <= format.direct_taps() &&
+         axis.out_size >= 8 * axis.window && !format.is_narrow(axis.out_size * pass.inner);
+}
+
+// The lines from this one on that lie side by side, in the source and the target alike.
+int64_t adjoining_lines(const WindowAxis& axis, const WindowLine& line) {
+  if (!is_dense(axis)) {
+    return 1;
+  }
+  const int64_t step = axis.window_dilation;
+  const int64_t start = line.first_output - axis.low;
+  const int64_t last_output = line.first_output + (line.output_count - 1) * step;
+  const int64_t last_element = line.first_element + (line.element_count - 1) * step;
+  return std::min({step - line.first_output, axis.out_size - last_output,
+                   (floor_div(start, step) + 1) * step - start,
+                   line.element_count > 0 ? axis.size - last_element : step});
 }
 
 int64_t places_per_tile(StateFormat format, const WindowPass& pass) {
@@ -32,13 +62,15 @@ int64_t places_per_tile(StateFormat format, const WindowPass& pass) {
 
 int64_t sliding_bytes(StateFormat format, const WindowPass& pass) {
   const WindowAxis& axis = pass.axis;
-  if (!format.is_narrow(pass.inner) || !suits_sliding(axis)) {
+  if (!format.is_narrow(pass.inner) || suits_direct_taps(format, pass) ||
+      !suits_sliding(format, pass)) {
     return 0;
   }
   const int64_t places = std::min(pass.outer * std::max(span_of(axis), axis.size),
                                   places_per_tile(format, pass) * 3 / 2);
   const int64_t doublings = std::countr_zero(static_cast<uint64_t>(64 / format.element_size));
-  const int64_t levels = axis.window <= kDirectTaps ? 0 : (format.is_idempotent ? 3 : doublings);
+  const int64_t levels =
+      axis.window <= format.direct_taps() ? 0 : (format.is_idempotent ? 3 : doublings);
   // The padded input and the unstrided output come on top.
   return format.bytes((levels + 2) * places * pass.inner);
 }
@@ -54,21 +86,39 @@ States PassRunner::reserve(Scratch& scratch, int64_t count) const {
   return {scratch.reserve(format_.fields * bytes), bytes};
 }
 
-void PassRunner::run(const PassLoops& loops,
+bool PassRunner::run(const PassLoops& loops,
                      States target,
                      ConstStates source,
-                     const WindowPass& pass) {
+                     const WindowPass& pass,
+                     const std::byte* init) {
   loops_ = loops;
+  if (suits_direct_taps(format_, pass)) {
+    run_directly(target, source, pass, init);
+    return init != nullptr;
+  }
   if (const int64_t bytes = sliding_bytes(format_, pass);
       bytes > 0 && bytes <= max_sliding_bytes_) {
     run_along(target, source, pass);
-  } else {
-    run_across(target, source, pass);
+    return false;
   }
+  run_across(target, source, pass, init);
+  return init != nullptr && has_few_taps(pass);
+}
+
+// Whether windows across rows are folded one by one, and not swept.
+bool PassRunner::has_few_taps(const WindowPass& pass) const {
+  const WindowLine line = pass.axis.line(0);
+  const int64_t width = pass.inner * (is_dense(pass.axis) ? pass.axis.line_count() : 1);
+  return width * format_.element_size >= loops_.vector_bytes &&
+         (ceil_div(line.window, line.spacing) <= format_.direct_taps() ||
+          line.window / 3 <= line.stride);
 }
 
 // Vectors run across `inner`. This serves any geometry, and needs no scratch memory.
-void PassRunner::run_across(States target, ConstStates source, const WindowPass& pass) const {
+void PassRunner::run_across(States target,
+                            ConstStates source,
+                            const WindowPass& pass,
+                            const std::byte* init) {
   const WindowAxis& axis = pass.axis;
   const int64_t inner = pass.inner;
   const int64_t lines = axis.line_count();
@@ -76,19 +126,27 @@ void PassRunner::run_across(States target, ConstStates source, const WindowPass&
   const int64_t strip =
       std::max(kTileBytes / format_.element_size, kGrainElements / (axis.size + axis.out_size));
   const int64_t strips = std::max<int64_t>(inner / strip, 1);
+  const bool is_direct = has_few_taps(pass);
+  const auto fold = [&](TargetRows to, SourceRows from, Extent extent, Taps taps) {
+    taps.init = init;
+    strips == 1 ? fold_rows(to, from, extent, taps) : loops_.fold(to, from, extent, taps);
+  };
   const auto run_strip = [&](int64_t number) {
     const int64_t column = number * (inner / strips);
     const int64_t width = number + 1 < strips ? inner / strips : inner - column;
-    for (int64_t first_output = 0; first_output < lines; ++first_output) {
+    for (int64_t first_output = 0, count = 0; first_output < lines; first_output += count) {
       const WindowLine line = axis.line(first_output);
+      count = strips == 1 ? adjoining_lines(axis, line) : 1;
       // A step that is never taken may be too large to multiply.
       const int64_t target_pitch = std::min(line.output_step, axis.out_size) * inner;
       const int64_t source_pitch = std::min(line.element_step, axis.size) * inner;
       for (int64_t outer = 0; outer < pass.outer; ++outer) {
-        run_line(
-            {at(target, (outer * axis.out_size + first_output) * inner + column), target_pitch},
-            {at(source, (outer * axis.size + line.first_element) * inner + column), source_pitch},
-            width, line);
+        const TargetRows to{at(target, (outer * axis.out_size + first_output) * inner + column),
+                            target_pitch};
+        const SourceRows from{at(source, (outer * axis.size + line.first_element) * inner + column),
+                              source_pitch};
+        is_direct ? fold_line(to, from, count * width, line, fold)
+                  : sweep_for(count * width)(to, from, count * width, line);
       }
     }
   };
@@ -99,27 +157,48 @@ void PassRunner::run_across(States target, ConstStates source, const WindowPass&
   });
 }
 
-void PassRunner::run_line(TargetRows target,
-                          SourceRows source,
-                          int64_t width,
-                          const WindowLine& line) const {
-  const bool has_few_taps = line.reach() <= kDirectTaps || line.window / 2 <= line.stride;
-  if (format_.is_narrow(width) || !has_few_taps) {
-    sweep_for(width)(target, source, width, line);
-    return;
-  }
-  for (int64_t output = 0; output < line.output_count;) {
+// Windows that reach past neither end repeat their pattern of taps, so one call folds many.
+template <class Fold>
+void PassRunner::fold_line(TargetRows target,
+                           SourceRows source,
+                           int64_t width,
+                           const WindowLine& line,
+                           const Fold& fold) const {
+  const int64_t common = std::gcd(line.stride, line.spacing);
+  const int64_t period = line.spacing / common;
+  const int64_t first_inside = ceil_div(line.offset - line.spacing + 1, line.stride);
+  const int64_t last_start = line.offset + line.element_count * line.spacing - line.window;
+  const int64_t end_inside = std::min(floor_div(last_start, line.stride) + 1, line.output_count);
+  for (int64_t output = 0, patterns = 0; output < line.output_count;) {
+    const bool is_inside = output >= first_inside && output < end_inside;
+    const int64_t rows = is_inside ? ceil_div(end_inside - output, period) : 1;
     const int64_t begin = line.begin(output);
-    const int64_t taps = line.end(output) - begin;
-    // Whole windows without holes follow one another evenly, until the elements run out.
-    const int64_t rows = taps == line.window && line.spacing == 1
-                             ? std::min((line.element_count - begin - taps) / line.stride + 1,
-                                        line.output_count - output)
-                             : 1;
-    loops_.fold({at(target.first, output * target.pitch), target.pitch},
-                {at(source.first, begin * source.pitch), rows > 1 ? line.stride * source.pitch : 0},
-                {rows, width}, {taps, source.pitch});
-    output += rows;
+    fold({at(target.first, output * target.pitch), rows > 1 ? period * target.pitch : 0},
+         {at(source.first, begin * source.pitch),
+          rows > 1 ? line.stride / common * source.pitch : 0},
+         {rows, width}, {line.end(output) - begin, source.pitch});
+    output = is_inside && ++patterns == period ? end_inside : output + 1;
+  }
+}
+
+// Vectors run along the dim, through each run of windows that have the same taps on elements.
+void PassRunner::run_directly(States target,
+                              ConstStates source,
+                              const WindowPass& pass,
+                              const std::byte* init) {
+  const auto& [rows, axis, inner] = pass;
+  const int64_t step = axis.window_dilation;
+  for (int64_t output = 0, end = 0; output < axis.out_size; output = end) {
+    const int64_t start = output - axis.low;
+    const int64_t first_tap = std::clamp<int64_t>(ceil_div(-start, step), 0, axis.window);
+    const int64_t end_tap = std::clamp<int64_t>(ceil_div(axis.size - start, step), 0, axis.window);
+    end = std::min({axis.out_size, first_tap > 0 ? axis.low - (first_tap - 1) * step : INT64_MAX,
+                    end_tap > 0 ? axis.low + axis.size - (end_tap - 1) * step : INT64_MAX});
+    const int64_t taps = std::max<int64_t>(end_tap - first_tap, 0);
+    fold_rows({at(target, output * inner), axis.out_size * inner},
+              {at(source, taps > 0 ? (start + first_tap * step) * inner : 0), axis.size * inner},
+              {rows, (end - output) * inner},
+              {.count = taps, .step = taps > 1 ? step * inner : 0, .init = init});
   }
 }
 
@@ -156,10 +235,14 @@ void PassRunner::run_tile(TargetRows target, SourceRows source, const WindowPass
       loops_.fold({at(padded, begin * tile.inner), pitch}, {padded, 0},
                   {tile.outer, (end - begin) * tile.inner}, {0, 0});
     };
-    pad(0, axis.low);
-    pad(axis.low + axis.size, span);
-    copy(at(padded, axis.low * inner), {pitch, 1}, source.first, {source.pitch, 1},
-         {rows, axis.size * inner});
+    if (axis.base_dilation > 1 || format_.is_narrow(axis.size * inner / 4)) {
+      loops_.fold({padded, 0}, {padded, 0}, {1, rows * pitch}, {0, 0});
+    } else {
+      pad(0, axis.low);
+      pad(axis.low + axis.size, span);
+    }
+    copy_places({at(padded, axis.low * inner), pitch}, axis.base_dilation, source, 1,
+                {rows, axis.size}, inner);
     source = {padded, pitch};
   }
 
@@ -171,15 +254,7 @@ void PassRunner::run_tile(TargetRows target, SourceRows source, const WindowPass
   }
   const States dense = reserve(dense_, count);
   slide(dense, source.first, count, window, 0);
-  if (axis.stride == 1 || inner == 1) {
-    copy(target.first, {target.pitch, 1}, dense, {source.pitch, axis.stride},
-         {rows, axis.out_size * inner});
-    return;
-  }
-  for (int64_t row = 0; row < rows; ++row) {
-    copy(at(target.first, row * target.pitch), {inner, 1}, at(dense, row * source.pitch),
-         {axis.stride * inner, 1}, {axis.out_size, inner});
-  }
+  copy_places(target, 1, {dense, source.pitch}, axis.stride, {rows, axis.out_size}, inner);
 }
 
 // Folds the window that starts at each of `count` places. A window of a * b taps is one of b taps
@@ -187,18 +262,12 @@ void PassRunner::run_tile(TargetRows target, SourceRows source, const WindowPass
 // sweep.
 void PassRunner::slide(
     States target, ConstStates source, int64_t count, Taps window, size_t level) {
-  if (window.count <= kDirectTaps) {
+  if (window.count <= format_.direct_taps()) {
     fold_run(target, source, count, window);
     return;
   }
-  if (format_.is_idempotent && window.count <= kDirectTaps * kDirectTaps) {
-    const int64_t coarse_count = ceil_div(window.count, kDirectTaps);
-    const int64_t partial_count = count + (window.count - kDirectTaps) * window.step;
-    const States partial = reserve(levels_.at(level), partial_count);
-    fold_run(partial, source, partial_count, {kDirectTaps, window.step});
-    fold_run(target, partial, count,
-             {coarse_count, kDirectTaps * window.step,
-              (coarse_count * kDirectTaps - window.count) * window.step});
+  if (format_.is_idempotent && window.count <= kMaxOverlappedTaps) {
+    slide_with_overlap(target, source, count, window, level);
     return;
   }
   const int64_t widening = ceil_div(loops_.vector_bytes, window.step * format_.element_size);
@@ -207,7 +276,7 @@ void PassRunner::slide(
     return;
   }
   // Where overlap does no harm, the short windows take up the remainder.
-  if (format_.is_idempotent && window.count >= 2 * widening) {
+  if (format_.is_idempotent) {
     const Taps coarse{window.count / widening, window.step * widening};
     const int64_t short_count = count + (coarse.count - 1) * coarse.step;
     const States shorts = reserve(overlapping_, short_count);
@@ -227,13 +296,33 @@ void PassRunner::slide(
   }
 }
 
-void PassRunner::fold_run(States target, ConstStates source, int64_t count, Taps taps) {
-  auto& memory = upcoming_[upcoming_[0].empty() ? 1 : 0];
-  if (!memory.empty()) {
-    taps.upcoming = memory.data();
-    memory = memory.subspan(std::min<size_t>(count * format_.element_size, memory.size()));
+// Windows grow fourfold at each level, until a few of them cover the whole.
+void PassRunner::slide_with_overlap(
+    States target, ConstStates source, int64_t count, Taps window, size_t level) {
+  int64_t covered = 1;
+  for (; covered * (kRadix + 2) < window.count; covered *= kRadix) {
+    const int64_t partial_count = count + (window.count - covered * kRadix) * window.step;
+    const States partial = reserve(levels_.at(level++), partial_count);
+    fold_run(partial, source, partial_count, {kRadix, covered * window.step});
+    source = partial;
   }
-  loops_.fold({target, 0}, {source, 0}, {1, count}, taps);
+  const int64_t taps = ceil_div(window.count, covered);
+  fold_run(target, source, count,
+           {taps, covered * window.step, (taps * covered - window.count) * window.step});
+}
+
+void PassRunner::fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps) {
+  auto& memory = upcoming_[upcoming_[0].empty() ? 1 : 0];
+  if (!memory.empty() && !format_.is_narrow(extent.columns)) {
+    const int64_t bytes = extent.rows * extent.columns * format_.element_size;
+    taps.upcoming = memory.data();
+    memory = memory.subspan(std::min<size_t>(bytes, memory.size()));
+  }
+  loops_.fold(target, source, extent, taps);
+}
+
+void PassRunner::fold_run(States target, ConstStates source, int64_t count, Taps taps) {
+  fold_rows({target, 0}, {source, 0}, {1, count}, taps);
 }
 
 void PassRunner::slide_by_sweep(States target,
@@ -254,6 +343,24 @@ void PassRunner::slide_by_sweep(States target,
   sweep(0, window.step, rows);
   // A last, whole row overlaps its neighbour.
   sweep(count - window.step, count, 1);
+}
+
+// Rows of places, which lie so many places apart and have `inner` states each.
+void PassRunner::copy_places(TargetRows target,
+                             int64_t to_step,
+                             SourceRows source,
+                             int64_t from_step,
+                             Extent extent,
+                             int64_t inner) const {
+  if (inner == 1 || extent.columns <= 1 || (to_step == 1 && from_step == 1)) {
+    copy(target.first, {target.pitch, inner == 1 ? to_step : 1}, source.first,
+         {source.pitch, inner == 1 ? from_step : 1}, {extent.rows, extent.columns * inner});
+    return;
+  }
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    copy(at(target.first, row * target.pitch), {to_step * inner, 1},
+         at(source.first, row * source.pitch), {from_step * inner, 1}, {extent.columns, inner});
+  }
 }
 
 void PassRunner::copy(

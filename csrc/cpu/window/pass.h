@@ -21,6 +21,10 @@ struct StateFormat {
   int64_t bytes(int64_t count) const {
     return count * element_size * fields;
   }
+  // Up to this many taps, folding each window by itself beats sharing partial results.
+  int64_t direct_taps() const {
+    return fields == 1 ? 7 : 4;
+  }
   // Whether rows of this many states are too short to fill vectors.
   bool is_narrow(int64_t inner) const {
     return inner * element_size < 64;
@@ -37,7 +41,12 @@ class PassRunner {
   // A pass whose sliding_bytes exceed the limit takes a slower way, which needs no scratch.
   PassRunner(StateFormat format, Sweep scalar_sweep, int64_t max_sliding_bytes);
 
-  void run(const PassLoops& loops, States target, ConstStates source, const WindowPass& pass);
+  // Returns whether it has taken in `init` too, as Taps does. That may be null.
+  bool run(const PassLoops& loops,
+           States target,
+           ConstStates source,
+           const WindowPass& pass,
+           const std::byte* init = nullptr);
 
   // Memory that is needed soon, in that order. Passes within the cache fetch it while they compute,
   // since otherwise the processor would only wait for memory and compute by turns.
@@ -58,13 +67,32 @@ class PassRunner {
     return width * format_.element_size < loops_.vector_bytes ? scalar_sweep_ : loops_.sweep;
   }
 
-  void run_across(States target, ConstStates source, const WindowPass& pass) const;
-  void run_line(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) const;
+  bool has_few_taps(const WindowPass& pass) const;
+  void run_across(States target, ConstStates source, const WindowPass& pass, const std::byte* init);
+  template <class Fold>
+  void fold_line(TargetRows target,
+                 SourceRows source,
+                 int64_t width,
+                 const WindowLine& line,
+                 const Fold& fold) const;
+  void run_directly(States target,
+                    ConstStates source,
+                    const WindowPass& pass,
+                    const std::byte* init);
   void run_along(States target, ConstStates source, const WindowPass& pass);
   void run_tile(TargetRows target, SourceRows source, const WindowPass& tile);
   void slide(States target, ConstStates source, int64_t count, Taps window, size_t level);
+  void slide_with_overlap(
+      States target, ConstStates source, int64_t count, Taps window, size_t level);
+  void fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps);
   void fold_run(States target, ConstStates source, int64_t count, Taps taps);
   void slide_by_sweep(States target, ConstStates source, int64_t count, Taps window) const;
+  void copy_places(TargetRows target,
+                   int64_t to_step,
+                   SourceRows source,
+                   int64_t from_step,
+                   Extent extent,
+                   int64_t inner) const;
   void copy(States target, Steps to, ConstStates source, Steps from, Extent extent) const;
 
   PassLoops loops_{};

@@ -10,64 +10,41 @@
 namespace evox_ops::cpu {
 namespace {  // NOLINT(*-namespaces): see above
 
-// kTaps is the number of taps, or 0 if only `taps` knows it.
-template <class R, class V, int kTaps>
-EVOX_INLINE void fold_at(States target, ConstStates source, int64_t column, Taps taps) {
-  auto state =
-      kTaps == 0 && taps.count == 0 ? R::template identity<V>() : load_state<R, V>(source, column);
-  const int64_t count = kTaps == 0 ? taps.count : kTaps;
-  for (int64_t tap = 1; tap < count; ++tap) {
-    if constexpr (kTaps == 0) {
-      keep_loop_scalar();
-    }
-    const int64_t offset = tap * taps.step - (tap + 1 == count ? taps.overlap : 0);
-    state = R::combine(state, load_state<R, V>(source, column + offset));
-  }
-  store_state(target, column, state);
-}
-
-template <class R, class T, int kTaps>
-void fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps) {
+// The last strip overlaps its neighbour, and writes the same results again.
+template <class S, class T>
+void fold_strips(TargetRows target, SourceRows source, Extent extent, Taps taps) {
+  constexpr int64_t kBytes = sizeof(T);
+  const int64_t last_tap = (taps.count - 1) * taps.step - taps.overlap;
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const States to = target.first.plus_bytes(row * target.pitch * int64_t{sizeof(T)});
-    const ConstStates from = source.first.plus_bytes(row * source.pitch * int64_t{sizeof(T)});
-    if constexpr (kTaps == 0) {
-      for_lanes<T>(extent.columns,
-                   [=]<class V>(int64_t i) { fold_at<R, V, 0>(to, from, i, taps); });
-    } else {
-      // The last vector overlaps its neighbour, and writes the same results again.
-      const int64_t last = extent.columns - kLanes<T>;
-      const std::byte* upcoming = taps.upcoming != nullptr ? taps.upcoming : to.value;
-      const auto step = [&](int64_t column) __attribute__((always_inline)) {
-        prefetch(upcoming, column * sizeof(T));
-        fold_at<R, Vector<T>, kTaps>(to, from, column, taps);
-      };
-      // Unrolling doubles the code, and pays only for the cheapest steps.
-      if constexpr (std::is_same_v<T, float> && reducers::kFieldCount<R> == 1) {
-#pragma GCC unroll 2
-        for (int64_t column = 0; column < last; column += kLanes<T>) {
-          step(column);
-        }
-      } else {
-        for (int64_t column = 0; column < last; column += kLanes<T>) {
-          step(column);
-        }
+    const States to = target.first.plus_bytes(row * target.pitch * kBytes);
+    const ConstStates from = source.first.plus_bytes(row * source.pitch * kBytes);
+    const std::byte* upcoming = taps.upcoming != nullptr ? taps.upcoming : to.value;
+    const int64_t ahead = taps.upcoming != nullptr ? row * extent.columns : 0;
+    for (int64_t next = 0; next < extent.columns; next += S::kWidth) {
+      const int64_t column = smaller(next, extent.columns - S::kWidth);
+      for (int64_t byte = 0; S::kWidth > 1 && byte < S::kWidth * kBytes; byte += kCacheLineBytes) {
+        prefetch(upcoming, (ahead + column) * kBytes + byte);
       }
-      fold_at<R, Vector<T>, kTaps>(to, from, last, taps);
+      S strip = taps.count > 0 ? S::at(from, column + last_tap) : S::identity();
+      for (int64_t tap = 1, offset = column; tap < taps.count; ++tap, offset += taps.step) {
+        keep_loop_scalar();
+        strip.absorb(S::at(from, offset));
+      }
+      if (kIsFloat<T> && sizeof(S) == S::kWidth * kBytes && taps.init != nullptr) {
+        strip.absorb(S::of(load<T>(taps.init)));
+      }
+      strip.write(to, column);
     }
   }
 }
 
 template <class R, class T>
 [[gnu::noinline]] void fold(TargetRows target, SourceRows source, Extent extent, Taps taps) {
-  auto* loop = fold_rows<R, T, 0>;
-  if constexpr (kIsTuned) {
-    if (extent.columns >= kLanes<T> && taps.count >= 2 && taps.count <= 4) {
-      constexpr decltype(loop) kByTaps[] = {fold_rows<R, T, 2>, fold_rows<R, T, 3>,
-                                            fold_rows<R, T, 4>};
-      loop = kByTaps[taps.count - 2];
-    }
-  }
+  using Single = Strip<R, Vector<T>, 1>;
+  using Wide = Strip<R, Vector<T>, kIsTuned ? 4 / reducers::kFieldCount<R> : 1>;
+  const auto loop = extent.columns >= Wide::kWidth     ? fold_strips<Wide, T>
+                    : extent.columns >= Single::kWidth ? fold_strips<Single, T>
+                                                       : fold_strips<Strip<R, T, 1>, T>;
   loop(target, source, extent, taps);
 }
 
@@ -78,7 +55,8 @@ template <class R, class T>
                              int64_t width,
                              const WindowLine& line) {
   // Only the commonest cases are worth the compile time of more loops.
-  constexpr bool kIsCommon = kIsTuned && kHasFloatLanes<T> && reducers::kFieldCount<R> == 1;
+  constexpr bool kIsCommon = kIsTuned && (kHasFloatLanes<T> || std::is_same_v<T, uint8_t>) &&
+                             reducers::kFieldCount<R> == 1;
   if constexpr (kIsCommon) {
     using Wide = Strip<R, Vector<T>, 8>;
     if (width >= Wide::kWidth && !(kRounds<R, T> && line.reach() > kSumBlock)) {

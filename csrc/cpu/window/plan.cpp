@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 namespace evox_ops::cpu {
 namespace {
@@ -10,6 +11,10 @@ constexpr int64_t kTileElements = 16384;
 constexpr int64_t kMinBudgetBytes = int64_t{1} << 20U;
 // States are at most 32 times as wide as elements, so finer cuts are never needed.
 constexpr int64_t kMaxWindowParts = 64;
+
+int64_t tile_elements(const WindowPlan& plan) {
+  return kTileElements * std::max<int64_t>(4 / plan.format.bytes(1), 1);
+}
 
 // A size of tile, and the bytes that one thread needs for it.
 struct Cut {
@@ -51,7 +56,12 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
   // that if bands are whole groups; sliding along narrow ones needs longer bands.
   const WindowAxis& first = plan.axes[0];
   const int64_t group = std::min(ceil_div(first.dilated_window(), first.stride), first.out_size);
-  const int64_t wanted = ceil_div(first.out_size, ceil_div(item, kTileElements));
+  const int64_t wanted = ceil_div(first.out_size, ceil_div(item, tile_elements(plan)));
+  // A lone pass that reads its few taps where they lie shares nothing.
+  if (plan.reads_in_place && !plan.is_busy && first.stride == 1 && first.base_dilation == 1 &&
+      std::all_of(plan.axes.begin() + 1, plan.axes.end(), std::mem_fn(&WindowAxis::is_identity))) {
+    return measure(plan, wanted, first.window);
+  }
   int64_t groups = std::max<int64_t>(ceil_div(wanted, group), plan.input_row < 64 ? 8 : 1);
 
   std::vector<Cut> cuts;
@@ -111,7 +121,7 @@ WindowPlan::WindowPlan(const WindowCall& call, DType accumulator)
       std::any_of(axes.begin(), axes.end(), [](const WindowAxis& axis) { return axis.window > 4; });
 
   const int64_t item = std::max(axes[0].size * input_row, axes[0].out_size * output_row);
-  items_per_tile = std::max<int64_t>(kTileElements / item, 1);
+  items_per_tile = std::max<int64_t>(tile_elements(*this) / item, 1);
   const int64_t output_bytes = size_of((call.out.data != nullptr ? call.out : call.picks).dtype);
   // Three times input plus output, less the dense copy that the input may be.
   const int64_t budget =

@@ -7,8 +7,31 @@
 #include "cpu/window/product.h"
 
 namespace evox_ops::cpu {
+namespace {
+
+void gradient_of_whole_lines(const ProductCall& call) {
+  const OthersLoop loop = EVOX_FOR_ACTIVE_ISA(product_of_others_loop)(call.dtype);
+  const int64_t width = std::min(kMaxOthersColumns, call.inner);
+  const int64_t tiles_per_outer = ceil_div(call.inner, width);
+  parallel_for(call.outer * tiles_per_outer, kGrainElements / (width * call.axis.size),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t tile = begin; tile < end; ++tile) {
+                   const int64_t column = tile % tiles_per_outer * width;
+                   loop(call,
+                        {tile / tiles_per_outer, column, std::min(width, call.inner - column)});
+                 }
+               });
+}
+
+}  // namespace
 
 void window_product(const ProductCall& call) {
+  const WindowAxis& axis = call.axis;
+  if (call.out_grad != nullptr && call.jet_length == 1 && axis.out_size == 1 && axis.low == 0 &&
+      axis.window == axis.size && axis.base_dilation == 1 && axis.window_dilation == 1) {
+    gradient_of_whole_lines(call);
+    return;
+  }
   constexpr int64_t kCacheLine = 64;
   const ProductLoop loop = EVOX_FOR_ACTIVE_ISA(product_loop)(call.dtype);
   const int64_t width = std::min(kCacheLine / size_of(call.dtype), call.inner);

@@ -25,4 +25,12 @@ using ProductLoop = void (*)(const ProductCall& call,
 template <Isa>
 ProductLoop product_loop(DType dtype);
 
+// The gradient of a window that is its whole line, on plain numbers. The tile has at most this
+// many columns.
+inline constexpr int64_t kMaxOthersColumns = 512;
+using OthersLoop = void (*)(const ProductCall& call, ProductTile tile);
+
+template <Isa>
+OthersLoop product_of_others_loop(DType dtype);
+
 }  // namespace evox_ops::cpu

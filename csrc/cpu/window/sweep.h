@@ -24,6 +24,14 @@ struct Strip {
     }
     return strip;
   }
+  static EVOX_INLINE Strip of(Element<V> value) {
+    Strip strip = identity();
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      strip.states[i].value = splat<V>(value);
+    }
+    return strip;
+  }
   static EVOX_INLINE Strip at(ConstStates source, int64_t offset) {
     Strip strip;
 #pragma GCC unroll 8

@@ -10,6 +10,7 @@
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/window/plan.h"
+#include "cpu/window/pooling.h"
 #include "cpu/window/product.h"
 #include "cpu/window/series.h"
 
@@ -69,7 +70,7 @@ class TileRunner {
     if (is_statistic()) {
       results = !out.empty() && call_->out.dtype == plan_->accumulator ? out.data() : results;
       plan_->statistic.finish(results, states, count, call_->rolling);
-    } else {
+    } else if (!std::exchange(has_init_, false)) {
       finish(states, offset, count);
     }
     if (!out.empty() && results != out.data()) {
@@ -117,11 +118,19 @@ class TileRunner {
       target = step + 1 == passes_.size() && in_place
                    ? States{out.data()}
                    : runner_.reserve(buffers_.at((step + 1) % 2), passes_[step].output_count());
-      runner_.run(is_nan_free ? loops_.passes_without_nan : loops_.passes, target, source,
-                  passes_[step]);
+      const bool may_finish = step + 1 == passes_.size() && in_place && !is_nan_free;
+      has_init_ = runner_.run(is_nan_free ? loops_.passes_without_nan : loops_.passes, target,
+                              source, passes_[step], may_finish ? init_for_passes() : nullptr);
       source = target;
     }
     return target;
+  }
+
+  // Where states are results, the last pass may take in the init value, which saves another.
+  const std::byte* init_for_passes() const {
+    const std::byte* init = call_->init.address();
+    const bool suits = is_floating(plan_->accumulator) && call_->init_count == 1;
+    return suits && !loops_.is_identity(init) ? init : nullptr;
   }
 
   // For a window whose own states would take too much memory.
@@ -207,6 +216,7 @@ class TileRunner {
   Scratch totals_;
   std::vector<WindowAxis> axes_;
   std::vector<WindowPass> passes_;
+  bool has_init_ = false;
   // The elements that were last looked at, if they had no NaN.
   int64_t nan_free_begin_ = 0;
   int64_t nan_free_end_ = 0;
@@ -234,7 +244,8 @@ void fold_statistic(const WindowCall& call, DType accumulator) {
 void reduce_window(const WindowCall& call) {
   const DType accumulator = call.accumulator();
   if (call.result != WindowResult::kStatistic) {
-    fold_in_tiles(call, accumulator);
+    const auto pooling = Pooling::of(call);
+    pooling ? pooling->pick(call) : fold_in_tiles(call, accumulator);
     return;
   }
   const RangeWatch watch;

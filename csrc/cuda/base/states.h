@@ -43,25 +43,30 @@ struct Combine {
   }
 };
 
-// Combines the lanes from kFirst on pairwise. An indexed reducer's lanes have ascending indices.
-template <class R, int kFirst, int kCount, class State, int kLanes>
-EVOX_INLINE State combine_lanes(const Pack<State, kLanes>& states) {
+// Combines the lanes from kFirst on pairwise.
+template <int kFirst, int kCount, class State, int kLanes, class Join>
+EVOX_INLINE State join_lanes(const Pack<State, kLanes>& states, const Join& join) {
   if constexpr (kCount == 1) {
     return states[kFirst];
   } else {
-    const State first = combine_lanes<R, kFirst, kCount / 2>(states);
-    const State second = combine_lanes<R, kFirst + kCount / 2, kCount - kCount / 2>(states);
-    if constexpr (R::kIndexed) {
-      return R::append(first, second);
-    } else {
-      return Combine<R>{}(first, second);
-    }
+    return join(join_lanes<kFirst, kCount / 2>(states, join),
+                join_lanes<kFirst + kCount / 2, kCount - kCount / 2>(states, join));
   }
 }
 
 template <class R, class State, int kLanes>
 EVOX_INLINE State combine_all(const Pack<State, kLanes>& states) {
-  return combine_lanes<R, 0, kLanes>(states);
+  return join_lanes<0, kLanes>(states, Combine<R>{});
+}
+
+// The same in fewer instructions, for lanes whose indices ascend.
+template <class R, class State, int kLanes>
+EVOX_INLINE State append_all(const Pack<State, kLanes>& states) {
+  if constexpr (R::kIndexed) {
+    return join_lanes<0, kLanes>(states, [](State a, State b) { return R::append(a, b); });
+  } else {
+    return combine_all<R>(states);
+  }
 }
 
 }  // namespace evox_ops::cuda

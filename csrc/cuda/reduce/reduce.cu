@@ -132,7 +132,7 @@ struct FoldLines {
   EVOX_INLINE State fold_elements(const ReducePass::Part& part) const {
     const auto x = gather_evenly<T, kLanes>(tensors.input, tensors.input_dtype, part.source,
                                             pass.source_step());
-    return combine_all<R>(make_pack<kLanes>([&](int lane) {
+    return append_all<R>(make_pack<kLanes>([&](int lane) {
       const T element = kSkipsByStandIn<R, T> && is_nan(x[lane]) ? in_place_of_nan : x[lane];
       return R::lift(element, static_cast<Signed<T>>(part.index + lane * pass.index_step()));
     }));

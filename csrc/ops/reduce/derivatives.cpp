@@ -126,17 +126,18 @@ Tensor softmax(const Reduced& reduced, const Tensor& x) {
   return powers.div(reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1));
 }
 
-// A row's product is that of one window as long as the row.
-Tensor product_of_others(const Reduced& reduced, const Tensor& x) {
-  const Tensor rows = reduced.to_rows(x);
+// Times `factor`, which is like the result. A slice's product is that of one window as large.
+Tensor product_of_others(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
   std::vector<WindowDim> dims;
-  for (const c10::SymInt& size : rows.sym_sizes()) {
+  for (const c10::SymInt& size : reduced.shape) {
     dims.push_back({size, 1, 1, 0, 0, 1, 1});
   }
-  dims.back().window = dims.back().size;
+  for (const int64_t dim : reduced.dims) {
+    dims[dim].window = dims[dim].size;
+  }
   const WindowShape shape(std::move(dims));
-  const Tensor ones = rows.new_ones({}).expand_symint(shape.out_sizes());
-  return reduced.from_rows(window_product_gradient(rows, ones, shape), reduced.shape);
+  return window_product_gradient(x, factor.to(x.scalar_type()).expand_symint(shape.out_sizes()),
+                                 shape);
 }
 
 // x minus its mean. Taking the middle of the range off first keeps that accurate where the mean
@@ -158,7 +159,8 @@ Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
 }
 
 // As the kernels do, for the reducers that skip a NaN by putting another element in its place.
-Tensor with_stand_ins(const Reduced& reduced, const Tensor& x) {
+Tensor with_stand_ins(const Reduced& reduced, const Tensor& input) {
+  const Tensor x = input.to(at::toOpMathType(input.scalar_type()));
   return visit_row(reduced.reduction, [&]<class R, Domain kDomain>(ReductionRow<R, kDomain>) {
     return reduced.skips_nan && kSkipsByStandIn<R, double>
                ? x.masked_fill(x.ne(x), R::template identity<double>().value)
@@ -178,7 +180,7 @@ Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x) {
     case Reduction::kL1:
       return x.sign();
     case Reduction::kMultiply:
-      return product_of_others(reduced, x);
+      return product_of_others(reduced, x, x.new_ones({}));
     case Reduction::kL2:
       return direction(reduced, x);
     case Reduction::kLogSum:
@@ -202,8 +204,8 @@ Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x) {
 
 // In float32 or wider.
 Tensor weights(const Reduced& reduced, const Tensor& input) {
-  const Tensor x = with_stand_ins(reduced, input.to(at::toOpMathType(input.scalar_type())));
-  return reduced.without_skipped(input, weights_of_numbers(reduced, x));
+  return reduced.without_skipped(input,
+                                 weights_of_numbers(reduced, with_stand_ins(reduced, input)));
 }
 
 // Whether all elements have one weight, which does not depend on them.
@@ -237,7 +239,10 @@ std::vector<Tensor> backward(const Call& call,
     const Tensor zeros = grad_rows.new_zeros({}).expand_symint(shape);
     return {reduced.from_rows(zeros.scatter(-1, picks.rows, grad_rows), reduced.shape)};
   }
-  const Tensor gradient = reduced.without_skipped(input, weights(reduced, input).mul(grad));
+  const Tensor gradient = reduced.without_skipped(
+      input, reduced.reduction == Reduction::kMultiply
+                 ? product_of_others(reduced, with_stand_ins(reduced, input), grad)
+                 : weights(reduced, input).mul(grad));
   return {gradient.to(grad.scalar_type()).expand_symint(reduced.shape)};
 }
 

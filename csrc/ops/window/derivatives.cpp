@@ -131,7 +131,7 @@ std::vector<Tensor> backward(const Call& call,
     case Computation::kFMin: {
       const Tensor wide = widened(grad);
       const Tensor picks = fold.picks();
-      return gradients([&] { return sum_by_pick(wide, picks, fold.shape.sizes()); },
+      return gradients([&] { return sum_by_pick(wide, picks, fold.shape); },
                        [&] { return wide.masked_fill(picks.ge(0), 0); });
     }
     case Computation::kAnd:

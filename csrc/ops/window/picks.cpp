@@ -4,16 +4,19 @@
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <numeric>
 
+#include "cpu/base/runtime.h"
 #include "cpu/window/add_at_picks.h"
 #include "ops/base/tensors.h"
-#include "ops/window/shape.h"
 
 namespace evox_ops::ops {
 namespace {
+
+constexpr int64_t kCachedElements = 4096;
 
 // Tensor::flatten has no rule in the vmap that torch.autograd.functional uses.
 Tensor flat(const Tensor& tensor) {
@@ -41,7 +44,8 @@ Tensor take_picks(const Tensor& elements, const Tensor& picks) {
   return slots.gather(0, slots_of(picks)).view_as(picks);
 }
 
-Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, c10::SymIntArrayRef sizes) {
+Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const WindowShape& shape) {
+  const at::SymDimVector sizes = shape.sizes();
   const auto count = std::accumulate(sizes.begin(), sizes.end(), c10::SymInt(1), std::multiplies());
   if (!is_plain_cpu(grad) || !is_plain_cpu(picks) || count == 0) {
     const Tensor slots = grad.new_zeros({}).expand_symint({count + 1});
@@ -49,10 +53,26 @@ Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, c10::SymIntArrayRef 
   }
   const Tensor dense = grad.contiguous();
   Tensor sums = allocate(kReduceWindow, C10_AS_INTARRAYREF_SLOW(sizes), grad.options());
-  memset(sums.mutable_data_ptr(), 0, sums.nbytes());
+  // An item of the batch picks only its own elements, so it is cleared and summed in the cache.
+  int64_t items = 1;
+  for (auto dim = shape.dims().begin(); dim != shape.dims().end() && dim->is_identity(); ++dim) {
+    items *= dim->size.expect_int();
+  }
+  const int64_t inputs = sums.numel() / items;
+  const int64_t outputs = picks.numel() / items;
+  const int64_t at_once = ceil_div(kCachedElements, inputs);
   const auto add = [&]<class T>(T* target) {
-    cpu::add_at_picks(target, picks.const_data_ptr<int64_t>(), dense.const_data_ptr<T>(),
-                      picks.numel());
+    const T* values = dense.const_data_ptr<T>();
+    const int64_t* indices = picks.const_data_ptr<int64_t>();
+    cpu::parallel_for(ceil_div(items, at_once), cpu::kGrainElements / (at_once * inputs),
+                      [&](int64_t begin, int64_t end) {
+                        for (int64_t first = begin * at_once; begin++ < end; first += at_once) {
+                          const int64_t taken = std::min(at_once, items - first);
+                          memset(target + first * inputs, 0, taken * inputs * sizeof(T));
+                          cpu::add_at_picks(target, indices + first * outputs,
+                                            values + first * outputs, taken * outputs);
+                        }
+                      });
   };
   grad.scalar_type() == at::kFloat ? add(sums.mutable_data_ptr<float>())
                                    : add(sums.mutable_data_ptr<double>());

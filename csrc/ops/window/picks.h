@@ -3,7 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "ops/base/checks.h"
+#include "ops/window/shape.h"
 
 namespace evox_ops::ops {
 
@@ -12,6 +12,6 @@ Tensor take_picks(const Tensor& elements, const Tensor& picks);
 
 // Its transpose: for each element, the sum of the gradients of the windows that picked it. `grad`
 // is float32 or float64.
-Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, c10::SymIntArrayRef sizes);
+Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const WindowShape& shape);
 
 }  // namespace evox_ops::ops

@@ -71,15 +71,20 @@ Tensor product_shape(const Tensor& x, Geometry geometry) {
   return at::empty_symint(sizes, x.options());
 }
 
-Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {
+void check_gradient(const Tensor& x, const Tensor& grad, Geometry geometry) {
   const at::SymDimVector product_sizes = check_product(x, geometry);
   check_like(kWindowProduct, {"grad"}, grad, {"the products"}, product_sizes, x.device());
   check_dtype(kWindowProduct, {"grad"}, grad, x.scalar_type());
+}
+
+Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {
+  check_gradient(x, grad, geometry);
   return at::empty_symint(x.sym_sizes(), x.options());
 }
 
 Tensor gradient_by_kernel(const Tensor& x, const Tensor& grad, Geometry geometry) {
-  return run_kernel(x, grad, geometry, gradient_shape(x, grad, geometry).zero_());
+  check_gradient(x, grad, geometry);
+  return run_kernel(x, grad, geometry, allocate(kWindowProduct, x.sizes(), x.options()).zero_());
 }
 
 Tensor product(const Tensor& x, Geometry geometry) {

@@ -90,7 +90,7 @@ std::vector<Tensor> rolling_backward(const Call& call,
   const at::ScalarType dtype = grad.scalar_type();
   if (traits_of(request.statistic).is_selection) {
     const Tensor wide = grad.to(at::toOpMathType(dtype));
-    return {sum_by_pick(wide, flat_picks(request, input), call.shapes[0]).to(dtype)};
+    return {sum_by_pick(wide, flat_picks(request, input), request.shape).to(dtype)};
   }
   const Slopes slopes(request, input);
   const WindowShape back = request.shape.transposed();

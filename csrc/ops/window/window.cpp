@@ -177,13 +177,13 @@ Tensor init_tensor(const Tensor& operand, const c10::IValue& init) {
 
 template <bool kIsComposite>
 void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
-  constexpr size_t kArguments = 8;
+  constexpr size_t kArguments = 9;
   const auto arguments = torch::jit::last(*stack, kArguments);
   const Tensor& operand = arguments[0].toTensor();
   const Computation computation = check_computation(operand, arguments[2].toStringView());
-  const WindowShape shape(operand.sym_sizes(), arguments.slice(3));
+  const WindowShape shape(operand.sym_sizes(), arguments.slice(3, 5));
   const Tensor init = init_tensor(operand, arguments[1]);
-  Tensor out = kIsComposite && !is_wide_unsigned(operand.scalar_type()) &&
+  Tensor out = kIsComposite && arguments[8].toBool() && !is_wide_unsigned(operand.scalar_type()) &&
                        should_unroll(operand, init, computation, shape)
                    ? unroll(with_plain_bools(operand), init, computation, shape)
                    : call_reduce_window(operand, init, computation, shape);
@@ -261,7 +261,7 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
     Operator(library, c10::str("reduce_window", head, " init_value, str computation, ",
                                "SymInt[] window_dimensions, SymInt[] window_strides=[], ",
                                "SymInt[] padding=[], SymInt[] base_dilation=[], ",
-                               "SymInt[] window_dilation=[]) -> Tensor"))
+                               "SymInt[] window_dilation=[], bool fuse=True) -> Tensor"))
         .composite(Boxed<reduce_window<true>>{})
         .kernel(Boxed<reduce_window<false>>{})
         .batched_by_composite();

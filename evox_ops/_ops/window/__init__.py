@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch.utils import _pytree as pytree
 
+from ..._runtime.library import ops
 from ..._transforms.fx import has_proxy, record, trace_computation, tracer_of, unpack
 from ..._transforms.numpy_numbers import from_numpy
 from ..._transforms.symbolic import has_shape, holds, is_known
@@ -28,6 +30,7 @@ from .general import Geometry, fold_by_callable, fold_by_name
 Padding = str | Sequence[Sequence[int]]
 
 _OP = "reduce_window"
+_FOLD = ops.reduce_window.default
 
 _NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
     ("add", (torch.add, operator.add)),
@@ -109,6 +112,15 @@ def padtype_to_pads(
     windows = _per_dim(op, "window_shape", window_shape, len(sizes))
     strides = _per_dim(op, "window_strides", window_strides, len(sizes))
     return _named_pads(op, sizes, windows, strides, padding)
+
+
+def _are_plain(numbers: Any, count: int) -> bool:
+    if type(numbers) not in (tuple, list) or len(numbers) != count:
+        return False
+    for number in numbers:  # noqa: SIM110 (`all` takes twice as long)
+        if type(number) is not int or not 0 < number <= INT64_MAX:
+            return False
+    return True
 
 
 def _geometry(
@@ -210,6 +222,25 @@ def reduce_window(
     Returns:
         A tensor of the operand's dtype, or a tree of them.
     """
+    # On a small input, the general checks would take several times as long as the commonest call.
+    if (
+        type(operand) is Tensor
+        and type(computation) is type(padding) is str
+        and base_dilation is window_dilation is None
+        and not is_compiling()
+        and (type(init_value) is float or (type(init_value) is int and abs(init_value) < INT64_MAX))
+        and not (operand.is_nested or operand.is_complex())
+        and _are_plain(window_dimensions, rank := operand.dim())
+        and (window_strides is None or _are_plain(window_strides, rank))
+    ):
+        pads: list[int] = []
+        if padding != "VALID":
+            strides = window_strides or [1] * rank
+            for pair in _named_pads(_OP, operand.shape, window_dimensions, strides, padding):
+                pads += pair
+        return _FOLD(
+            operand, init_value, computation, window_dimensions, window_strides or (), pads
+        )
     options = window_dimensions, window_strides, padding, base_dilation, window_dilation
     if has_proxy(operand, init_value, computation, options):
         return _record_window(operand, init_value, computation, options)

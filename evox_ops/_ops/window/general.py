@@ -38,9 +38,23 @@ class _Taps(NamedTuple):
     is_real: Tensor | None  # None if all are
 
 
+def _is_faster_fused(name: str, geometry: Geometry) -> bool:
+    """On the CPU, where Inductor's code for pads, strides and chains of selections is slow."""
+    is_dense = all(is_known(pad <= 0) for pad in geometry.padding) and all(
+        is_known(stride == 1) for stride in geometry.window_strides
+    )
+    selects = name.lower() in ("max", "min", "fmax", "fmin")
+    return is_dense and (not selects or is_known(math.prod(geometry.window_dimensions) <= 3))
+
+
 def fold_by_name(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
     op = ops.reduce_window.Tensor if isinstance(init, Tensor) else ops.reduce_window.default
-    result: Tensor = op(operand, init, name, *geometry)
+    # An exported program keeps to torch's own operators where it can, since more runtimes have them.
+    is_for_speed = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+    calls_kernel = (
+        is_for_speed and operand.device.type == "cpu" and not _is_faster_fused(name, geometry)
+    )
+    result: Tensor = op(operand, init, name, *geometry, not calls_kernel)
     return result
 
 

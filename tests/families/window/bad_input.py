@@ -77,7 +77,9 @@ def product_gradient_sample(make, rng):
     return x, make(*vast_reference.product(x, geometry).shape, dtype=x.dtype), geometry
 
 
-def _flat_window_reference(operand, init, computation, window, strides, padding, base, dilation):
+def _flat_window_reference(
+    operand, init, computation, window, strides, padding, base, dilation, fuse=True
+):
     ones = [1] * operand.ndim
     padding = padding or [0, 0] * operand.ndim
     lists = window, strides or ones, padding[::2], padding[1::2], base or ones, dilation or ones
@@ -131,7 +133,7 @@ def _registered_sample(make, rng, types):
     if not rng.randint(0, 2):
         return None
     operand, init, *rest = _extreme_window_sample(make, rng)
-    return operand, init if types["init_value"] == "Tensor" else init.item(), *rest
+    return operand, init if types["init_value"] == "Tensor" else init.item(), *rest, True
 
 
 def _python_sample(make, rng):

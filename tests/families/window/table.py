@@ -44,6 +44,12 @@ LARGE_GEOMETRIES = [
     Geometry([3, 90], [2, 40], [1, 40], [(40, 40), (0, 0)], [9, 1]),  # one dim grows, one shrinks
     Geometry([90, 3], [40, 2], [40, 1], [(0, 0), (40, 40)], [1, 9]),
     Geometry([3, 9, 10, 11], [2, 3, 2, 3], padding="SAME"),
+    Geometry([2, 7, 9, 37], [1, 3, 2, 1], [1, 2, 1, 1], "SAME"),  # picks across channels
+    Geometry([9, 17], [4, 1], [3, 1], [(7, -1), (0, 0)]),
+    Geometry([3, 131], [1, 7], None, [(0, 0), (30, -2)], None, [1, 9]),  # runs of equal taps
+    Geometry([1_500], [9], None, [(900, 700)], None, [301]),  # lines that lie side by side
+    Geometry([11, 70], [5, 3], [2, 1], "SAME", [3, 2]),  # patterns of taps among holes
+    Geometry([2, 333], [1, 97]),
     Geometry([110_017], [3]),  # several tiles and threads, from here on
     Geometry([331, 337], [3, 3], padding="SAME"),
     Geometry([2, 19, 53, 57], [1, 1, 3, 3], [1, 1, 2, 2], "SAME"),

@@ -36,8 +36,17 @@ def test_direct_windows_strips_and_holes(width, base_dilation, dilation, device)
     [(1, 1024), (1, 1025), (1, 2048), (1, 2049), (3, 513), (9, 128), (9, 129), (9, 257), (33, 33)],
 )
 def test_strips_with_and_without_a_gap(inner, width, device):
-    check_sums(device, 3 * width + 7, inner, width, 1, (width - 1, 5))
-    check_sums(device, 4 * width + 7, inner, width, 7, (-3, width), dilation=2)
+    x = torch.randint(1000, (3 * width + 7, inner), device=device)
+    totals = torch.nn.functional.pad(x, (0, 0, width, 5)).cumsum(0)
+    for dtype in (torch.int32, torch.int64):
+        sums = evox_ops.reduce_window(
+            x.to(dtype), 0, "add", [width, 1], None, [(width - 1, 5), (0, 0)]
+        )
+        assert torch.equal(sums.long(), totals[width:] - totals[:-width])
+        columns = x.to(dtype).repeat_interleave(2, 0)
+        pads = [(2 * width - 2, 10), (0, 0)]
+        dilated = evox_ops.reduce_window(columns, 0, "add", [width, 1], [7, 1], pads, None, [2, 1])
+        assert torch.equal(dilated, sums.repeat_interleave(2, 0)[::7])
 
 
 @pytest.mark.parametrize("stride", [40, 79, 80, 600])
@@ -62,6 +71,14 @@ def test_wide_windows_over_the_states_of_an_earlier_pass(computation, device):
     check_window(computation, make, Geometry([23, 29], [18, 19], padding="SAME"))
     check_sums(device, 700, 9, 300, 1, (20, 20))
     check_sums(device, 1500, 1, 700)
+
+
+@pytest.mark.quick
+def test_first_pick_wins_among_the_states_of_an_outer_dim(device):
+    x = torch.zeros(2, 2, 2, dtype=torch.float64, device=device)
+    x[1, 0, 0] = x[0, 1, 1] = 1
+    picks = torch.ops.evox_ops._window_picks(x, x.new_zeros(()), "max", [2, 1, 0, 0, 1, 1] * 3)
+    assert picks.item() == 3
 
 
 @pytest.mark.parametrize("window", [[5, 1, 5, 1], [5, 1, 6, 1], [2, 3, 2, 1], [2, 3, 2, 2]])

@@ -12,7 +12,8 @@ from .workflows import evox, numerical
 POPULATION, OBJECTIVES, SEEDS = 55, 3, 10
 # With few variables, the runs get past the local fronts of DTLZ1 and DTLZ3. Until they do, the
 # seed matters far more than 5%.
-DIMENSIONS, GENERATIONS = 4, 250
+DIMENSIONS = 4
+GENERATIONS = {"NSGA3": 250, "RVEA": 750, "RVEAa": 250, "HypE": 250}
 
 
 def while_loop(condition, body, state):
@@ -25,12 +26,12 @@ def while_loop(condition, body, state):
 def igd_of_a_run(name, problem, seed):
     torch.manual_seed(seed)
     # RVEAa vacates half of its population at `max_gen`, so the run stops just before.
-    options = {"NSGA3": {}, "HypE": {"n_sample": 500}}.get(name, {"max_gen": GENERATIONS + 1})
+    options = {"NSGA3": {}, "HypE": {"n_sample": 500}}.get(name, {"max_gen": GENERATIONS[name] + 1})
     bounds = torch.zeros(DIMENSIONS), torch.ones(DIMENSIONS)
     algorithm = getattr(evox.algorithms, name)(POPULATION, OBJECTIVES, *bounds, **options)
     workflow = evox.workflows.StdWorkflow(algorithm, problem)
     workflow.init_step()
-    for _ in range(GENERATIONS):
+    for _ in range(GENERATIONS[name]):
         workflow.step()
     return float(evox_ops.nearest(problem.pf(), workflow.algorithm.fit).distances.mean())
 

@@ -92,7 +92,9 @@ def _overload_target(name, overload):
 def _function_target(name):
     function, fuzzing = getattr(evox_ops, name), first_row(name).fuzzing
     types = _types_of(getattr(torch.ops.evox_ops, name).default) | fuzzing.python_types
-    defaults = tuple(p.default for p in inspect.signature(function).parameters.values())
+    parameters = inspect.signature(function).parameters
+    types = {name: types[name] for name in parameters}
+    defaults = tuple(parameter.default for parameter in parameters.values())
 
     def sample(make, rng):
         args = fuzzing.sample(make, rng) or rng.choice(_table_samples(name))[1]

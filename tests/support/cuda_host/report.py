@@ -40,6 +40,10 @@ def max_window(window, strides=None):
     return lambda x: evox_ops.reduce_window(x, -math.inf, "max", window, strides)
 
 
+def rolling(function):
+    return lambda x: evox_ops.rolling(x, function, 250)
+
+
 def lexsort(*keys):
     return evox_ops.lexsort(keys, -1)
 
@@ -63,12 +67,18 @@ CASES = [
     Case("`max` window 250", max_window([250]), [(N,)], 1, 0, 80),
     Case("`max` window 250, down columns", max_window([250, 1]), [(SIDE, SIDE)], 1, 0),
     Case("`max` window 100,000", max_window([100_000]), [(N,)]),
+    *(
+        Case(f"`rolling` {name}, window 250", rolling(name), [(N,)], 1, 0)
+        for name in ("max", "std")
+    ),
     Case("3x3 stride-2 pooling", max_window([1, 3, 3], [1, 2, 2]), [(4096, 128, 128)], 1, 0),
     Case("`lexsort`, 2 keys, rows of 2048", lexsort, [(N // 2048, 2048)] * 2, 1, 0),
     Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
     Case("`non_dominate_rank` 1024x3", rank, [(1024, 3)], 1),
     Case("`non_dominate_rank` 20,000x3", rank, [(20_000, 3)], 100),
     Case("`non_dominate_rank` 100,000x3", rank, [(100_000, 3)], 300),
+    Case("`nearest` 100,000 in 10,000x3", evox_ops.nearest, [(100_000, 3), (10_000, 3)], 3),
+    Case("`dominance_sum`, the same", evox_ops.dominance_sum, [(100_000, 3), (10_000, 3)], 3),
     Case("gradient of a product of 10^6", product_gradient, [(1, 1, 10**6, 1)], 4),
 ]
 
