@@ -60,8 +60,15 @@ __global__ void run_threads(const EVOX_GRID_CONSTANT Kernel kernel, int64_t firs
   }
 }
 
+// Left to itself, with 0, the compiler may spill a few registers to fit more blocks at once.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::kThreads)
+inline constexpr int kResidentBlocks = 0;
+template <class Kernel>
+  requires requires { Kernel::kResidentBlocks; }
+inline constexpr int kResidentBlocks<Kernel> = Kernel::kResidentBlocks;
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::kThreads, kResidentBlocks<Kernel>)
     run_blocks(const EVOX_GRID_CONSTANT Kernel kernel, int64_t first) {
   __shared__ typename Kernel::Shared shared;
   kernel(Block{first + blockIdx.x, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)},

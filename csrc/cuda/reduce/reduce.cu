@@ -132,10 +132,21 @@ struct FoldLines {
   EVOX_INLINE State fold_elements(const ReducePass::Part& part) const {
     const auto x = gather_evenly<T, kLanes>(tensors.input, tensors.input_dtype, part.source,
                                             pass.source_step());
-    return append_all<R>(make_pack<kLanes>([&](int lane) {
+    const auto lift = [&](int lane) {
       const T element = kSkipsByStandIn<R, T> && is_nan(x[lane]) ? in_place_of_nan : x[lane];
       return R::lift(element, static_cast<Signed<T>>(part.index + lane * pass.index_step()));
-    }));
+    };
+    // A tree of so large states would not fit the registers.
+    if constexpr (sizeof(State) > 8 * sizeof(T)) {
+      State state = lift(0);
+      EVOX_UNROLL
+      for (int lane = 1; lane < kLanes; ++lane) {
+        state = R::combine(state, lift(lane));
+      }
+      return state;
+    } else {
+      return append_all<R>(make_pack<kLanes>(lift));
+    }
   }
 };
 

@@ -13,6 +13,7 @@ template <class R, class T>
 struct FoldStrips {
   using State = typename R::template State<T>;
   static constexpr int kThreads = kBlockSize;
+  static constexpr int kResidentBlocks = sizeof(State) > 16 ? 2 : 0;
   static constexpr int kRows = rows_per_thread(sizeof(State));
 
   // The strips follow one another. Spare slots keep the threads' own rows in different banks.

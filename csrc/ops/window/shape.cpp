@@ -74,7 +74,16 @@ WindowAxis WindowDim::to_axis() const {
   // A step that is never taken is left at 1, however large it is.
   axis.stride = axis.out_size > 1 ? stride.expect_int() : 1;
   axis.base_dilation = axis.size > 1 ? base_dilation.expect_int() : 1;
-  axis.window_dilation = axis.window > 1 ? window_dilation.expect_int() : 1;
+  const int64_t step = axis.window > 1 ? window_dilation.expect_int() : 1;
+  // Positions at which every window has only padding are left out.
+  const int64_t first =
+      std::max<int64_t>(ceil_div(axis.low - (axis.out_size - 1) * axis.stride, step), 0);
+  const int64_t last = floor_div(axis.low + (axis.size - 1) * axis.base_dilation, step);
+  axis.window_dilation = step;
+  if (const int64_t count = std::min(last + 1, axis.window) - first; count > 0) {
+    axis = axis.with_positions(first, count);
+    axis.window_dilation = count > 1 ? step : 1;
+  }
   return axis;
 }
 
