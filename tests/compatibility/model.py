@@ -7,6 +7,7 @@ import torch
 from tests.families.elementwise import reference as elementwise
 from tests.families.pareto import reference as pareto
 from tests.families.reduce import reference as reduce
+from tests.families.rolling import reference as rolling
 from tests.families.search import reference as search
 from tests.families.sort import reference as sort
 from tests.families.window import reference as window
@@ -70,6 +71,12 @@ def calls(x, labels):
         torch.ops.evox_ops.nearest(x, -x, 1, "plus")[0],
         torch.ops.evox_ops.dominance_sum(x, x),
         torch.ops.evox_ops._dominance_sum(x, x - 1, x[:, 1]),
+        torch.ops.evox_ops.reduce(x, "mean", [0], False, 1, True),
+        torch.ops.evox_ops._reduce(x, "argmin", [0], 1.0, True),
+        torch.ops.evox_ops.rolling(x, "std", [3], [0], [1], "SAME", 2),
+        torch.ops.evox_ops.rolling(x, "sum", [2], [0], [2], [1, 1]),
+        # Per dim: window, stride, and low and high padding.
+        torch.ops.evox_ops._rolling(x, "argmax", [1, 0], [2, 1, 1, 0, 3, 2, 0, 2], 2, 1.0),
     ]
 
 
@@ -108,4 +115,9 @@ def answers(x, labels):
         search.nearest(x, -x, metric="plus")[0],
         search.dominance_sum(x, x),
         search.dominance_sum(x, x - 1, x[:, 1]),
+        reduce.reduce(x, "mean", [0], skip_nan=True),
+        reduce.reduce(x, "argmin", [0], keepdim=True, skip_nan=True),
+        rolling.rolling(x, "std", 3, 0, 1, "SAME", 2),
+        rolling.rolling(x, "sum", 2, 0, 2, [(1, 1)]),
+        rolling.rolling(x, "argmax", [3, 2], [0, 1], [2, 1], [(0, 2), (1, 0)], 2),
     ]

@@ -1,4 +1,4 @@
-"""Each row of docs/migrating.md's tables for EvoX, JAX and NumPy, run in both libraries."""
+"""Each row of docs/migrating.md's tables for the libraries that we can install, run in both."""
 
 import math
 
@@ -15,6 +15,7 @@ ROWS = manual.table_rows(ROOT / "docs/migrating.md")
 ARRAYS = {
     "x": np.float32([[3, -1.5, 0.25, 2], [0.5, 4, -2, 1.25], [3.5, 0.75, 1, 2.75]]),
     "y": np.float32([[1, 0, 1, 0], [2, 2, -1, 0], [1, -1, -1, 3]]),
+    "g": np.float32([[3, np.nan, 0.25, 2], [0.5, 4, np.nan, 1.25], [np.nan, 0.75, 1, 2.75]]),
     "i": np.int32([[0, 1, 1, 0], [-1, 2, 0, 1], [1, 0, 3, 0]]),
 }
 
@@ -58,7 +59,22 @@ def numpy_names():
     return names_for(np, np.array) | {"np": np}
 
 
-NAMES = {"EvoX": evox_names, "JAX": jax_names, "NumPy": numpy_names}
+def pandas_names():
+    pandas = pytest.importorskip("pandas")
+    return names_for(np, lambda x: pandas.DataFrame(x) if np.ndim(x) == 2 else pandas.Series(x))
+
+
+def bottleneck_names():
+    return numpy_names() | {"bn": pytest.importorskip("bottleneck")}
+
+
+NAMES = {
+    "EvoX": evox_names,
+    "JAX": jax_names,
+    "NumPy": numpy_names,
+    "pandas": pandas_names,
+    "Bottleneck": bottleneck_names,
+}
 
 
 def for_each_row_with(heading):
