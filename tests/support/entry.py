@@ -126,19 +126,18 @@ class Operator:
         return self.match is Match.UP_TO_ROUNDING
 
     def overload(self, args):
-        """The registered overload that takes tensors and strings just where `args` has them."""
+        """The registered overload that takes tensors and lists where `args` has them."""
+
+        def misfits(overload):
+            pairs = zip(overload._schema.arguments, args, strict=False)
+            pairs = [(parameter.type, arg) for parameter, arg in pairs if arg is not None]
+            return [
+                sum(torch.TensorType.get().isSubtypeOf(t) != torch.is_tensor(x) for t, x in pairs),
+                sum(("List" in str(t)) != isinstance(x, list) for t, x in pairs),
+            ]
+
         packet = getattr(torch.ops.evox_ops, self.name)
-        (match,) = [
-            overload
-            for overload in (getattr(packet, name) for name in packet.overloads())
-            if all(
-                torch.TensorType.get().isSubtypeOf(parameter.type) == isinstance(arg, torch.Tensor)
-                and (str(parameter.type) == "str") == isinstance(arg, str)
-                for parameter, arg in zip(overload._schema.arguments, args, strict=False)
-                if arg is not None
-            )
-        ]
-        return match
+        return min((getattr(packet, name) for name in packet.overloads()), key=misfits)
 
     def check(self, result, sample):
         """Asserts that `result` is what the reference gives for `sample`."""

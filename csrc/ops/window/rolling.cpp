@@ -46,12 +46,16 @@ std::pair<c10::SymInt, c10::SymInt> named_pads(Name name,
   return padding == Padding::kSame ? std::pair(less, total - less) : std::pair(total - less, less);
 }
 
+std::vector<c10::SymInt> one_or_more(const c10::IValue& numbers) {
+  return numbers.isList() ? numbers.toSymIntVector() : std::vector{numbers.toSymInt()};
+}
+
 // `arguments` are window, dim, stride and padding.
 std::vector<c10::SymInt> geometry_of(c10::SymIntArrayRef sizes,
                                      at::IntArrayRef dims,
                                      c10::ArrayRef<c10::IValue> arguments) {
-  const std::vector<c10::SymInt> windows = arguments[0].toSymIntVector();
-  const std::vector<c10::SymInt> strides = arguments[2].toSymIntVector();
+  const std::vector<c10::SymInt> windows = one_or_more(arguments[0]);
+  const std::vector<c10::SymInt> strides = one_or_more(arguments[2]);
   const c10::IValue& padding = arguments[3];
   const auto pads = padding.isString() ? std::vector<c10::SymInt>() : padding.toSymIntVector();
   const auto check_length = [&](bool fits, Name name, c10::SymIntArrayRef list, Name each) {
@@ -125,7 +129,8 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   const auto arguments = torch::jit::last(*stack, kArguments);
   const Tensor& given = arguments[0].toTensor();
   check_tensor(kRolling, {"input"}, given, Also::kWideUnsigned);
-  const at::DimVector dims = arguments[3].toDimVector();
+  const at::DimVector dims =
+      arguments[3].isList() ? arguments[3].toDimVector() : at::DimVector{arguments[3].toInt()};
   // As in torch, a 0-d tensor passes for a 1-d one.
   const Tensor input = given.dim() == 0 ? given.unsqueeze(0) : given;
   const bool has_min_count = !arguments[6].isNone();
@@ -227,13 +232,13 @@ Tensor private_rolling(const Tensor& input,
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
-  for (const char* head :
-       {"(Tensor input, str function, SymInt[1] window, int[1] dim=-1, SymInt[1] stride=1, "
-        "str padding=\"CAUSAL\"",
-        ".pads(Tensor input, str function, SymInt[1] window, int[1] dim, SymInt[1] stride, "
-        "SymInt[] padding"}) {
-    Operator(library,
-             c10::str("rolling", head, ", SymInt? min_count=None, Scalar correction=1) -> Tensor"))
+  // From Python, torch takes no single number for a SymInt[1].
+  for (const auto& [overload, options] :
+       {std::pair("", "SymInt window, int dim=-1, SymInt stride=1, str padding=\"CAUSAL\""),
+        {".dims", "SymInt[1] window, int[1] dim=-1, SymInt[1] stride=1, str padding=\"CAUSAL\""},
+        {".pads", "SymInt[1] window, int[1] dim, SymInt[1] stride, SymInt[] padding"}}) {
+    Operator(library, c10::str("rolling", overload, "(Tensor input, str function, ", options,
+                               ", SymInt? min_count=None, Scalar correction=1) -> Tensor"))
         .composite(Boxed<rolling>{})
         .kernel(Boxed<rolling>{})
         .batched_by_composite();

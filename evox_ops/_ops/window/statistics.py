@@ -57,7 +57,7 @@ def rolling(
     check_tensor(_OP, "input", input)
     dims = as_one_or_more_ints(_OP, "dim", as_constant(_OP, "dim", dim), _INTS)
     is_named = isinstance(padding, str)
-    result = (ops.rolling.default if is_named else ops.rolling.pads)(
+    result = (ops.rolling.dims if is_named else ops.rolling.pads)(
         input,
         as_function_name(_OP, function),
         as_one_or_more_ints(_OP, "window", window, _INTS),

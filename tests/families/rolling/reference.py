@@ -124,11 +124,14 @@ def registered_rolling(
     return result if input.ndim else result.view(())
 
 
-def registered_args(*sample):
-    """The padding is the sixth argument."""
-    if len(sample) < 6 or isinstance(sample[5], str):
-        return sample
-    return *sample[:5], [pad for low, high in sample[5] for pad in (low, high)], *sample[6:]
+def registered_args(input, function, window, *options):
+    """Window, dim and stride are all ints or all lists, and pairs of pads are a flat list."""
+    geometry, padding, rest = [window, *options[:2]], [*options[2:3]], options[3:]
+    if padding and not isinstance(padding[0], str):
+        padding = [[pad for low, high in padding[0] for pad in (low, high)]]
+    if any(isinstance(argument, list) for argument in geometry + padding):
+        geometry = [[n] if isinstance(n, int) else n for n in geometry]
+    return input, function, *geometry, *padding, *rest
 
 
 def rolling(*sample):

@@ -113,7 +113,8 @@ OPERATORS = [
         fuzzing=Fuzzing(
             calls=300,
             registered_reference=reference.registered_rolling,
-            python_types={"padding": "List[List[int]]"},
+            python_types=dict.fromkeys(["window", "dim", "stride"], "List[int]")
+            | {"padding": "List[List[int]]"},
         ),
     )
     for name in reference.FUNCTIONS
