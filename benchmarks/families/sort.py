@@ -1,7 +1,10 @@
 """lexsort."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -10,7 +13,7 @@ import evox_ops
 
 from ..peers import numpy_peer
 from ..rows import Inputs, Peer, Row, calling
-from ..samples import Sampler
+from ..samples import Order, Sampler
 from ..workloads import Workload
 
 
@@ -30,6 +33,16 @@ def _draw_scores_and_ranks(sampler: Sampler) -> Inputs:
     return sampler.values(), sampler.labels(50, torch.int32)
 
 
+def _draw_ramp(sampler: Sampler) -> Inputs:
+    """No two elements tie, which is where NumPy's merge sort is fastest on a reversed key."""
+    key = torch.arange(math.prod(sampler.shape), dtype=torch.float32)
+    return ((key if sampler.order == "sorted" else -key).view(sampler.shape),)
+
+
+def _draw_tied_key(sampler: Sampler) -> Inputs:
+    return (sampler.labels(1000, torch.float32),)
+
+
 def _numpy_lexsort(target: float) -> Peer:
     return numpy_peer("numpy.lexsort", lambda lexsort, *keys: lexsort(keys), target)
 
@@ -43,6 +56,19 @@ LEXSORT = Workload(
     _chained_argsort,
     image_shape=None,
 )
+
+
+def _monotone_rows() -> Iterator[Row]:
+    orders: list[Order] = ["sorted", "reversed"]
+    kinds = [
+        ("float32 n=10^6", (10**6,), _draw_ramp),
+        ("float32 with ties n=10^6", (10**6,), _draw_tied_key),
+        ("float32+int32 n=10^6", (10**6,), _draw_scores_and_ranks),
+        ("float32 1000x1000", (1000, 1000), _draw_ramp),
+    ]
+    for (name, shape, draw), order in product(kinds, orders):
+        inputs = partial(draw, Sampler(shape, order=order))
+        yield Row(f"lexsort {order} {name}", inputs, calling(_lexsort), [_numpy_lexsort(1)])
 
 
 def headline_rows() -> Iterator[Row]:
@@ -60,6 +86,7 @@ def headline_rows() -> Iterator[Row]:
         calling(_lexsort),
         [_numpy_lexsort(5)],
     )
+    yield from _monotone_rows()
 
 
 def workloads() -> Iterator[Workload]:

@@ -6,11 +6,17 @@
 #include <mutex>
 #include <numeric>
 
+#include "cpu/sort/monotone.h"
+
 namespace evox_ops::cpu {
 namespace {
 
 // Longer lines are first split into buckets that fit the cache and that threads can share.
 constexpr int64_t kLongLine = int64_t{1} << 16;
+// Finding that a short line is not monotone is a fair part of sorting it, so the next few skip
+// that.
+constexpr int64_t kShortLine = 512;
+constexpr int64_t kLinesPerLook = 8;
 constexpr size_t kMaxInsertedWords = 8;
 // Once the words have this many key bits more than log2(n), ties are likely to be rare.
 constexpr int kEnoughSpareBits = 12;
@@ -42,6 +48,14 @@ LineSorter::LineSorter(const std::vector<LineKey>& keys, int64_t length)
       index_mask_((uint64_t{1} << index_bits_) - 1) {}
 
 void LineSorter::sort(int64_t* order) {
+  auto* spare = spare_.reserve<uint64_t>(length_);
+  const bool is_worth_a_look = length_ > kShortLine || lines_since_monotone_ % kLinesPerLook == 0;
+  if (is_worth_a_look &&
+      sort_if_monotone(*keys_, std::span(order, length_), reinterpret_cast<uint8_t*>(spare))) {
+    lines_since_monotone_ = 0;
+    return;
+  }
+  ++lines_since_monotone_;
   const Words words(reinterpret_cast<uint64_t*>(order), length_);
   for_ranges(length_,
              [&](int64_t begin, int64_t end) { std::iota(order + begin, order + end, begin); });
@@ -49,7 +63,6 @@ void LineSorter::sort(int64_t* order) {
   if (packing.low_bit == 64) {
     return;
   }
-  auto* spare = spare_.reserve<uint64_t>(length_);
   if (length_ > kLongLine && !std::is_sorted(words.begin(), words.end())) {
     sort_in_buckets(words, spare, packing);
   } else {

@@ -8,27 +8,13 @@
 
 #include "core/base/operands.h"
 #include "cpu/base/runtime.h"
-#include "cpu/sort/loops.h"
+#include "cpu/sort/line_key.h"
 #include "cpu/sort/radix_sort.h"
 
 namespace evox_ops::cpu {
 
 // Sorting costs several cheap operations per element.
 inline constexpr int64_t kSortGrain = kGrainElements / 8;
-
-struct LineKey {
-  const std::byte* data;  // the line's first element
-  int64_t step;
-  int64_t element_size;
-  KeyLoops loops;
-  // Whether many elements may tie however many bits vary, so that the next key is worth packing.
-  bool is_often_tied = false;
-};
-
-// A key that points at no line yet.
-inline LineKey line_key(DType dtype, int64_t step) {
-  return {nullptr, step, size_of(dtype), EVOX_FOR_ACTIVE_ISA(key_loops)(dtype)};
-}
 
 class LineSorter {
  public:
@@ -60,6 +46,7 @@ class LineSorter {
   int64_t length_;
   int index_bits_;
   uint64_t index_mask_;
+  int64_t lines_since_monotone_ = 1;  // a look can save little on one short line
   RadixSorter radix_;
   std::vector<Tie> ties_;
   Scratch spare_;

@@ -24,14 +24,26 @@ struct Field {
   int position;
 };
 
+// Whether any of some pairs of neighbouring keys does so.
+struct Trends {
+  bool rises;
+  bool falls;
+  bool ties;
+};
+
 // Lines of at most this length are ranked side by side, one line to a lane.
 inline constexpr int64_t kMaxRankedLength = 32;
+// Neighbours are compared up to this many pairs at a time.
+inline constexpr int64_t kMaxComparedPairs = 1024;
 // Words are sorted by counting up to this many.
 inline constexpr int64_t kMaxCountedWords = 48;
 
 struct KeyLoops {
   uint64_t (*key_of)(const void* element);
   KeyRange (*summarise)(const void* keys, int64_t count);
+  // Compares keys i and i + 1 where depths[i] is `depth`, and adds one to that if they tie.
+  // Without depths it compares every pair.
+  Trends (*compare_neighbours)(uint8_t* depths, const void* keys, uint8_t depth, int64_t pairs);
   // ORs the field into each word.
   void (*pack)(uint64_t* words, const void* keys, Field field, int64_t count);
   // Each column of `keys` is a line. Ranks its elements, with `old_ranks` to break ties.

@@ -34,6 +34,37 @@ KeyRange summarise(const void* keys, int64_t count) {
   return {lowest, highest, any, all};
 }
 
+// Only with masks as wide as the keys does GCC vectorise this.
+template <bool kHasDepths, class Key>
+Trends compare_ordered(uint8_t* __restrict depths, const Key* keys, uint8_t depth, int64_t pairs) {
+  Key rises = 0;
+  Key falls = 0;
+  Key ties = 0;
+  for (int64_t i = 0; i < pairs; ++i) {
+    const Key is_open = kHasDepths ? (Key{depths[i] ^ depth} - 1) >> 8 : -1;
+    const Key rise = keys[i] < keys[i + 1] ? is_open : 0;
+    const Key fall = keys[i] > keys[i + 1] ? is_open : 0;
+    const Key tie = is_open ^ rise ^ fall;
+    rises |= rise;
+    falls |= fall;
+    ties |= tie;
+    if constexpr (kHasDepths) {
+      depths[i] = static_cast<uint8_t>(depths[i] - tie);
+    }
+  }
+  return {rises != 0, falls != 0, ties != 0};
+}
+
+template <class T>
+Trends compare_neighbours(uint8_t* depths, const void* keys, uint8_t depth, int64_t pairs) {
+  Signed<SortKey<T>> ordered[kMaxComparedPairs + 1];
+  for (int64_t i = 0; i <= pairs; ++i) {
+    ordered[i] = to_signed_order(sort_key(static_cast<const T*>(keys)[i]));
+  }
+  return depths == nullptr ? compare_ordered<false>(depths, ordered, depth, pairs)
+                           : compare_ordered<true>(depths, ordered, depth, pairs);
+}
+
 template <class T>
 void pack(uint64_t* __restrict words, const void* keys, Field field, int64_t count) {
   const auto lowest = static_cast<SortKey<T>>(field.lowest);
@@ -107,8 +138,9 @@ void counting_sort(uint64_t* words, int64_t count) {
 
 template <Isa>
 KeyLoops key_loops(DType dtype) {
-  return visit_stored(
-      dtype, []<class T>() { return KeyLoops{key_of<T>, summarise<T>, pack<T>, rank_columns<T>}; });
+  return visit_stored(dtype, []<class T>() {
+    return KeyLoops{key_of<T>, summarise<T>, compare_neighbours<T>, pack<T>, rank_columns<T>};
+  });
 }
 
 template <Isa>

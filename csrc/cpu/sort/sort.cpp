@@ -1,6 +1,8 @@
 #include "cpu/sort/loops.h"
 
 #include <algorithm>
+#include <array>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -8,6 +10,7 @@
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
 #include "cpu/sort/line_sorter.h"
+#include "cpu/sort/monotone.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -19,22 +22,38 @@ struct Lines {
   size_t dim;
 };
 
+// Shorter lines are ranked faster than they are looked at one by one.
+constexpr int64_t kMinSurveyedLength = 8;
+
+std::vector<LineKey> keys_along(const std::vector<Input>& keys, size_t dim) {
+  std::vector<LineKey> line_keys;
+  line_keys.reserve(keys.size());
+  for (const Input& key : keys) {
+    line_keys.push_back(line_key(key.dtype, key.strides[dim]));
+  }
+  return line_keys;
+}
+
+// `offset(operand)` is where the line starts.
+template <class Offset>
+void point_at_line(std::span<LineKey> line_keys,
+                   const std::vector<Input>& keys,
+                   const Offset& offset) {
+  for (size_t key = 0; key < keys.size(); ++key) {
+    line_keys[key].data = keys[key].data + offset(key + 1) * line_keys[key].element_size;
+  }
+}
+
 void sort_one_by_one(const Lines& lines, const std::vector<Input>& keys, const Output& out) {
   const int64_t out_step = out.strides[lines.dim];
   const auto sort_range = [&](int64_t begin, int64_t end) {
-    std::vector<LineKey> line_keys;
-    line_keys.reserve(keys.size());
-    for (const Input& key : keys) {
-      line_keys.push_back(line_key(key.dtype, key.strides[lines.dim]));
-    }
+    std::vector<LineKey> line_keys = keys_along(keys, lines.dim);
     LineSorter sorter(line_keys, lines.length);
     RunWriter writer(DType::kInt64, DType::kInt64);
     Scratch order;
     for (int64_t line = begin; line < end; ++line) {
-      for (size_t key = 0; key < keys.size(); ++key) {
-        line_keys[key].data =
-            keys[key].data + lines.layout.offset(line, key + 1) * line_keys[key].element_size;
-      }
+      point_at_line(line_keys, keys,
+                    [&](size_t operand) { return lines.layout.offset(line, operand); });
       std::byte* target = out.data + lines.layout.offset(line, 0) * size_of(out.dtype);
       if (out_step == 1) {
         sorter.sort(reinterpret_cast<int64_t*>(target));
@@ -51,6 +70,24 @@ void sort_one_by_one(const Lines& lines, const std::vector<Input>& keys, const O
   } else {
     parallel_for(count, ceil_div(kSortGrain, lines.length), sort_range);
   }
+}
+
+// Each row of `extent` is a short line, and `strides` lead each operand to the next one.
+bool sort_if_all_monotone(std::span<LineKey> keys,
+                          const Dims& strides,
+                          Extent extent,
+                          int64_t* order) {
+  std::array<uint8_t, kMaxRankedLength> spare{};
+  for (int64_t line = 0; line < extent.rows; ++line) {
+    if (!sort_if_monotone(keys, std::span(order + line * strides[0], extent.columns),
+                          spare.data())) {
+      return false;
+    }
+    for (size_t k = 0; line + 1 < extent.rows && k < keys.size(); ++k) {
+      keys[k].data += strides[k + 1] * keys[k].element_size;
+    }
+  }
+  return true;
 }
 
 // Ranks the elements of many short lines at once, from the last key to the first.
@@ -72,12 +109,20 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
     auto* dense = reinterpret_cast<std::byte*>(spare + capacity);
     auto* ranks = reinterpret_cast<int32_t*>(spare + 2 * capacity);
     int32_t* new_ranks = ranks + capacity;
+    const Steps steps{out.strides[lines.dim], across.strides[0]};
+    const bool surveys = length >= kMinSurveyedLength && steps.row == 1;
+    std::vector<LineKey> line_keys = keys_along(keys, lines.dim);
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t first = tile % tiles_per_run * tile_size;
       const int64_t width = smaller(tile_size, across.size - first);
       const auto offset = [&](size_t operand) {
         return lines.layout.offset(tile / tiles_per_run, operand) + first * across.strides[operand];
       };
+      int64_t* target = reinterpret_cast<int64_t*>(out.data) + offset(0);
+      point_at_line(line_keys, keys, offset);
+      if (surveys && sort_if_all_monotone(line_keys, across.strides, {width, length}, target)) {
+        continue;
+      }
       for (int32_t i = 0; i < length; ++i) {
         std::fill_n(ranks + i * width, width, i);
       }
@@ -89,8 +134,6 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
                                                                {length, width}, spare);
         std::swap(ranks, new_ranks);
       }
-      int64_t* target = reinterpret_cast<int64_t*>(out.data) + offset(0);
-      const Steps steps{out.strides[lines.dim], across.strides[0]};
       for (int64_t i = 0; i < length; ++i) {
         for (int64_t line = 0; line < width; ++line) {
           target[ranks[i * width + line] * steps.row + line * steps.column] = i;

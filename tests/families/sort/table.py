@@ -11,6 +11,11 @@ def keys(make, *shape):
     return [make(*shape), make(*shape, values=special)]
 
 
+def descending(x):
+    bits = x.view(getattr(torch, f"int{8 * x.itemsize}"))  # Torch gathers no wide unsigned dtype.
+    return bits.gather(-1, reference.lexsort([x]).flip(-1)).view(x.dtype)
+
+
 def small_lexsort(make):
     yield (keys(make, 19),)
     yield ([make(3, 5)],)
@@ -28,6 +33,8 @@ def large_lexsort(make):
     yield keys(make, 16, 301), 0
     yield keys(make, 263, 271), 0
     yield (keys(make, 2**17 + 5),)
+    yield ([make(2, 1_100, domain=descending)],)
+    yield ([make(1_100, domain=descending), make(1_100, values=special, domain=descending)],)
     for shape in [(301, 11), (9, 130), (9_001,)]:  # ties that last beyond 64 bits of key
         wide = [make(*shape, dtype=d, values=special) for d in (torch.float64, torch.int64)]
         yield ([make(*shape, values=arbitrary_bits), *wide, *keys(make, *shape)[1:]],)

@@ -1,5 +1,7 @@
+import itertools
 from math import inf, nan
 
+import numpy as np
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ from evox_ops import lexsort
 from tests.families.sort import reference
 from tests.support.checks import assert_matches, refuses
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
+from tests.support.numpy_bridge import to_numpy
 from tests.support.tensors import DTYPES, Maker, arbitrary_bits, special
 
 NANS = [1, -nan, -inf, nan]
@@ -95,6 +98,53 @@ def test_presorted_and_skewed_keys(length, dtype, device):
     for key in (ramp, ramp.flip(0), ramp.flip(0) // 3, ramp * 0, one_outlier, organ_pipe):
         check([key], device)
         check([-ramp, key], device)
+
+
+def monotone_keys(make, length, falls):
+    """Keys with many ties, of which each rises or falls wherever the later ones tie."""
+    keys = [make(length) for _ in falls]
+    ranks = [torch.from_numpy(np.unique(to_numpy(key), return_inverse=True)[1]) for key in keys]
+    order = reference.lexsort([-r if down else r for r, down in zip(ranks, falls, strict=True)])
+    return [key[order] for key in keys]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_keys_that_each_rise_or_fall(dtype, device):
+    make = Maker(dtype, values=special)
+    for length, *falls in itertools.product([513, 1_025, 2_100], *[[False, True]] * 3):
+        keys = monotone_keys(make, length, falls)
+        check(keys, device)
+        check([keys[0], torch.zeros(length), *keys[1:]], device)
+
+
+@pytest.mark.parametrize("place", [0, 63, 64, 1_023, 1_024, 1_087, 1_088, 1_098])
+def test_monotone_keys_but_for_one_pair(place, device):
+    for ramp in (torch.arange(1_100), torch.arange(1_100).flip(0)):
+        ramp[[place, place + 1]] = ramp[[place + 1, place]]
+        check([ramp], device)
+        check([ramp // 2], device)
+        check([ramp, torch.arange(1_100) // 550], device)
+
+
+def test_monotone_lines_among_others_in_either_dim(device):
+    ramp = torch.arange(1_100) // 3
+    key = torch.stack([ramp, ramp.flip(0), ramp % 5, -ramp, ramp * 0])
+    expected = reference.lexsort([key])
+    assert_matches(lexsort([key.to(device)]), expected)
+    assert_matches(lexsort([key.T.contiguous().to(device)], 0), expected.T)
+
+
+@pytest.mark.parametrize("length", [7, 8, 32, 33, 65, 66, 512, 513])
+def test_short_monotone_lines_but_for_one(length, device):
+    key = torch.arange(length) // torch.randint(1, 3, (300, 1)) * torch.randint(-1, 2, (300, 1))
+    key[200, 1] = 99
+    check([key], device)
+    check([key.flip(0).float(), key], device)
+
+
+@pytest.mark.parametrize("count", [254, 255, 256])
+def test_ties_in_more_keys_than_a_byte_counts(count, device):
+    check([-torch.arange(600) // 2, *[torch.zeros(600)] * (count - 1)], device)
 
 
 @pytest.mark.parametrize("length", [13, 100, 5_000])
