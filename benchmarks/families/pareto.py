@@ -1,6 +1,7 @@
 """non_dominate_rank and crowding_distance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from itertools import product
@@ -40,6 +41,21 @@ def _draw(sampler: Sampler) -> Inputs:
 def _draw_one_front(shape: tuple[int, ...]) -> Inputs:
     """Points on a sphere, as in a population that has converged on DTLZ2."""
     return (torch.nn.functional.normalize(torch.randn(shape).abs()),)
+
+
+def _draw_curve(shape: tuple[int, ...]) -> Inputs:
+    """One front along an arc, as on DTLZ5."""
+    angle = torch.linspace(0, torch.pi / 2, shape[0], dtype=torch.float64)[torch.randperm(shape[0])]
+    scales = torch.linspace(0.5, 1, shape[1] - 1)
+    return (torch.cat([angle.cos()[:, None] * scales, angle.sin()[:, None]], 1).float(),)
+
+
+def _draw_constant_columns(shape: tuple[int, ...]) -> Inputs:
+    """One front in the first two objectives. The others are constant."""
+    costs = torch.ones(shape)
+    costs[:, 0] = torch.randperm(shape[0])
+    costs[:, 1] = -costs[:, 0]
+    return (costs,)
 
 
 def _draw_constrained(shape: tuple[int, ...], levels: int) -> Inputs:
@@ -89,13 +105,32 @@ CROWDING = Workload(
 
 
 def headline_rows() -> Iterator[Row]:
-    for shape in [(4000, 2), (4000, 3), (4000, 5), (4000, 10), (100_000, 3), (20_000, 10)]:
+    for shape in [
+        (4000, 2),
+        (4000, 3),
+        (4000, 5),
+        (4000, 10),
+        (100_000, 3),
+        (20_000, 4),
+        (20_000, 10),
+    ]:
         sampler = Sampler(shape)
         name = f"non_dominate_rank {sampler.shape_name}"
         evox = [evox_peer("non_dominate_rank", 500)] if shape == (4000, 3) else []
         yield RANK.row(name, sampler, [*evox, _MOOCORE])
         yield Row(
             f"{name} one front", partial(_draw_one_front, shape), calling(RANK.ours), [_MOOCORE]
+        )
+    for kind, draw in [
+        ("one front", _draw_one_front),
+        ("one curve", _draw_curve),
+        ("constant columns", _draw_constant_columns),
+    ]:
+        yield Row(
+            f"non_dominate_rank 200000x4 {kind}",
+            partial(draw, (200_000, 4)),
+            calling(RANK.ours),
+            [replace(_MOOCORE, target=1.5)],
         )
     for shape, levels in product([(4000, 2), (4000, 3), (100_000, 3), (4000, 10)], [3, 300, 10**6]):
         yield Row(

@@ -8,7 +8,7 @@
 #include "cpu/base/runtime.h"
 #include "cpu/pareto/fronts.h"
 #include "cpu/pareto/loops.h"
-#include "cpu/sort/line_sorter.h"
+#include "cpu/pareto/places.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -21,22 +21,9 @@ constexpr int64_t kMinPointsBeforeWaves = 4096;
 
 // Levels are quantiles, so whatever the costs, few points share one. Of two points with equal costs
 // the earlier, which alone might dominate, never has the higher level.
-void find_levels(SortedPoints points, uint8_t* levels) {
-  const int64_t width = points.objectives - 1;
-  const uint64_t scale = (uint64_t{kNoMember} << 32U) / points.count;
-  parallel_for(width, ceil_div(kSortGrain, points.count), [&](int64_t begin, int64_t end) {
-    std::vector<LineKey> key{line_key(DType::kInt64, points.objectives)};
-    LineSorter sorter(key, points.count);
-    Scratch memory;
-    auto* order = memory.reserve<int64_t>(points.count);
-    for (int64_t column = begin; column < end; ++column) {
-      key[0].data = reinterpret_cast<const std::byte*>(points.keys + 1 + column);
-      sorter.sort(order);
-      for (int64_t place = 0; place < points.count; ++place) {
-        levels[column * points.count + order[place]] = place * scale >> 32U;
-      }
-    }
-  });
+auto level_of_place(int64_t count) {
+  const uint64_t scale = (uint64_t{kNoMember} << 32U) / count;
+  return [=](int64_t place) { return static_cast<uint8_t>(place * scale >> 32U); };
 }
 
 class Fronts {
@@ -46,6 +33,10 @@ class Fronts {
 
   int32_t count() const {
     return static_cast<int32_t>(fronts_.size());
+  }
+
+  int64_t size_of_largest() const {
+    return size_of_largest_;
   }
 
   // Room for a point's levels, for one thread.
@@ -78,6 +69,7 @@ class Fronts {
     Front& front = rank == std::ssize(fronts_) ? fronts_.emplace_back() : fronts_[rank];
     front.members.push_back(static_cast<int32_t>(point));
     const int64_t size = std::ssize(front.members);
+    size_of_largest_ = larger(size_of_largest_, size);
     if (size < kMinTiledMembers) {
       return;
     }
@@ -106,38 +98,58 @@ class Fronts {
   const uint8_t* levels_;
   DominanceScan scan_ = EVOX_FOR_ACTIVE_ISA(dominance_scan)();
   std::vector<Front> fronts_;
+  int64_t size_of_largest_ = 0;
 };
+
+// Ranks points from 0 on until `should_stop(points_left)`, and returns how many.
+template <class ShouldStop>
+int64_t scan_until(SortedPoints points,
+                   Fronts& fronts,
+                   int32_t* ranks,
+                   const ShouldStop& should_stop) {
+  std::vector<uint32_t> probe = fronts.make_probe();
+  const bool has_threads = thread_count() > 1;
+  int64_t first = 0;
+  while (first < points.count && !should_stop(points.count - first)) {
+    const int64_t size = std::min(kWave, points.count - first);
+    // Threads rank a wave against the earlier points. Only its own points can then raise a rank.
+    const bool is_shared = has_threads && first >= kMinPointsBeforeWaves;
+    if (is_shared) {
+      parallel_for(size, 1, [&](int64_t begin, int64_t end) {
+        std::vector<uint32_t> own_probe = fronts.make_probe();
+        for (int64_t point = first + begin; point < first + end; ++point) {
+          ranks[point] = fronts.find(point, own_probe, 0, 0);
+        }
+      });
+    }
+    for (int64_t point = first; point < first + size; ++point) {
+      ranks[point] = fronts.find(point, probe, is_shared ? ranks[point] : 0, is_shared ? first : 0);
+      fronts.add(point, ranks[point]);
+    }
+    first += size;
+  }
+  return first;
+}
 
 }  // namespace
 
 int32_t rank_by_scan(SortedPoints points, int32_t first_rank, int32_t* ranks) {
   const Scratch levels(points.count * (points.objectives - 1));
-  find_levels(points, levels.data<uint8_t>());
+  find_places(points, levels.data<uint8_t>(), level_of_place(points.count));
   Fronts fronts(points, levels.data<uint8_t>());
-  std::vector<uint32_t> probe = fronts.make_probe();
-
-  const int64_t alone =
-      thread_count() > 1 ? std::min(points.count, kMinPointsBeforeWaves) : points.count;
-  for (int64_t point = 0; point < alone; ++point) {
-    ranks[point] = fronts.find(point, probe, 0, 0);
-    fronts.add(point, ranks[point]);
-  }
-  // Threads rank a wave against the earlier points. Only its own points can then raise a rank.
-  for (int64_t first = alone; first < points.count; first += kWave) {
-    const int64_t size = std::min(kWave, points.count - first);
-    parallel_for(size, 1, [&](int64_t begin, int64_t end) {
-      std::vector<uint32_t> own_probe = fronts.make_probe();
-      for (int64_t point = first + begin; point < first + end; ++point) {
-        ranks[point] = fronts.find(point, own_probe, 0, 0);
-      }
-    });
-    for (int64_t point = first; point < first + size; ++point) {
-      ranks[point] = fronts.find(point, probe, ranks[point], first);
-      fronts.add(point, ranks[point]);
-    }
-  }
+  scan_until(points, fronts, ranks, [](int64_t) { return false; });
   std::for_each(ranks, ranks + points.count, [=](int32_t& rank) { rank += first_rank; });
   return first_rank + fronts.count();
+}
+
+int64_t scan_small_fronts(SortedPoints points, const int32_t* places, int32_t* ranks) {
+  const int64_t costs = points.count * (points.objectives - 1);
+  const Scratch levels(costs);
+  std::transform(places, places + costs, levels.data<uint8_t>(), level_of_place(points.count));
+  Fronts fronts(points, levels.data<uint8_t>());
+  return scan_until(points, fronts, ranks, [&](int64_t points_left) {
+    return is_tree_faster(fronts.size_of_largest(), fronts.count(), points_left);
+  });
 }
 
 }  // namespace evox_ops::cpu

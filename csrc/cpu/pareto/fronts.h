@@ -25,7 +25,14 @@ constexpr int64_t max_pairwise_points(int64_t objectives) {
   return objectives <= 2 ? 1 : 32;
 }
 
-// These three number the fronts from `first` on, and return the number after the last. They may
+// With four objectives. A scan costs more as fronts grow, and a search of the tree as they
+// multiply. The points that are left must also repay building it.
+constexpr bool is_tree_faster(int64_t largest_front, int64_t fronts, int64_t points_left) {
+  const int64_t limit = smaller<int64_t>(larger<int64_t>(256 * fronts, 1024), 16384);
+  return largest_front >= limit && points_left >= 2 * limit;
+}
+
+// These four number the fronts from `first` on, and return the number after the last. They may
 // overwrite the keys.
 
 inline int32_t rank_by_pairs(SortedPoints points, int32_t first, int32_t* ranks) {
@@ -48,8 +55,15 @@ inline int32_t rank_by_pairs(SortedPoints points, int32_t first, int32_t* ranks)
 // Takes O(n log n) time for up to two objectives, and O(n log^2 n) for three.
 int32_t rank_by_sweep(SortedPoints points, int32_t first, int32_t* ranks);
 
+// For four objectives. Scans while the fronts are small, and then searches a tree, which takes less
+// than quadratic time however large they grow. Memory is linear.
+int32_t rank_by_tree(SortedPoints points, int32_t first, int32_t* ranks);
+
 // For two or more objectives. Takes quadratic time at worst, and linear memory.
 int32_t rank_by_scan(SortedPoints points, int32_t first, int32_t* ranks);
+
+// Scans from rank 0 on, until the tree is faster. Returns how many points it has ranked.
+int64_t scan_small_fronts(SortedPoints points, const int32_t* places, int32_t* ranks);
 
 // std::partition_point as an index, with no branch that could be mispredicted.
 template <class Items, class Predicate>

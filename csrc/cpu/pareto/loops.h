@@ -49,6 +49,36 @@ using DominanceScan = bool (*)(const DominanceQuery& query,
                                int64_t begin,
                                int64_t end);
 
+// A node of the tree over four objectives has this many children: nodes, or in a leaf, points.
+inline constexpr int kFanOutBits = 4;
+inline constexpr int kFanOut = 1 << kFanOutBits;
+inline constexpr int kTreeAxes = 3;
+
+// Sums up the points that have been added below each child.
+struct alignas(64) TreeNode {
+  int32_t lowest_places[kTreeAxes][kFanOut];
+  int32_t ranks_past[kFanOut];  // one past the highest rank, or 0 if there is no point
+};
+
+struct RankTree {
+  TreeNode* levels[32 / kFanOutBits];  // from the leaves up
+  int height;
+  // By point.
+  const int32_t* places[kTreeAxes];
+  const int32_t* slots;  // among the children of all the leaves
+  int32_t* ranks;
+};
+
+// Each takes the points in [begin, end).
+struct TreeLoops {
+  using Loop = void (*)(const RankTree& tree, int64_t begin, int64_t end);
+
+  Loop rank;          // as if the tree's points were the only others
+  Loop settle;        // raises those ranks where the points dominate each other
+  Loop add;           // to the tree
+  Loop rank_and_add;  // a point at a time
+};
+
 // Each violation's key, from elements that lie `step` apart.
 using ViolationLoop =
     void (*)(uint64_t* keys, const void* violations, int64_t step, int64_t count, bool nan_last);
@@ -58,5 +88,8 @@ ViolationLoop violation_loop(DType dtype);
 
 template <Isa>
 DominanceScan dominance_scan();
+
+template <Isa>
+TreeLoops tree_loops();
 
 }  // namespace evox_ops::cpu

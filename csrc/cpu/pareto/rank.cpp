@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -96,6 +97,46 @@ bool shorten_if_few(std::span<uint64_t> keys, int32_t* slots) {
   return true;
 }
 
+// An objective in which all points agree changes neither their order nor their ranks.
+SortedPoints without_constant_objectives(SortedPoints points) {
+  const auto varies = [&](int64_t objective) {
+    for (int64_t point = 1; point < points.count; ++point) {
+      if (points[point][objective] != points[0][objective]) {
+        return true;
+      }
+    }
+    return false;
+  };
+  int64_t leading = 0;
+  for (; leading < points.objectives && varies(leading); ++leading) {
+  }
+  if (leading == points.objectives) {
+    return points;
+  }
+  std::vector<int64_t> kept(points.objectives);
+  std::iota(kept.begin(), kept.end(), 0);
+  std::erase_if(kept, std::not_fn(varies));
+  int64_t* target = points.keys;
+  for (int64_t point = 0; point < points.count; ++point) {
+    for (const int64_t objective : kept) {
+      *target++ = points[point][objective];
+    }
+  }
+  return {points.keys, points.count, std::ssize(kept)};
+}
+
+int32_t rank_many(SortedPoints points, int32_t first, int32_t* ranks) {
+  if (points.objectives > 3) {
+    points = without_constant_objectives(points);
+  }
+  if (points.objectives <= 3) {
+    return rank_by_sweep(points, first, ranks);
+  }
+  const bool may_need_tree =
+      points.objectives == 4 && is_tree_faster(points.count, 1, points.count);
+  return (may_need_tree ? rank_by_tree : rank_by_scan)(points, first, ranks);
+}
+
 // Ranks the sets of one thread.
 class Ranker {
  public:
@@ -159,8 +200,7 @@ class Ranker {
       int32_t* ranks = ranks_ + std::exchange(*start, next);
       const int32_t past = points.count <= max_pairwise_points(objectives)
                                ? rank_by_pairs(points, next, ranks)
-                           : objectives <= 3 ? rank_by_sweep(points, next, ranks)
-                                             : rank_by_scan(points, next, ranks);
+                               : rank_many(points, next, ranks);
       next = std::max(past, next + fewest_fronts);
     }
     return next;

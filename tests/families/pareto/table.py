@@ -22,6 +22,12 @@ def correlated(x):
     return torch.cat([x[..., :-1].sort(dim=-2, descending=True).values, x[..., -1:]], dim=-1)
 
 
+def mostly_one_front(x):
+    """The first two objectives conflict, but for every tenth point."""
+    is_behind = torch.arange(len(x)) % 10 == 0
+    return torch.cat([x[:, :1], (is_behind / 100 - x[:, 0])[:, None], x[:, 2:]], dim=-1)
+
+
 def mask_for(make, shape):
     return make(*shape[:-1], dtype=torch.bool, values=ordinary)
 
@@ -46,6 +52,8 @@ def large_rank(make):
         yield (make(*shape),)
         yield *with_constraints(make, make(*shape)), make.choose((False, True))
     yield (make(301, 35, domain=correlated),)
+    if make.dtype == torch.float32:  # The tree sees only the order of the costs.
+        yield (make(3_700, 4, values=ordinary, domain=mostly_one_front),)
 
 
 def typical(make, rows, columns):

@@ -263,6 +263,54 @@ def test_large_set_on_one_thread_and_several(kind, objectives, set_num_threads, 
         assert_matches(non_dominate_rank(x.to(device)), expected)
 
 
+def a_few_fronts(points, objectives):
+    x = one_front(points, objectives)
+    return x + 400 * (torch.rand(points, 1) < 0.3) * torch.rand(points, objectives)
+
+
+def tied_front(points, objectives):
+    """Each column has few values, and some points lie just behind the front."""
+    x = torch.randint(40, (points, objectives)).float()
+    x[:, -1] = (torch.rand(points) < 0.1).float() - x[:, :-1].sum(-1)
+    return x
+
+
+def front_then_a_chain(points, objectives):
+    """The sweep meets one large front first, and then points that dominate each other."""
+    x = one_front(points, objectives)
+    x[: points // 3] = 10_000 + near_a_diagonal(points // 3, objectives)
+    x[: points // 3, -1] -= 30_000
+    return x
+
+
+# The tree takes over from a front of 1024 points if 2048 are left. It grows a level at 4097.
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize(
+    ("kind", "points"),
+    [
+        *((one_front, points) for points in (3_071, 3_072, 4_096, 4_097)),
+        *((kind, 4_500) for kind in (a_few_fronts, tied_front, front_then_a_chain, independent)),
+    ],
+)
+def test_large_fronts_of_four_objectives(kind, points, set_num_threads, device):
+    x = kind(points, 4)
+    expected = reference.non_dominate_rank(x)
+    # A better group comes first, so that the ranks do not start at 0.
+    both, cv = torch.cat([x, x[:1]]).to(device), (torch.arange(points + 1) < points).to(device)
+    for threads in (1, 3):
+        set_num_threads(threads)
+        assert_matches(non_dominate_rank(x.to(device)), expected)
+        assert_matches(non_dominate_rank(both, cv)[:-1], expected + 1)
+
+
+@pytest.mark.parametrize("objectives", [4, 5])
+def test_constant_objectives(objectives, device):
+    for is_constant in itertools.product([False, True], repeat=objectives):
+        x = torch.rand(2, 70, objectives).masked_fill(torch.tensor(is_constant), 0.5)
+        x[1, 0] += 1  # The last point in order is the only one to differ.
+        assert_matches(non_dominate_rank(x.to(device)), reference.non_dominate_rank(x))
+
+
 @pytest.mark.cpu_kernels
 @pytest.mark.parametrize(("objectives", "side"), [(1, 70_000), (2, 270), (3, 42), (4, 17)])
 def test_large_grid_ranks_by_the_sum_of_the_coordinates(objectives, side, device):
