@@ -5,6 +5,7 @@
 
 #include "core/elementwise/kernels.h"
 #include "cpu/base/tiling.h"
+#include "cpu/elementwise/fetcher.h"
 #include "cpu/elementwise/pieces.h"
 
 namespace evox_ops::cpu {
@@ -42,37 +43,6 @@ std::vector<TileReader> readers_of(const Tiling& tiling,
     };
   });
 }
-
-// Copies each chosen element from where it lies, at a cost that does not grow with the values.
-class Fetcher {
- public:
-  Fetcher(const Tiling& tiling, const std::vector<Input>& values)
-      : tiling_(&tiling), values_(&values), sources_(values.size()) {}
-
-  template <class T>
-  void fetch(const Tile& tile, const int32_t* choices, T* out) {
-    for (size_t value = 0; value < sources_.size(); ++value) {
-      const auto* data = reinterpret_cast<const T*>((*values_)[value].address());
-      sources_[value] = {data + tiling_->offset(tile, value + 1), tiling_->steps(value + 1)};
-    }
-    for (int64_t row = 0; row < tile.extent.rows; ++row) {
-      for (int64_t column = 0; column < tile.extent.columns; ++column) {
-        const auto& [data, steps] = sources_[*choices++];
-        *out++ = convert<T>(static_cast<const T*>(data)[row * steps.row + column * steps.column]);
-      }
-    }
-  }
-
- private:
-  struct Source {
-    const void* data;
-    Steps steps;
-  };
-
-  const Tiling* tiling_;
-  const std::vector<Input>* values_;
-  std::vector<Source> sources_;
-};
 
 void select(Selection selection,
             const Dims& sizes,
