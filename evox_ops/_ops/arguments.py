@@ -106,17 +106,21 @@ def as_ints(op: str, name: str, values: Any) -> list[int]:
     return [as_int(op, f"{name}[{i}]", value) for i, value in enumerate(values)]
 
 
+def check_stack(op: str, name: str, items: Tensor) -> None:
+    check_tensor(op, name, items)
+    if items.dim() == 0:
+        raise ValueError(f"evox_ops.{op}: {name} is 0-d, expected a tensor stacked along dim 0")
+    if items.shape[0] > _MAX_ITEMS:
+        raise ValueError(
+            f"evox_ops.{op}: {name} has shape {list(items.shape)}, "
+            "expected at most 2^24 tensors stacked along dim 0"
+        )
+
+
 def as_list(op: str, name: str, items: object) -> list[Any]:
     """A list or tuple, or the slices of a tensor that is stacked along dim 0."""
     if isinstance(items, Tensor):
-        check_tensor(op, name, items)
-        if items.dim() == 0:
-            raise ValueError(f"evox_ops.{op}: {name} is 0-d, expected a tensor stacked along dim 0")
-        if items.shape[0] > _MAX_ITEMS:
-            raise ValueError(
-                f"evox_ops.{op}: {name} has shape {list(items.shape)}, "
-                "expected at most 2^24 tensors stacked along dim 0"
-            )
+        check_stack(op, name, items)
         return list(items.unbind())
     if not isinstance(items, (list, tuple)):
         refuse_type(op, name, items, "a list, a tuple or a stacked tensor")

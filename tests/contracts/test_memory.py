@@ -57,6 +57,29 @@ def test_no_temporary_of_the_inputs_size(op, layout, device):
     assert 0 <= extra < 500 * 500  # a byte for each element
 
 
+SWITCH_VALUES = {
+    "stack": lambda numbers: numbers,
+    "list": torch.unbind,
+    "one_large": lambda numbers: [*numbers[1:], numbers[0].expand(4_000)],
+    "rows_and_columns": lambda numbers: [
+        *numbers.expand(2, 1, -1).unbind(-1)[:50],
+        *numbers.expand(4_000, -1).unbind(-1)[50:],
+    ],
+}
+
+
+@pytest.mark.kernels
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("is_mapped", [False, True])
+@pytest.mark.parametrize("spell", SWITCH_VALUES.values(), ids=SWITCH_VALUES)
+def test_switch_holds_no_result_for_each_value(spell, is_mapped, device):
+    label = torch.randint(100, (8, 2, 4_000), device=device)
+    numbers = torch.zeros(100, device=device, requires_grad=True)
+    function = torch.vmap(evox_ops.switch, (0, None)) if is_mapped else evox_ops.switch
+    peak = peak_bytes(lambda: function(label, spell(numbers)).sum().backward(), device)
+    assert peak <= 10 * label.nbytes
+
+
 @pytest.mark.kernels
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("computation", ["add", "mul", "max", "logaddexp"])

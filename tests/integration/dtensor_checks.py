@@ -328,6 +328,10 @@ def check_stacked_operands():
         assert_matches(whole(evox_ops.lexsort(placed)), keys[-1].argsort(stable=True))
         picked = evox_ops.switch(place(label, Replicate()), placed)
         assert_matches(whole(picked), keys.gather(0, label.expand(1, 5, 4))[0])
+    table, label = Maker()(9, 4), torch.arange(20).view(5, 4) % 9
+    with collectives(0):
+        picked = evox_ops.switch(place(label, Shard(0)), place(table, Replicate()))
+    assert_matches(whole(picked), table.gather(0, label))
 
 
 def check_layouts():

@@ -2,6 +2,7 @@
 // that was picked. They are written with `switch`, since torch.where takes ten times as long on
 // the CPU when its condition is unpredictable.
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 
 #include <vector>
@@ -11,26 +12,24 @@
 namespace evox_ops::ops {
 namespace {
 
-Tensor call_switch(const Tensor& label, at::TensorList values) {
-  static const auto kSwitch = find_operator<Tensor(const Tensor&, at::TensorList)>("switch");
-  return kSwitch.call(label, values);
-}
-
 Tensor call_maximum(const Tensor& a, const Tensor& b) {
   static const auto kMaximum = find_operator<Tensor(const Tensor&, const Tensor&)>("maximum");
   return kMaximum.call(a, b);
 }
 
 // The gradients of the call's tensors. `passed_over(i)` is 0 where tensor i was picked, and
-// positive elsewhere. Autograd sums those of broadcast tensors.
+// positive elsewhere. Autograd would sum those of broadcast tensors only once it held them all.
 template <class PassedOver>
-std::vector<Tensor> gradients(const Tensor& grad,
+std::vector<Tensor> gradients(const Call& call,
+                              const Tensor& grad,
                               const std::vector<bool>& wanted,
                               const PassedOver& passed_over) {
   const Tensor zero = grad.new_zeros({});
   std::vector<Tensor> results(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
-    results[i] = wanted[i] ? call_switch(passed_over(i), {grad, zero}) : Tensor();
+    if (wanted[i]) {
+      results[i] = at::sum_to(call_switch(passed_over(i), {grad, zero}), call.shapes[i]);
+    }
   }
   return results;
 }
@@ -56,7 +55,7 @@ std::vector<Tensor> selection_backward(const Call& call,
                                        const Tensor& grad,
                                        const std::vector<bool>& wanted) {
   const std::vector<Tensor> held = outcomes(call);
-  return gradients(grad, wanted, [&](size_t i) {
+  return gradients(call, grad, wanted, [&](size_t i) {
     const Tensor loses = i == 0 ? held[0].bitwise_not() : held[i - 1];
     return i < 2 && held.size() == 2 ? loses.bitwise_or(held[1].bitwise_not()) : loses;
   });
@@ -79,7 +78,7 @@ std::vector<Tensor> switch_backward(const Call& call,
   const at::TensorOptions options = label.options().dtype(count <= 256 ? at::kByte : at::kInt);
   const Tensor picks = call_switch(label, at::arange(1, count, options).unbind());
   // Unlike torch's comparisons, its xor is vectorised.
-  return gradients(grad, wanted,
+  return gradients(call, grad, wanted,
                    [&](size_t i) { return picks.bitwise_xor(static_cast<int64_t>(i)); });
 }
 
@@ -89,10 +88,6 @@ Tensor switch_forward(const Call& call, const std::vector<Tensor>& tangents) {
     values.push_back(tangent_or_zeros(call, tangents, i));
   }
   return call_switch(call.tensors[0], values);
-}
-
-bool is_label(const Call& /*call*/, size_t index) {
-  return index == 0;
 }
 
 }  // namespace

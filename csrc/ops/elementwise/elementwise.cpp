@@ -15,6 +15,8 @@
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/elementwise/look_up.h"
+#include "ops/elementwise/small_values.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -50,6 +52,9 @@ class Result {
   }
   at::TensorOptions options() const {
     return at::TensorOptions(dtype()).device(device_.get());
+  }
+  c10::SymIntArrayRef shape() const {
+    return shape_;
   }
   Dims sizes() const {
     return C10_AS_INTARRAYREF_SLOW(shape_).vec();
@@ -211,7 +216,11 @@ Result check_switch(const Tensor& label, at::TensorList values) {
 
 // ceil(label) <= i exactly when label <= i, and a NaN passes no such test.
 Tensor switch_by_composite(const Tensor& label, at::TensorList values) {
-  const at::ScalarType dtype = check_switch(label, values).dtype();
+  const Result result = check_switch(label, values);
+  const at::ScalarType dtype = result.dtype();
+  if (const auto small = find_small_values(values, result.shape())) {
+    return look_up_in_list(label, values, *small, dtype);
+  }
   const auto value = [&](int64_t i) { return saturate(with_plain_bools(values[i]), dtype); };
   const bool is_bool = label.scalar_type() == at::kBool;
   // A narrow label's dtype cannot hold every i.
@@ -249,12 +258,43 @@ Tensor switch_by_kernel(const Tensor& label, at::TensorList values) {
 void switch_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   const Operands arguments = torch::jit::last(*stack, 2);
   const std::vector<Tensor> values = arguments[1].toTensorVector();
-  const at::ScalarType dtype = check_switch(arguments[0].toTensor(), values).dtype();
-  Call call{{arguments[0].toTensor().detach()}, {}, {}};
+  const Tensor label = arguments[0].toTensor();
+  const Result result = check_switch(label, values);
+  if (const auto small = find_small_values(values, result.shape())) {
+    torch::jit::drop(*stack, arguments.size());
+    stack->emplace_back(look_up_in_list(label, values, *small, result.dtype()));
+    return;
+  }
+  Call call{{label.detach()}, {}, {}};
   for (const Tensor& value : values) {
-    call.tensors.push_back(saturate(value, dtype));
+    call.tensors.push_back(saturate(value, result.dtype()));
   }
   call_with_formula(kSwitchFormula, std::move(call), op, keys, stack);
+}
+
+// Refuses what `switch` would for the slices along dim 0.
+Result check_look_up(const Tensor& label, const Tensor& values) {
+  check_tensor("switch", {"label"}, label);
+  check_tensor("switch", {"values", 0}, values, Also::kComplex);
+  EVOX_CHECK(ValueError, values.dim() > 0, "switch",
+             "values is 0-d, expected a tensor stacked along dim 0");
+  EVOX_CHECK_SYM(values.sym_size(0).sym_gt(0), "switch",
+                 "values is empty, expected at least one value");
+  return check_switch(label, values.select(0, 0));
+}
+
+// The slices of a 1-d CPU tensor mix with a label on any device, so the stack may have to move.
+template <auto kLookUp>
+Tensor look_up(const Tensor& label, const Tensor& values) {
+  const Result result = check_look_up(label, values);
+  return kLookUp(label, values.to(result.options().device()), result.shape());
+}
+
+void look_up_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  Call call = call_on_stack(op, *stack);
+  const at::Device device = check_look_up(call.tensors[0], call.tensors[1]).options().device();
+  call.tensors = {call.tensors[0].detach(), call.tensors[1].to(device)};
+  call_with_formula(kLookUpFormula, std::move(call), op, keys, stack);
 }
 
 // Defines `name`, `name_float` and `name_int` for each mix of tensors and numbers. They differ only
@@ -294,6 +334,11 @@ Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
   return or_is_nan(selection == Selection::kMaximum ? a.ge(b) : a.le(b), a);
 }
 
+Tensor call_switch(const Tensor& label, at::TensorList values) {
+  static const auto kSwitch = find_operator<Tensor(const Tensor&, at::TensorList)>("switch");
+  return kSwitch.call(label, values);
+}
+
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   define_family<Selection::kClamp>(library, "clamp");
   define_family<Selection::kMaximum>(library, "maximum");
@@ -302,6 +347,10 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library, "switch(Tensor label, Tensor[] values) -> Tensor")
       .composite(TORCH_FN(switch_by_composite))
       .kernel<switch_with_formula>(TORCH_FN(switch_by_kernel))
+      .legacy_batched_by_composite();
+  Operator(library, "_look_up(Tensor label, Tensor values) -> Tensor")
+      .composite(TORCH_FN(look_up<look_up_by_composite>))
+      .kernel<look_up_with_formula>(TORCH_FN(look_up<look_up_in_eager>))
       .legacy_batched_by_composite();
 }
 

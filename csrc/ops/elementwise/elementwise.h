@@ -26,8 +26,15 @@ Tensor or_is_nan(const Tensor& mask, const Tensor& x);
 // Where a maximum or minimum of `a` and `b` picks `a`.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b);
 
+// `switch`, through the dispatcher.
+Tensor call_switch(const Tensor& label, at::TensorList values);
+
 // The result of the commonest kind of call, or else an undefined tensor.
 Tensor select_if_rows(Selection selection, Operands operands);
+
+inline bool is_label(const Call& /*call*/, size_t index) {
+  return index == 0;
+}
 
 // For a call of the promoted operands, whose one option is the Selection.
 extern const Formula kSelectionFormula;

@@ -13,7 +13,7 @@ from torch.compiler import is_dynamo_compiling
 from ..._runtime.library import ops, scripts_as_operator
 from ..._transforms.fx import has_proxy, record
 from ..._transforms.numpy_numbers import is_numpy
-from ..arguments import Number, as_list, as_number, check_tensor, number_as_tensor
+from ..arguments import Number, as_list, as_number, check_stack, check_tensor, number_as_tensor
 from . import rules
 
 
@@ -33,6 +33,9 @@ _OVERLOADS = {
 }
 
 _PLAIN = (Tensor, float, int)
+
+# A taller stack is indexed, and not taken apart. csrc/ops/elementwise/small_values.cpp agrees.
+_MAX_UNSTACKED_VALUES = 8
 
 
 def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Tensor]:
@@ -172,6 +175,10 @@ def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) 
     if has_proxy(label, values):
         return record(switch, label, values)
     check_tensor("switch", "label", label)
+    if isinstance(values, Tensor):
+        check_stack("switch", "values", values)
+        if values.shape[0] > _MAX_UNSTACKED_VALUES:
+            return cast(Tensor, ops._look_up.default(label, values))
     items = as_list("switch", "values", values)
     if not all(isinstance(item, Tensor) for item in items):
         items = _promoted("switch", [f"values[{i}]" for i in range(len(items))], items)

@@ -47,6 +47,23 @@ def _batched_switch(call: BatchedCall) -> Batched:
     return call.run(**call.with_operands(_broadcast([call.samples("label"), *values]))), 0
 
 
+def _batched_look_up(call: BatchedCall) -> Batched:
+    """The batch becomes a dim that broadcasts, so a shared stack has one gradient for all of it."""
+    label, values = call.samples("label"), call.samples("values")
+    if values.rank == 0:
+        call.refuse()
+    rank = max(label.rank, values.rank - 1)
+    stack = values.tensor
+    if values.batch_dim is not None:
+        ones = [None] * (rank + 1 - values.rank)
+        stack = values.stacked().transpose(0, 1)[(slice(None), slice(None), *ones)]
+    return call.run(label=label.broadcastable(rank), values=stack), 0
+
+
+def _look_up_shards(call: Call) -> Any:
+    return ops.switch.default(call["label"], call["values"].unbind())
+
+
 def _every_dim(call: Call) -> FreeDims:
     shapes = [operand.shape for operand in call.operands()]
     return dtensor.broadcast_dims(shapes, max(map(len, shapes)))
@@ -76,5 +93,7 @@ def register() -> None:
             dtensor.register(_every_dim, operator)
     vmap.register(_batched_clip, ops.clip)
     vmap.register(_batched_switch, ops.switch)
+    vmap.register(_batched_look_up, ops._look_up)
     dtensor.register(_every_dim, ops.clip, ops.switch)
+    dtensor.register_handler(_look_up_shards, ops._look_up)
     dtensor.register_handler(_promote_shards, ops._promote)

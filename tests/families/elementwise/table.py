@@ -25,6 +25,13 @@ LARGE_SHAPES = [
     *(((701, width), (width,)) for width in (3, 8, 30)),  # short rows
     *(((701, width), (701, 1)) for width in (3, 8, 30)),
     ((5, 4, 33, 7), (4, 1, 7)),
+    ((131, 3, 3), (131, 1, 3)),  # short dims that fold into one row
+    ((37, 2, 3, 2, 3), (37, 1, 3, 1, 3)),
+    ((3, 19, 5, 2, 3), (19, 1, 2, 1)),
+    *(((19, rows, 4), (19, 1, 4)) for rows in (16, 17)),  # the most that fold, and more
+    *(((9, rows, 8), (9, 1, 8)) for rows in (2, 8, 9)),  # the same for runs of a vector
+    *(((5, 4, run), (5, 1, run)) for run in (128, 129)),
+    ((9, 2, 3, 9), (9, 1, 3, 1)),
     ((70_001,), (70_001,)),  # threads
     ((10_007, 7), (7,)),
 ]
@@ -57,6 +64,8 @@ def large_bounded(make, bounds):
     yield make(5, 4, 33, 7), *(make(1, 33, 7), make(7))[:bounds]
     yield make(70_001), *(0, 1)[:bounds]
     yield make(701, 7), *(make(7), make(701, 1))[:bounds]
+    other = another_dtype(make.dtype)
+    yield make(131, 3, 3), *(make(131, 3, 1, dtype=other), make(3))[:bounds]
     yield make(9_001), *(make(9_001, dtype=another_dtype(make.dtype)), make(1))[:bounds]
 
 
@@ -96,6 +105,8 @@ def small_switch(make):
     yield labels(make, (19,), 11, torch.uint8), [make(19) for _ in range(11)]
     mixed = [make(9), make(9, dtype=another_dtype(make.dtype)), make(dtype=torch.int64)]
     yield labels(make, (2, 9), 3), mixed
+    small = [make(9), make(dtype=another_dtype(make.dtype)), *(make() for _ in range(7))]
+    yield labels(make, (2, 9), 9, torch.float32), small
 
 
 def large_switch(make):
@@ -108,6 +119,9 @@ def large_switch(make):
     values = list(make(300, 1031))  # more values than a byte can count
     for dtype in (torch.uint8, torch.int8, torch.float16):
         yield labels(make, (1031,), 300, dtype), values
+    # Many values in folded rows, and in planes with more elements than there are values, or fewer.
+    for count, shape in [(9, (131, 3, 3)), (9, (5, 23, 3)), (70, (5, 23, 3))]:
+        yield labels(make, shape, count), [make(shape[0], 1, 3) for _ in range(count)]
 
 
 def typical_switch(make, rows, columns):
@@ -123,6 +137,12 @@ def random_switch(make, rng):
 def promote_sample(make, rng):
     operands = [make(*small_shape(rng), dtype=rng.choice(DTYPES)) for _ in range(rng.randint(1, 3))]
     return operands, [rng.choice([x.ndim, 0, -1]) for x in operands]
+
+
+def look_up_sample(make, rng):
+    shape, count = small_shape(rng), rng.randint(1, 12)
+    label = labels(make, broadcastable_to(shape, rng), count, rng.choice(DTYPES))
+    return label, make(count, *broadcastable_to(shape, rng))
 
 
 BOUNDED = Samples(small_bounded, large_bounded, typical_bounded, random_bounded)
@@ -164,4 +184,7 @@ OPERATORS = [
     ),
 ]
 
-PRIVATE_OPERATORS = [PrivateOperator("_promote", promote_sample, reference.private_promote)]
+PRIVATE_OPERATORS = [
+    PrivateOperator("_promote", promote_sample, reference.private_promote),
+    PrivateOperator("_look_up", look_up_sample, reference.switch, "switch"),
+]

@@ -1,0 +1,90 @@
+#include "ops/elementwise/small_values.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/base/promotion.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/look_up.h"
+
+namespace evox_ops::ops {
+namespace {
+
+// Up to here a pass per value is as fast, and fuses. evox_ops/_ops/elementwise has the same limit.
+constexpr int64_t kMaxUnstackedValues = 8;
+
+// Any plan gives the same result, so a guess stands for a symbolic size. Asking it would add a
+// guard, which costs a recompilation, or an export its dynamic dim.
+double estimate_numel(c10::SymIntArrayRef shape) {
+  constexpr int64_t kGuess = 1024;
+  double count = 1;
+  for (const c10::SymInt& size : shape) {
+    count *= static_cast<double>(size.maybe_as_int().value_or(kGuess));
+  }
+  return count;
+}
+
+}  // namespace
+
+std::optional<SmallValues> find_small_values(at::TensorList values, c10::SymIntArrayRef shape) {
+  const int64_t count = std::ssize(values);
+  if (count <= kMaxUnstackedValues) {
+    return std::nullopt;
+  }
+  const double outputs = estimate_numel(shape);
+  SmallValues small{std::vector<bool>(count), {}};
+  double elements = outputs;
+  for (int64_t i = 0; i < count; ++i) {
+    const double size = estimate_numel(values[i].sym_sizes());
+    small.members[i] = size <= kMaxTinyElements || size < outputs;
+    elements += small.members[i] ? size : 0;
+  }
+  // The stack holds at most twice the elements of its members and the result.
+  const double max_size = 2 * elements / static_cast<double>(count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (small.members[i]) {
+      at::SymDimVector joint = small.shape;
+      broadcast_with("switch", {"values", i}, values[i].sym_sizes(), joint);
+      small.members[i] = estimate_numel(joint) <= max_size;
+      small.shape = small.members[i] ? joint : small.shape;
+    }
+  }
+  // Each of the others costs about three passes here, and one without a stack.
+  const int64_t others = std::count(small.members.begin(), small.members.end(), false);
+  return 4 * others <= count ? std::optional(std::move(small)) : std::nullopt;
+}
+
+Tensor look_up_in_list(const Tensor& label,
+                       at::TensorList values,
+                       const SmallValues& small,
+                       at::ScalarType dtype) {
+  const auto value = [&](size_t i) { return saturate(with_plain_bools(values[i]), dtype); };
+  at::Device device = at::kCPU;
+  std::vector<int64_t> others;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (!small.members[i]) {
+      others.push_back(i);
+    } else if (!values[i].is_cpu()) {
+      device = values[i].device();
+    }
+  }
+
+  std::vector<Tensor> slices;
+  slices.reserve(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Tensor slice = small.members[i] ? value(i).to(device)
+                                          : at::zeros({}, at::TensorOptions(dtype).device(device));
+    slices.push_back(small.shape.empty() ? slice : slice.expand_symint(small.shape));
+  }
+  Tensor out = call_look_up(label, at::stack(slices));
+  const Tensor choices = others.empty() ? Tensor() : choices_of(label, std::ssize(values));
+  for (const int64_t i : others) {
+    out = call_switch(choices.eq(i), {out, value(i)});
+  }
+  return out;
+}
+
+}  // namespace evox_ops::ops
