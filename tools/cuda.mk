@@ -37,6 +37,8 @@ CACHED_CXX := $(shell command -v ccache) $(CXX)
 compile_with = mkdir -p $(@D) && \
   $(CACHED_CXX) -x c++ -std=c++20 -fPIC -fvisibility=hidden -MMD -MP -Icsrc $(1) -c $< -o $@
 link_with = $(CXX) -shared $(1) -Wl,--no-undefined -L$(TORCH_DIR)/lib -lc10 -ltorch_cpu
+# The other folders import libraries that are slow under a sanitizer, or have races of their own.
+OF_KERNELS = -n $(JOBS) --capture=sys --ignore=tests/integration --ignore=tests/packaging
 WITH_ASAN = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)"
 
 # With no nvcc and no GPU, the kernels run on CPU tensors in a model of a GPU: build/cuda-host checks
@@ -55,10 +57,10 @@ ON_RACES = cd build/cuda-races && LD_PRELOAD="$$($(CXX) -print-file-name=libtsan
   TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 test-cuda-host: cuda-host-library
-	$(ON_HOST) python -m pytest -n $(JOBS) --capture=sys -m '$(HOST_TESTS)' $(ARGS)
+	$(ON_HOST) python -m pytest $(OF_KERNELS) -m '$(HOST_TESTS)' $(ARGS)
 
 test-cuda-races: cuda-races-library
-	$(ON_RACES) python -m pytest -n $(JOBS) --capture=sys -m 'cuda_plans and $(HOST_TESTS)' $(ARGS)
+	$(ON_RACES) python -m pytest $(OF_KERNELS) -m 'cuda_plans and $(HOST_TESTS)' $(ARGS)
 
 test-cuda-barriers: cuda-races-library
 	$(ON_RACES) python -m tests.support.cuda_host.barriers

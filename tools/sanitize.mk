@@ -26,7 +26,7 @@ sanitize sanitize-quick: build $(VENV)/pytest.done
 	  'import evox_ops; print("k" + evox_ops.build_info()["instruction_set"].capitalize())')
 	cd $(SANITIZED) && UBSAN_OPTIONS=print_stacktrace=1 \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:$(ASAN_CAP) \
-	$(WITH_ASAN) python -m pytest -n $(JOBS) --capture=sys -m '$(MARKERS)' $(ARGS)
+	$(WITH_ASAN) python -m pytest $(OF_KERNELS) -m '$(MARKERS)' $(ARGS)
 
 # Only the instruction set in use, SET, is sanitized. The others are the objects of `make build`.
 ifdef SET

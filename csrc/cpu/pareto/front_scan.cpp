@@ -1,8 +1,10 @@
 // With more objectives, a front's members are scanned for one that dominates the point. The scan
-// reads a byte per cost, its level, and compares the keys of only the members that pass.
+// reads a byte per cost, its level, and compares the keys of only the members that pass. A large
+// front is halved by one bit of one level after another, so that a scan can skip the higher halves.
 
 #include <algorithm>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cpu/base/runtime.h"
@@ -15,6 +17,8 @@ namespace {
 
 // Smaller fronts have no tile, which would take more memory than their points do.
 constexpr int64_t kMinTiledMembers = 4;
+constexpr int64_t kMaxCellMembers = 8 * kTileSize;
+constexpr int kLevelBits = 7;
 // Threads take a wave of this many points at a time, once there are enough earlier ones to scan.
 constexpr int64_t kWave = 256;
 constexpr int64_t kMinPointsBeforeWaves = 4096;
@@ -50,44 +54,101 @@ class Fronts {
       probe[column] = level(point, column) * 0x01010101U;
     }
     const DominanceQuery query{points_, point, probe.data()};
-    const auto dominates = [&](const Front& front) {
-      const std::vector<int32_t>& members = front.members;
-      if (front.tiles.empty()) {
-        return std::any_of(members.begin(), members.end(),
-                           [&](int32_t member) { return query.is_dominated_by(member); });
-      }
-      const int64_t skipped =
-          since == 0 ? 0 : count_leading(members, [&](int32_t member) { return member < since; });
-      return scan_(query, front.tiles.data(), members.data(), skipped / kTileSize,
-                   ceil_div(std::ssize(members), kTileSize));
-    };
-    const auto found = std::partition_point(fronts_.begin() + lowest, fronts_.end(), dominates);
+    const auto found = std::partition_point(
+        fronts_.begin() + lowest, fronts_.end(),
+        [&](const Front& front) { return dominates(&cells_[front.root], query, since); });
     return static_cast<int32_t>(found - fronts_.begin());
   }
 
   void add(int64_t point, int32_t rank) {
-    Front& front = rank == std::ssize(fronts_) ? fronts_.emplace_back() : fronts_[rank];
-    front.members.push_back(static_cast<int32_t>(point));
-    const int64_t size = std::ssize(front.members);
-    size_of_largest_ = larger(size_of_largest_, size);
-    if (size < kMinTiledMembers) {
-      return;
+    if (rank == count()) {
+      fronts_.push_back({std::ssize(cells_), 0});
+      cells_.emplace_back();
     }
-    const int64_t first_new = front.tiles.empty() ? 0 : size - 1;
-    front.tiles.resize(ceil_div(size, kTileSize) * width_, TileRow::vacant());
-    for (int64_t i = first_new; i < size; ++i) {
-      for (int64_t column = 0; column < width_; ++column) {
-        front.tiles[i / kTileSize * width_ + column].levels[i % kTileSize] =
-            level(front.members[i], column);
-      }
+    size_of_largest_ = larger(size_of_largest_, ++fronts_[rank].size);
+    int64_t cell = fronts_[rank].root;
+    int64_t depth = 0;
+    for (; cells_[cell].low != 0; ++depth) {
+      cells_[cell].latest = static_cast<int32_t>(point);
+      cell = half_for(cells_[cell], point);
+    }
+    append(cells_[cell], point);
+    if (std::ssize(cells_[cell].members) >= kMaxCellMembers && depth < kLevelBits * width_) {
+      halve(cell, depth);
     }
   }
 
  private:
-  struct Front {
+  // It has members, or else two halves.
+  struct Cell {
     std::vector<int32_t> members;
     std::vector<TileRow> tiles;
+    int32_t latest = -1;
+    int32_t low = 0;  // the high half comes next
+    int32_t column = 0;
+    uint8_t lowest_high_level = 0;
   };
+
+  struct Front {
+    int64_t root;
+    int64_t size;
+  };
+
+  int64_t half_for(const Cell& cell, int64_t point) const {
+    return cell.low + (level(point, cell.column) >= cell.lowest_high_level ? 1 : 0);
+  }
+
+  bool dominates(const Cell* cell, const DominanceQuery& query, int64_t since) const {
+    for (; cell->latest >= since && cell->low != 0; cell = &cells_[cell->low]) {
+      if (static_cast<uint8_t>(query.levels[cell->column]) >= cell->lowest_high_level &&
+          dominates(&cells_[cell->low + 1], query, since)) {
+        return true;
+      }
+    }
+    if (cell->latest < since) {
+      return false;
+    }
+    const std::vector<int32_t>& members = cell->members;
+    if (cell->tiles.empty()) {
+      return std::any_of(members.begin(), members.end(),
+                         [&](int32_t member) { return query.is_dominated_by(member); });
+    }
+    const int64_t skipped =
+        since == 0 ? 0 : count_leading(members, [&](int32_t member) { return member < since; });
+    return scan_(query, cell->tiles.data(), members.data(), skipped / kTileSize,
+                 ceil_div(std::ssize(members), kTileSize));
+  }
+
+  void append(Cell& cell, int64_t point) const {
+    cell.latest = cell.members.emplace_back(static_cast<int32_t>(point));
+    const int64_t size = std::ssize(cell.members);
+    if (size < kMinTiledMembers) {
+      return;
+    }
+    const int64_t first_new = cell.tiles.empty() ? 0 : size - 1;
+    cell.tiles.resize(ceil_div(size, kTileSize) * width_, TileRow::vacant());
+    for (int64_t i = first_new; i < size; ++i) {
+      for (int64_t column = 0; column < width_; ++column) {
+        cell.tiles[i / kTileSize * width_ + column].levels[i % kTileSize] =
+            level(cell.members[i], column);
+      }
+    }
+  }
+
+  // The members agree in that column's higher bits.
+  void halve(int64_t number, int64_t depth) {
+    cells_.resize(cells_.size() + 2);
+    Cell& cell = cells_[number];
+    const std::vector<int32_t> members = std::exchange(cell.members, {});
+    cell.tiles = std::vector<TileRow>();
+    cell.low = static_cast<int32_t>(cells_.size() - 2);
+    cell.column = static_cast<int32_t>(depth % width_);
+    const int64_t bit = kLevelBits - 1 - depth / width_;
+    cell.lowest_high_level = (level(members[0], cell.column) >> bit | 1) << bit;
+    for (const int32_t member : members) {
+      append(cells_[half_for(cell, member)], member);
+    }
+  }
 
   uint8_t level(int64_t point, int64_t column) const {
     return levels_[column * points_.count + point];
@@ -97,6 +158,7 @@ class Fronts {
   int64_t width_;
   const uint8_t* levels_;
   DominanceScan scan_ = EVOX_FOR_ACTIVE_ISA(dominance_scan)();
+  std::vector<Cell> cells_;
   std::vector<Front> fronts_;
   int64_t size_of_largest_ = 0;
 };

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/reduce/reduction.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/product.h"
 
@@ -269,8 +270,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
 
 // Unlike torch.where, `switch` is fast on the CPU.
 Tensor zero_where(const Tensor& mask, const Tensor& values) {
-  static const auto kSwitch = find_operator<Tensor(const Tensor&, at::TensorList)>("switch");
-  return kSwitch.call(mask, {values, values.new_zeros({})});
+  return call_switch(mask, {values, values.new_zeros({})});
 }
 
 constinit const Formula kReduceFormula = of_first_output<backward, forward>(reads_tensor);

@@ -303,6 +303,17 @@ def test_large_fronts_of_four_objectives(kind, points, set_num_threads, device):
         assert_matches(non_dominate_rank(both, cv)[:-1], expected + 1)
 
 
+# A front's cells are halved at 512 members.
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("kind", [one_front, a_few_fronts, tied_front, front_then_a_chain])
+def test_large_fronts_of_five_objectives(kind, set_num_threads, device):
+    x = kind(4_700, 5)
+    expected = reference.non_dominate_rank(x)
+    for threads in (1, 3):
+        set_num_threads(threads)
+        assert_matches(non_dominate_rank(x.to(device)), expected)
+
+
 @pytest.mark.parametrize("objectives", [4, 5])
 def test_constant_objectives(objectives, device):
     for is_constant in itertools.product([False, True], repeat=objectives):
