@@ -93,7 +93,8 @@ def plot(runs: dict[str, Run], path: Path) -> None:
         else:
             view = {"projection": "3d", "elev": 25, "azim": 45} if objectives == 3 else {}
             axes = figure.add_subplot(1, len(runs), position, **view)
-            axes.scatter(*run.costs.T.numpy(), s=min(4, 10_000 / count), linewidths=0)
+            size = math.sqrt(min(4, 10_000 / count))
+            axes.plot(*run.costs.T.numpy(), "o", markersize=size, markeredgewidth=0)
             axes.set(**dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))
         axes.set_title(f"{name}: {run}")
     figure.savefig(path)

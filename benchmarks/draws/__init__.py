@@ -18,7 +18,7 @@ _ORDERS: dict[Order, int] = {"random": 7, "sorted": 1, "reversed": 1, "constant"
 
 
 def _draw_sampler(rng: random.Random, workload: Workload) -> Sampler:
-    layouts: list[Layout] = ["contiguous"] * 3 + ["sliced"]
+    layouts: list[Layout] = ["contiguous", "contiguous", "contiguous", "sliced"]
     layouts += ["transposed"] if len(workload.shape) > 1 else []
     layouts += ["channels-last"] * 2 if len(workload.shape) == 4 else []
     dtypes = [torch.float32] * max(len(workload.dtypes), 1) + [*workload.dtypes]

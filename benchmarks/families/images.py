@@ -34,9 +34,9 @@ def _draw(sampler: Sampler) -> Inputs:
 
 
 def _training_row(computation: str, width: int, stride: int, layout: Layout) -> Row:
-    pool = functional.avg_pool2d if computation == "add" else functional.max_pool2d
-    options = {"divisor_override": 1} if computation == "add" else {}
-    theirs = forward_and_backward_of(partial(pool, kernel_size=width, stride=stride, **options))
+    sum_pool = partial(functional.avg_pool2d, divisor_override=1)
+    pool = sum_pool if computation == "add" else functional.max_pool2d
+    theirs = forward_and_backward_of(lambda x: pool(x, width, stride))
     return Row(
         f"training {computation} pooling {width}x{width} stride {stride} {layout}",
         partial(_draw, Sampler(_BATCH, layout=layout)),

@@ -10,6 +10,7 @@
 #include "cuda/base/launch.h"
 
 #ifdef __CUDACC__
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #endif
 
@@ -45,7 +46,7 @@ EVOX_INLINE auto make_pack(const Function& function) {
   return pack;
 }
 
-// `convert`, but a GPU has instructions for float16.
+// `convert`, but a GPU has instructions for the 16-bit floats.
 template <class To, class From>
 EVOX_INLINE To convert_natively(From value) {
 #ifdef __CUDA_ARCH__
@@ -53,6 +54,8 @@ EVOX_INLINE To convert_natively(From value) {
     return convert<To>(__half2float(__ushort_as_half(value.bits)));
   } else if constexpr (std::is_same_v<To, Float16>) {
     return {__half_as_ushort(__float2half_rn(convert<float>(value)))};
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return {__bfloat16_as_ushort(__float2bfloat16_rn(convert<float>(value)))};
   } else
 #endif
   {
@@ -80,18 +83,10 @@ EVOX_INLINE Pack<T, kLanes> gather(const std::byte* data, DType dtype, const Rea
   });
 }
 
-template <class T, int kLanes>
-EVOX_INLINE Pack<T, kLanes> gather_evenly(const std::byte* data,
-                                          DType dtype,
-                                          int64_t first,
-                                          int64_t step) {
-  return gather<T, kLanes>(
-      data, dtype, [&](int lane, const auto* elements) { return (elements + first)[lane * step]; });
-}
-
 template <class T>
 EVOX_INLINE T get(const std::byte* data, DType dtype, int64_t offset) {
-  return gather_evenly<T, 1>(data, dtype, offset, 0)[0];
+  return gather<T, 1>(data, dtype,
+                      [&](int /*lane*/, const auto* elements) { return elements[offset]; })[0];
 }
 
 // Calls `writer(store)`. `store(offset, value)` writes an integer T as an integer dtype, wrapping,

@@ -18,7 +18,7 @@ inline int bits_to_number(int64_t count) {
 class Teams {
  public:
   Teams() = default;
-  Teams(int size_bits, bool are_interleaved)
+  EVOX_INLINE Teams(int size_bits, bool are_interleaved)
       : size_bits_(size_bits),
         member_shift_(are_interleaved ? kBlockBits - size_bits : 0),
         team_shift_(are_interleaved ? 0 : size_bits) {}

@@ -1,6 +1,7 @@
 // switch. Only the values that a label picks are read.
 
 #include <algorithm>
+#include <cmath>
 
 #include "cuda/base/operands.h"
 #include "cuda/elementwise/output.h"
@@ -45,14 +46,31 @@ struct Choose {
 };
 
 constexpr int kMaxDenseValues = 64;
-constexpr int kDenseLanes = 4;
+// In place of the step of a value that travels in the parameters.
+constexpr uint32_t kConstant = UINT32_MAX;
 
-// For a label that lies as the output does, and values that do so too or are one element.
+// label_to_choice, in fewer of a GPU's instructions.
+template <class Label>
+EVOX_INLINE int32_t choice_of(Label label, int32_t last) {
+  if constexpr (kIsFloat<Label>) {
+    const float bounded = fmaxf(fminf(convert_natively<float>(label), kMaxDenseValues), 0);
+    return smaller(static_cast<int32_t>(ceilf(bounded)), last);
+  } else if constexpr (sizeof(Label) == 8) {
+    const auto high = static_cast<int32_t>(label >> 32);
+    const uint32_t low = high == 0 ? static_cast<uint32_t>(label) : UINT32_MAX;
+    return high < 0 ? 0 : static_cast<int32_t>(smaller<uint32_t>(low, last));
+  } else {
+    return label_to_choice(label, last);
+  }
+}
+
+// For a label that lies as the output does and is no float64, and values that lie so too or are one
+// element.
 template <class T>
 struct ChooseDense {
   struct Value {
-    const T* data;  // null for a constant
-    uint32_t step;
+    const std::byte* data;
+    uint32_t step_bytes;
     T constant;
   };
 
@@ -66,17 +84,19 @@ struct ChooseDense {
   EVOX_INLINE void operator()(int64_t thread) const {
     packs.visit(thread, [&]<int kCount>(uint32_t first) {
       const auto choices = visit_stored(label_dtype, [&]<class Label>() {
-        using Number = std::conditional_t<kIs16BitFloat<Label>, float, Label>;
-        const auto pack = *reinterpret_cast<const Pack<Label, kCount>*>(
-            reinterpret_cast<const Label*>(labels) + first);
-        return make_pack<kCount>([&](int lane) {
-          return label_to_choice(convert_natively<Number>(pack[lane]), last_choice);
-        });
+        if constexpr (std::is_same_v<Label, double> || kIsExcess<Label>) {
+          return Pack<int32_t, kCount>{};
+        } else {
+          const auto pack = *reinterpret_cast<const Pack<Label, kCount>*>(
+              reinterpret_cast<const Label*>(labels) + first);
+          return make_pack<kCount>([&](int lane) { return choice_of(pack[lane], last_choice); });
+        }
       });
       out.write(first, make_pack<kCount>([&](int lane) {
                   const Value& value = values[choices[lane]];
-                  return value.data != nullptr ? value.data[uint64_t{first + lane} * value.step]
-                                               : value.constant;
+                  const uint64_t bytes = uint64_t{first + lane} * value.step_bytes;
+                  return value.step_bytes != kConstant ? load<T>(value.data + bytes)
+                                                       : value.constant;
                 }));
     });
   }
@@ -93,7 +113,8 @@ bool are_dense(const Dims& sizes,
                const std::vector<Input>& values,
                const Output& out) {
   return element_count(sizes) <= max_narrow_count() && values.size() <= kMaxDenseValues &&
-         step_of(label, sizes, out) == 1 && is_aligned(label, kDenseLanes) &&
+         label.dtype != DType::kFloat64 && step_of(label, sizes, out) == 1 &&
+         is_aligned(label, kDenseLanes) &&
          std::all_of(values.begin(), values.end(), [&](const Input& value) {
            const int64_t step = step_of(value, sizes, out);
            return step == 0 || step == 1;
@@ -112,8 +133,8 @@ void choose(const Dims& sizes,
     if (are_dense(sizes, label, values, out)) {
       ChooseDense<T> kernel{{out, sizes}, label.data, label.dtype, count - 1};
       for (int32_t i = 0; i < count; ++i) {
-        kernel.values[i] = {reinterpret_cast<const T*>(values[i].data),
-                            static_cast<uint32_t>(step_of(values[i], sizes, out)),
+        const auto step = static_cast<uint32_t>(step_of(values[i], sizes, out) * sizeof(T));
+        kernel.values[i] = {values[i].data, values[i].data != nullptr ? step : kConstant,
                             load<T>(&values[i].constant)};
       }
       launch(kernel.packs.thread_count(), kernel);

@@ -13,6 +13,9 @@ namespace evox_ops::cuda {
 template <class T>
 inline constexpr int kStridedLanes = smaller(kLanesPerAccess<T>, 4);
 
+// The others share a thread's fixed costs among at least this many elements.
+inline constexpr int kDenseLanes = 8;
+
 template <class T, int kLanes>
 struct PackedOutput {
   static constexpr uint32_t kAllLanes = (1U << kLanes) - 1;

@@ -62,6 +62,9 @@ void launch_select(Selection selection,
 
 enum class Shape : uint8_t { kDense, kConstant, kOneRow, kOneColumn };
 
+// Which shapes a kernel has code for, besides kDense and kConstant.
+enum class Vectors : uint8_t { kNone, kRows, kRowsAndColumns };
+
 // The operands of a call whose output is a matrix, each of them one of these shapes.
 struct Matrix {
   struct Operand {
@@ -73,7 +76,7 @@ struct Matrix {
 
   Operand operands[3];
   NarrowDivisor width;
-  bool has_vectors;
+  Vectors vectors;
 };
 
 std::optional<Matrix> as_matrix(const Dims& sizes,
@@ -89,7 +92,7 @@ std::optional<Matrix> as_matrix(const Dims& sizes,
   }
   const Layout::Loop columns = layout.take();
   const Layout::Loop rows = layout.take();
-  Matrix matrix{{}, NarrowDivisor(columns.size), false};
+  Matrix matrix{{}, NarrowDivisor(columns.size), Vectors::kNone};
   for (size_t i = 0; i < operands.size(); ++i) {
     const Input& input = operands[i];
     const int64_t across = columns.strides[i + 1];
@@ -103,7 +106,8 @@ std::optional<Matrix> as_matrix(const Dims& sizes,
         return std::nullopt;
       }
       shape = down == 0 ? Shape::kOneRow : Shape::kOneColumn;
-      matrix.has_vectors = true;
+      matrix.vectors =
+          larger(matrix.vectors, down == 0 ? Vectors::kRows : Vectors::kRowsAndColumns);
     }
     matrix.operands[i] = {input.data, input.constant, shape, static_cast<uint32_t>(stride_bytes)};
   }
@@ -111,10 +115,10 @@ std::optional<Matrix> as_matrix(const Dims& sizes,
 }
 
 // A pack's row and column take one multiplication, and its lanes count on from there.
-template <class T, bool kHasVectors>
+template <class T, Vectors kVectors>
 struct SelectInMatrix {
   using Lane = typename Order<T>::Lane;
-  static constexpr int kLanes = kLanesPerAccess<T>;
+  static constexpr int kLanes = larger(kLanesPerAccess<T>, kDenseLanes);
 
   Selection selection;
   PackedOutput<Lane, kLanes> out;
@@ -146,10 +150,10 @@ struct SelectInMatrix {
     const auto at = [&](uint32_t place) {
       return *reinterpret_cast<const Lane*>(operand.data + uint64_t{place} * operand.stride_bytes);
     };
-    if (kHasVectors && operand.shape == Shape::kOneRow) {
+    if (kVectors != Vectors::kNone && operand.shape == Shape::kOneRow) {
       return make_pack<kCount>([&](int lane) { return at(columns[lane]); });
     }
-    if (kHasVectors && operand.shape == Shape::kOneColumn) {
+    if (kVectors == Vectors::kRowsAndColumns && operand.shape == Shape::kOneColumn) {
       return make_pack<kCount>(
           [&](int lane) { return at(row += lane > 0 && columns[lane] == 0 ? 1 : 0); });
     }
@@ -174,10 +178,12 @@ void select(Selection selection,
       launch_select<Select<T, true>>(selection, sizes, operands, out);
     } else if (!matrix) {
       launch_select<Select<T, false>>(selection, sizes, operands, out);
-    } else if (matrix->has_vectors) {
-      start(SelectInMatrix<T, true>{selection, {out, sizes}, *matrix});
+    } else if (matrix->vectors == Vectors::kNone) {
+      start(SelectInMatrix<T, Vectors::kNone>{selection, {out, sizes}, *matrix});
+    } else if (matrix->vectors == Vectors::kRows) {
+      start(SelectInMatrix<T, Vectors::kRows>{selection, {out, sizes}, *matrix});
     } else {
-      start(SelectInMatrix<T, false>{selection, {out, sizes}, *matrix});
+      start(SelectInMatrix<T, Vectors::kRowsAndColumns>{selection, {out, sizes}, *matrix});
     }
   });
 }

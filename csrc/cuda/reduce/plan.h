@@ -86,7 +86,7 @@ class ReducePass {
   }
 
  private:
-  static constexpr int kMaxItemsPerThread = 128;
+  static constexpr int kMaxItemsPerThread = 256;
   // Enough to keep a large GPU's memory busy.
   static constexpr int64_t kWantedThreads = int64_t{1} << 17;
   // So many items take a thread less time than another launch would.

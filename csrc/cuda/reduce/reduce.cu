@@ -87,7 +87,7 @@ struct FoldLines {
   T in_place_of_nan;
 
   int64_t rounds() const {
-    return larger(pass.items_per_thread() / (source != nullptr ? 1 : kBatch), kBatch);
+    return larger(pass.items_per_thread() / (source != nullptr ? 1 : kBatch), 1);
   }
 
   EVOX_INLINE void operator()(Block block, Shared& shared) const {
@@ -117,35 +117,42 @@ struct FoldLines {
       part.index += count * pass.index_step();
       part.count -= count;
     };
-    EVOX_NO_UNROLL
-    for (; source == nullptr && part.count >= kBatch; advance(kBatch)) {
-      state = Combine<R>{}(state, fold_elements<kBatch>(part));
+    if (source != nullptr) {
+      EVOX_NO_UNROLL
+      for (; part.count > 0; advance(1)) {
+        state = Combine<R>{}(state, source[part.source]);
+      }
+      return state;
     }
     EVOX_NO_UNROLL
-    for (; part.count > 0; advance(1)) {
-      state = Combine<R>{}(state, source != nullptr ? source[part.source] : fold_elements<1>(part));
+    for (; part.count >= kBatch; advance(kBatch)) {
+      state = Combine<R>{}(state, fold_batch</*kIsWhole=*/true>(part));
     }
-    return state;
+    return part.count > 0 ? Combine<R>{}(state, fold_batch</*kIsWhole=*/false>(part)) : state;
   }
 
-  template <int kLanes>
-  EVOX_INLINE State fold_elements(const ReducePass::Part& part) const {
-    const auto x = gather_evenly<T, kLanes>(tensors.input, tensors.input_dtype, part.source,
-                                            pass.source_step());
+  template <bool kIsWhole>
+  EVOX_INLINE State fold_batch(const ReducePass::Part& part) const {
+    const auto exists = [&](int lane) { return kIsWhole || lane < part.count; };
+    const auto x = gather<T, kBatch>(
+        tensors.input, tensors.input_dtype, [&]<class Stored>(int lane, const Stored* elements) {
+          return exists(lane) ? (elements + part.source)[lane * pass.source_step()] : Stored{};
+        });
     const auto lift = [&](int lane) {
       const T element = kSkipsByStandIn<R, T> && is_nan(x[lane]) ? in_place_of_nan : x[lane];
-      return R::lift(element, static_cast<Signed<T>>(part.index + lane * pass.index_step()));
+      const auto index = static_cast<Signed<T>>(part.index + lane * pass.index_step());
+      return exists(lane) ? R::lift(element, index) : R::template identity<T>();
     };
     // A tree of so large states would not fit the registers.
     if constexpr (sizeof(State) > 8 * sizeof(T)) {
       State state = lift(0);
       EVOX_UNROLL
-      for (int lane = 1; lane < kLanes; ++lane) {
+      for (int lane = 1; lane < kBatch; ++lane) {
         state = R::combine(state, lift(lane));
       }
       return state;
     } else {
-      return append_all<R>(make_pack<kLanes>(lift));
+      return append_all<R>(make_pack<kBatch>(lift));
     }
   }
 };

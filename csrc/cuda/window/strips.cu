@@ -9,7 +9,7 @@
 namespace evox_ops::cuda {
 namespace {
 
-template <class R, class T>
+template <class R, class T, class Plan>
 struct FoldStrips {
   using State = typename R::template State<T>;
   static constexpr int kThreads = kBlockSize;
@@ -31,7 +31,7 @@ struct FoldStrips {
 
   WindowSource source;
   WindowTarget target;
-  Strips strips;
+  Plan strips;
   Runs gaps;
 
   int64_t rounds() const {
@@ -133,8 +133,16 @@ struct FoldStrips {
 
 void fold_in_strips(const PassOperands& operands, const Strips& strips, const Runs& gaps) {
   operands.reducer.visit([&]<class R, class T>() {
+    // Other reducers are not worth the compile time.
+    if constexpr (sizeof(T) == 4 && kIsFloat<T> && !R::kIndexed && R::kAlgebra != Algebra::kReal) {
+      if (strips.are_dense()) {
+        launch_blocks(strips.block_count(), FoldStrips<R, T, DenseStrips>{
+                                                operands.source, operands.target, {strips}, gaps});
+        return;
+      }
+    }
     launch_blocks(strips.block_count(),
-                  FoldStrips<R, T>{operands.source, operands.target, strips, gaps});
+                  FoldStrips<R, T, Strips>{operands.source, operands.target, strips, gaps});
   });
 }
 

@@ -75,6 +75,12 @@ class Strips {
     return smaller(gap_chunks_, chunk_count_);
   }
 
+  // Whether each strip is a block's worth of neighbouring elements, with a window at each.
+  bool are_dense() const {
+    return teams_.count() == 1 && inner() == 1 && axis_.window_dilation == 1 && stride_ == 1 &&
+           gap_chunks_ == 0;
+  }
+
   EVOX_INLINE Teams teams() const {
     return teams_;
   }
@@ -138,6 +144,28 @@ class Strips {
              smaller(chunk + gap_chunks_, chunk_count_) - real_chunk}};
   }
 
+ protected:
+  EVOX_INLINE Strip dense_strip(Block block) const {
+    const auto [outer, strip] = strips_per_line_.divide(block.index);
+    const int64_t output = strip * outputs_per_strip_;
+    const int64_t start = output - axis_.low;
+    const auto count =
+        static_cast<int>(smaller<int64_t>(axis_.out_size - output, outputs_per_strip_));
+    const auto in_strip = [&](int64_t row) {
+      return static_cast<int>(
+          smaller<int64_t>(larger<int64_t>(row, 0), count - 1 + window_.value()));
+    };
+    return {outer,
+            0,
+            outer * axis_.out_size + output,
+            count,
+            static_cast<uint64_t>(outer * axis_.size + start),
+            in_strip(-start),
+            in_strip(axis_.size - start) - in_strip(-start),
+            INT32_MAX,
+            {}};
+  }
+
  private:
   EVOX_INLINE int last_window_start() const {
     return (outputs_per_strip_ - 1) * stride_;
@@ -156,6 +184,28 @@ class Strips {
   int64_t gap_chunks_ = 0;
   int64_t chunk_count_ = 0;
   int64_t count_ = 0;
+};
+
+// The commonest strips. With these as constants, the kernel's offsets become immediates.
+struct DenseStrips : Strips {
+  static EVOX_INLINE Teams teams() {
+    return {kBlockBits, false};
+  }
+  static EVOX_INLINE int stride() {
+    return 1;
+  }
+  static EVOX_INLINE uint64_t row_step() {
+    return 1;
+  }
+  static EVOX_INLINE uint64_t gap_step() {
+    return 0;
+  }
+  static EVOX_INLINE int64_t output_step() {
+    return 1;
+  }
+  EVOX_INLINE Strip of(Block block) const {
+    return dense_strip(block);
+  }
 };
 
 // `gaps` has runs of strips.run_length() chunks. The outputs of a line share their init value.

@@ -10,14 +10,15 @@ from tests.support.tensors import DTYPES, WIDE_UNSIGNED
 
 REAL = ("mean", "var", "std")
 
-# The input's shape, then window, dim, stride, padding and min_count.
+# The input's shape, then window, dim, stride, padding and min_count. The first of each overload
+# gives no NaN, which `opcheck` would take for a difference.
 SMALL_CALLS = [
-    ((9,), 3),
     ((2, 53), 4, 1, 1, "SAME_LOWER", 2),
+    ((9,), 3),
     ((5, 2, 4), [3, 2], [-1, 0], [1, 2], "SAME", 1),
-    ((6, 3), [2], [0], 2, [(3, -1)], 0),
+    ((6, 3), [3], [0], 2, [(1, -1)], 2),
     ((), 2, 0, 1, "CAUSAL", 1),
-    ((0, 3), 2, 0, 1, [(2, 1)], 1),
+    ((0, 3), 2, 0, 1, [(2, 1)], 0),
 ]
 LARGE_CALLS = [
     ((3, 333), 2, 1),  # a series, in lanes

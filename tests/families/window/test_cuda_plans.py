@@ -49,6 +49,15 @@ def test_strips_with_and_without_a_gap(inner, width, device):
         assert torch.equal(dilated, sums.repeat_interleave(2, 0)[::7])
 
 
+@pytest.mark.quick
+@pytest.mark.parametrize(("size", "pads"), [(2049, (0, 0)), (9000, (249, 300)), (4500, (-7, 0))])
+def test_dense_strips(size, pads, device):
+    x = torch.randint(1000, (2, size), device=device).float()
+    totals = torch.nn.functional.pad(torch.nn.functional.pad(x, pads).cumsum(1), (1, 0))
+    sums = evox_ops.reduce_window(x, 0, "add", [1, 250], padding=[(0, 0), pads])
+    assert torch.equal(sums, totals[:, 250:] - totals[:, :-250])
+
+
 @pytest.mark.parametrize("stride", [40, 79, 80, 600])
 def test_strips_of_one_output(stride, device):
     check_sums(device, 1900, 1, 40, stride)
