@@ -150,7 +150,7 @@ def _point_sets(rng: random.Random) -> Workload:
         # Ties make torch's gaps and distances differ from ours.
         same_result=workload is pareto.RANK or workload is search.DOMINANCE,
         differentiable=workload is search.NEAREST,
-        compiles=workload is not pareto.RANK,
+        compiles=workload not in (pareto.RANK, pareto.CROWDING),
     )
 
 

@@ -49,7 +49,7 @@ def _spread(x, is_number, correction, takes_root):
     # A window's own number comes off first, so that constant data give exactly 0.
     x = (x - x.gather(-1, is_number.long().argmax(-1, keepdim=True))).where(is_number, 0)
     squares = (x - x.sum(-1, keepdim=True) / count.clamp(min=1)).where(is_number, 0).square()
-    freedom = count[..., 0].double() - correction
+    freedom = count[..., 0].double() - float(correction)
     spread = squares.sum(-1) / freedom.where(freedom > 0, 1)
     if takes_root:
         spread = spread.where(spread != 0, 1).sqrt().where(spread != 0, 0)
