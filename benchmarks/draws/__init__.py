@@ -49,8 +49,8 @@ def _draw_row(seed: int, number: int) -> Row:
     same_result = workload.same_result and mode != "training" and not rounds_badly
     peer = Peer(workload.torch_name, _binder(mode, workload.torch_way), 0.9, same_result)
     dtype = str(sampler.dtype).removeprefix("torch.")
-    name = f"#{number} {mode} {workload.name}, {sampler.shape_name} {dtype} {sampler.layout} {sampler.order}"
-    row = workload.row(name, sampler, [peer])
+    data = f"{sampler.shape_name} {dtype} {sampler.layout} {sampler.order}"
+    row = workload.row(f"#{number} {mode} {workload.name}, {data}", sampler, [peer])
     return replace(row, make_inputs=make_inputs, bind=_binder(mode, workload.ours))
 
 

@@ -44,11 +44,10 @@ template <Selection kSelection, class T>
 void select(void* out, const void* a, const void* b, const void* c, int64_t count) {
   if constexpr (!kIs16BitFloat<T>) {
     // The processor's own max and min are right unless `b` or `c` is NaN, and take half the time.
-    // One comparison looks at both bounds, and takes a crossed pair for NaN too.
     auto is_ordered = splat<Signed<Vector<T>>>(-1);
     map<T>(out, a, b, c, count, [&]<class V>(V x, V y, [[maybe_unused]] V z) {
       if constexpr (kHasFloatLanes<V>) {
-        const auto holds = kSelection == Selection::kClamp ? y <= z : y == y;
+        const auto holds = kSelection == Selection::kClamp ? (y == y) & (z == z) : y == y;
         is_ordered &= holds ? Signed<V>{} - 1 : Signed<V>{};
       }
       if constexpr (kSelection == Selection::kClamp) {

@@ -57,7 +57,10 @@ class SeriesRunner {
     const int64_t result_bytes = region.count * region.width * bytes_;
     std::byte* const in_output = place_in_output(region);
     std::byte* const results = in_output != nullptr ? in_output : results_.reserve(result_bytes);
-    if (plan_->lanes == 1) {
+    if (plan_->is_direct) {
+      plan_->loops.fold_directly(results, windows.heads.rows, inner_,
+                                 {axis_.window, region.count * inner_}, call_->rolling);
+    } else if (plan_->lanes == 1) {
       windows.results = results;
       windows.result_pitch = in_output != nullptr ? inner_ : region.width;
       windows.upcoming[0] = windows.upcoming[1] = results;

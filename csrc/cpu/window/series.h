@@ -27,6 +27,8 @@ struct SeriesPlan {
   int64_t column_tiles{};
   // Whether an index counts through the whole input, and not along the dim.
   bool has_flat_indices{};
+  // Whether the window is so short that each is folded where it lies.
+  bool is_direct{};
 
   // Empty for a call that suits the general passes better.
   static std::optional<SeriesPlan> of(const WindowCall& call, DType accumulator);

@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t kMaxChunk = 512;
 // A shorter line costs more to find in the series than to fold.
 constexpr int64_t kMinLineElements = 48;
+constexpr int64_t kMaxDirectWindow = 5;
+constexpr int64_t kDirectElements = 4096;
 constexpr int64_t kLaneElements = 1024;
 // Not a power of two, whose rows would share a few sets of the cache.
 constexpr int64_t kMaxTileColumns = 400;
@@ -51,12 +53,14 @@ std::optional<SeriesPlan> SeriesPlan::of(const WindowCall& call, DType accumulat
       return std::nullopt;
     }
   }
-  const bool is_narrow = plan.format.is_narrow(inner);
+  plan.is_direct =
+      loops.fold_directly != nullptr && axis.window <= kMaxDirectWindow && inner <= kMaxTileColumns;
+  const bool is_narrow = !plan.is_direct && plan.format.is_narrow(inner);
   plan.lanes = is_narrow ? loops.states.passes.vector_bytes / plan.format.element_size : 1;
   plan.column_tiles = ceil_div(inner, kMaxTileColumns);
   plan.chunk = chunk_of(axis.window);
-  const int64_t rows =
-      is_narrow ? kLaneElements / inner : kTileElements * plan.column_tiles / inner;
+  const int64_t elements = plan.is_direct ? kDirectElements : kTileElements * plan.column_tiles;
+  const int64_t rows = (is_narrow ? kLaneElements : elements) / inner;
   const int64_t needed = ceil_div(outer * span - axis.window + 1, plan.lanes * plan.chunk);
   // A lane holds at least the 16 bytes that are transposed at a time.
   const int64_t fewest = is_narrow ? ceil_div(4, plan.chunk) : 1;

@@ -58,6 +58,9 @@ struct StatisticLoops {
   // The rest go from elements to results at once, and are only for floats.
   void (*total)(ChunkStates totals, const Chunks& chunk, const Rolling& rolling);
   void (*sweep)(const ChunkWindows& windows, const Rolling& rolling);
+  // A result for each of a row's elements, from its column. Null for an indexed reducer.
+  void (*fold_directly)(
+      void* results, const void* elements, int64_t pitch, Extent extent, const Rolling& rolling);
   // Between dense vectors and a vector's worth of rows, of at least 16 bytes.
   void (*rows_to_lanes)(void* lanes, const void* rows, int64_t pitch, int64_t length);
   void (*lanes_to_rows)(void* rows, int64_t pitch, const void* lanes, int64_t length);

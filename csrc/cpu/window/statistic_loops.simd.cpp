@@ -107,6 +107,20 @@ void sweep_chunks(const ChunkWindows& windows, const Rolling& rolling) {
   }
 }
 
+template <class R, class T>
+void fold_directly(
+    void* results, const void* elements, int64_t pitch, Extent extent, const Rolling& rolling) {
+  for_lanes<T>(extent.columns, [=, ends = StatisticEnds<R, T>(rolling)]<class V>(int64_t i) {
+    const T* column = static_cast<const T*>(elements) + i;
+    auto state = ends.lift(load<V>(column), Signed<V>{});
+    for (int64_t row = 1; row < extent.rows; ++row) {
+      keep_loop_scalar();
+      state = R::combine(state, ends.lift(load<V>(column + row * pitch), Signed<V>{}));
+    }
+    store(static_cast<T*>(results) + i, ends.template finish<V>(state));
+  });
+}
+
 template <class T>
 void to_lanes(void* lanes, const void* rows, int64_t pitch, int64_t length) {
   rows_to_lanes(static_cast<T*>(lanes), kLanes<T>, static_cast<const T*>(rows), pitch, length);
@@ -148,6 +162,9 @@ StatisticLoops statistic_loops(Statistic statistic, DType accumulator) {
     if constexpr (kIsFloat<T>) {
       loops.total = total<R, T>;
       loops.sweep = sweep_chunks<R, T>;
+      if constexpr (!R::kIndexed) {
+        loops.fold_directly = fold_directly<R, T>;
+      }
       loops.rows_to_lanes = to_lanes<T>;
       loops.lanes_to_rows = to_rows<T>;
       loops.write_integers = write_integers<Signed<T>>;

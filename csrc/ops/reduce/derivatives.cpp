@@ -223,6 +223,16 @@ bool is_over_nothing(const Reduced& reduced) {
   return TORCH_GUARD_OR_FALSE(reduced.count().sym_eq(0));
 }
 
+// The gradient of a sum or a mean that skips NaN, with one look at the input.
+Tensor spread_over_numbers(const Reduced& reduced, const Tensor& input, Tensor grad) {
+  const Tensor is_nan = input.ne(input);
+  if (reduced.reduction == Reduction::kAverage) {
+    const Tensor numbers = reduced.apply(Reduction::kSum, is_nan).neg().add(reduced.count());
+    grad = grad.to(at::toOpMathType(grad.scalar_type())).div(numbers.clamp_min(1));
+  }
+  return zero_where(is_nan, grad.to(input.scalar_type()));
+}
+
 std::vector<Tensor> backward(const Call& call,
                              const Tensor& grad,
                              const std::vector<bool>& /*wanted*/) {
@@ -239,6 +249,9 @@ std::vector<Tensor> backward(const Call& call,
     shape.back() = reduced.count();
     const Tensor zeros = grad_rows.new_zeros({}).expand_symint(shape);
     return {reduced.from_rows(zeros.scatter(-1, picks.rows, grad_rows), reduced.shape)};
+  }
+  if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
+    return {spread_over_numbers(reduced, input, grad)};
   }
   const Tensor gradient = reduced.without_skipped(
       input, reduced.reduction == Reduction::kMultiply

@@ -11,6 +11,7 @@
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
+#include "ops/reduce/request.h"
 #include "ops/window/call.h"
 #include "ops/window/window.h"
 
@@ -82,17 +83,6 @@ std::vector<c10::SymInt> geometry_of(c10::SymIntArrayRef sizes,
   return geometry;
 }
 
-// At most the highest int64.
-c10::SymInt positions_in(const WindowShape& shape) {
-  c10::SymInt positions = 1;
-  for (const WindowDim& dim : shape.dims()) {
-    const bool overflows =
-        positions.maybe_as_int().value_or(1) > INT64_MAX / dim.window.maybe_as_int().value_or(1);
-    positions = overflows ? INT64_MAX : positions * dim.window;
-  }
-  return positions;
-}
-
 at::ScalarType result_dtype(Statistic statistic, at::ScalarType input) {
   const StatisticTraits traits = traits_of(statistic);
   if (traits.is_indexed || statistic == Statistic::kCount) {
@@ -140,7 +130,7 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
                          has_min_count ? arguments[6].toSymInt() : 0,
                          check_correction(kRolling, arguments[7].toScalar()));
   if (request.statistic != Statistic::kCount) {
-    const c10::SymInt positions = positions_in(request.shape);
+    const c10::SymInt positions = request.positions();
     EVOX_CHECK_SYM(request.min_count.sym_le(positions), kRolling, "min_count is ",
                    request.min_count, ", expected at most the window's ", positions, " positions");
     if (!has_min_count && !folds_short_windows(request.statistic, input)) {
@@ -164,6 +154,32 @@ Tensor extreme_integers(const Tensor& input, const RollingRequest& request) {
                             is_max ? Computation::kMax : Computation::kMin, request.shape);
 }
 
+// Whether the windows are slices that share no element, and that any NaN makes NaN.
+bool is_plain_reduction(const Tensor& input, const RollingRequest& request) {
+  const auto has_slices = [](const WindowDim& dim) {
+    return dim.stride >= dim.window && dim.size >= dim.window && dim.low == 0 && dim.high == 0;
+  };
+  return request.statistic != Statistic::kCount && !traits_of(request.statistic).is_indexed &&
+         (input.is_floating_point() ? request.needs_whole_windows()
+                                    : request.min_count <= request.positions()) &&
+         std::all_of(request.shape.dims().begin(), request.shape.dims().end(), has_slices);
+}
+
+Tensor reduce_slices(Tensor slices, const RollingRequest& request) {
+  at::DimVector within;
+  for (const int64_t named : request.dims) {
+    const WindowDim& dim = request.shape.dims()[named];
+    within.push_back(slices.dim());
+    slices = slices.unfold(named, dim.window.expect_int(), dim.stride.min(dim.size).expect_int());
+  }
+  const Request reduction{.op = kRolling,
+                          .reduction = parse_reduction(traits_of(request.statistic).name),
+                          .dims = within,
+                          .keepdim = false,
+                          .correction = request.correction};
+  return std::get<0>(run_kernel(reduction, slices, Wanted::kValues));
+}
+
 Tensor compute_statistic(const Tensor& input, const RollingRequest& request);
 
 // The kernels number the elements only of dims that are neighbours.
@@ -185,6 +201,9 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   const bool folds_integers = folds_short_windows(statistic, input);
   const at::ScalarType dtype = result_dtype(statistic, input.scalar_type());
   check_fits_memory(kRolling, request.shape.out_sizes(), dtype);
+  if (is_plain_reduction(input, request)) {
+    return reduce_slices(input, request);
+  }
   if (folds_integers && traits.is_selection) {
     return extreme_integers(input, request);
   }

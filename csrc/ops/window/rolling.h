@@ -30,6 +30,11 @@ struct RollingRequest {
                            c10::SymInt min_count,
                            double correction);
 
+  // Of a window, and at most the highest int64.
+  c10::SymInt positions() const;
+  // Whether a window is known to have no result unless all its positions hold numbers.
+  bool needs_whole_windows() const;
+
   // Calls _rolling, for an input of the same shape.
   Tensor call(const Tensor& input) const;
 };

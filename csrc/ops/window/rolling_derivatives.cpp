@@ -2,6 +2,7 @@
 // 0 before they meet anything else.
 
 #include <ATen/OpMathType.h>
+#include <ATen/ops/scalar_tensor.h>
 
 #include <numeric>
 #include <vector>
@@ -57,7 +58,9 @@ struct Slopes {
     }
     is_flat = counts.lt(request.min_count.max(1));
     if (request.statistic == Statistic::kMean) {
-      divisor = counts.to(dtype).clamp_min(1);
+      divisor = request.needs_whole_windows()
+                    ? at::scalar_tensor(request.min_count, input.options().dtype(dtype))
+                    : counts.to(dtype).clamp_min(1);
       return;
     }
     // Sums of numbers and of means are subtracted, which costs digits. MPS has no float64.
@@ -99,7 +102,9 @@ std::vector<Tensor> rolling_backward(const Call& call,
   if (slopes.means.defined()) {
     gradient = gradient.mul(slopes.numbers).sub(window_sums(scaled.mul(slopes.means), back));
   }
-  return {zero_where(input.ne(input), gradient.to(dtype))};
+  // If they must be whole, all the windows of a NaN are flat, which has made its gradient 0.
+  gradient = gradient.to(dtype);
+  return {request.needs_whole_windows() ? gradient : zero_where(input.ne(input), gradient)};
 }
 
 Tensor rolling_forward(const Call& call, const std::vector<Tensor>& tangents) {

@@ -66,6 +66,20 @@ RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
           std::move(min_count), check_correction(kRolling, correction)};
 }
 
+c10::SymInt RollingRequest::positions() const {
+  c10::SymInt product = 1;
+  for (const WindowDim& dim : shape.dims()) {
+    const bool overflows =
+        product.maybe_as_int().value_or(1) > INT64_MAX / dim.window.maybe_as_int().value_or(1);
+    product = overflows ? INT64_MAX : product * dim.window;
+  }
+  return product;
+}
+
+bool RollingRequest::needs_whole_windows() const {
+  return TORCH_STATICALLY_KNOWN_TRUE(min_count.sym_eq(positions()));
+}
+
 // Spares a channels-last or transposed input a copy, and gives the result its layout. An index
 // goes by the order of `dims`, so for that they must stay in order.
 Tensor RollingRequest::call(const Tensor& input) const {

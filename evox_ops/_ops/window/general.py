@@ -49,7 +49,7 @@ def _is_faster_fused(name: str, geometry: Geometry) -> bool:
 
 def fold_by_name(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
     op = ops.reduce_window.Tensor if isinstance(init, Tensor) else ops.reduce_window.default
-    # An exported program keeps to torch's own operators where it can, since more runtimes have them.
+    # An exported program keeps to torch's own operators where it can: more runtimes have them.
     is_for_speed = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
     calls_kernel = (
         is_for_speed and operand.device.type == "cpu" and not _is_faster_fused(name, geometry)

@@ -21,8 +21,13 @@ SMALL_CALLS = [
     ((0, 3), 2, 0, 1, [(2, 1)], 0),
 ]
 LARGE_CALLS = [
-    ((3, 333), 2, 1),  # a series, in lanes
+    ((3, 333), 2, 1),  # a series, directly
     ((7, 48), 5, -1, 2, "SAME", 3),
+    ((57, 11), 4, 0, 1, "SAME", 2),
+    ((5, 131), 6, 1, 2, "CAUSAL", 5),  # in lanes
+    ((3, 41, 26), [3, 5], [1, 2], [4, 5], "VALID"),  # as a reduction of slices, and nearly so
+    ((3, 41, 26), [3, 5], [1, 2], [4, 5], "VALID", 14),
+    ((99,), 9, 0, 9, [(0, 1)]),
     ((201, 3), 21, 0, 1, [(-3, 30)], 1),
     ((3, 67, 37), 9, 1, 1, "SAME_LOWER", 4),  # across columns
     ((41, 19), 7, 0, 3, "VALID"),
@@ -30,7 +35,7 @@ LARGE_CALLS = [
     ((3, 23, 29), [3, 6], [1, 2], [2, 1], "SAME", 5),
     ((9, 5, 7, 3), [2, 3], [2, 0], 1, "CAUSAL", 1),
     ((70,), 200, 0, 9, [(300, 450)], 1),
-    ((70_001,), 3, 0, 1, "CAUSAL", 2),  # several tiles and threads
+    ((70_001,), 6, 0, 1, "CAUSAL", 2),  # several tiles and threads
 ]
 # The reference is slow on these, so they run for one dtype only.
 HEAVY_CALLS = [
@@ -39,6 +44,8 @@ HEAVY_CALLS = [
     ((900, 2), 769, 0, 5, "SAME", 1),
     ((700, 17), 600, 0, 23, "CAUSAL", 100),
     ((170, 403), 2, 0, 1, "CAUSAL", 1),  # tiles side by side
+    ((9, 400), 5, 0, 1, "CAUSAL", 1),
+    ((70_001,), 3, 0, 1, "SAME", 2),
     ((190, 187), [2, 2], [0, 1], 1, "SAME", 2),
 ]
 
