@@ -12,6 +12,7 @@ import evox.algorithms
 import torch
 from evox.problems.numerical import DTLZ2
 from evox.workflows import StdWorkflow
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -29,7 +30,7 @@ class Run(NamedTuple):
     igd: float  # The mean distance from a point of the true front to the nearest one found.
 
     def __str__(self) -> str:
-        return f"{self.generations} generations in {self.seconds:.2f} s, IGD {self.igd:.4f}"
+        return f"generation {self.generations} after {self.seconds:.3g} s, IGD {self.igd:.4f}"
 
 
 def optimise(options: argparse.Namespace, patience: float = math.inf) -> Run:
@@ -88,12 +89,12 @@ def plot(runs: dict[str, Run], path: Path) -> None:
         labels = [f"$f_{{{i + 1}}}$" for i in range(objectives)]
         if objectives > 3:
             axes = figure.add_subplot(1, len(runs), position)
-            lines = run.costs[:: math.ceil(count / MOST_LINES)]
+            lines = run.costs[:: count // MOST_LINES + 1]
             axes.plot(labels, lines.T.numpy(), color="C0", alpha=0.2, linewidth=0.5)
         else:
             view = {"projection": "3d", "elev": 25, "azim": 45} if objectives == 3 else {}
             axes = figure.add_subplot(1, len(runs), position, **view)
-            size = math.sqrt(min(4, 10_000 / count))
+            size = math.sqrt(min(4, 10_000 / (count + 1)))
             axes.plot(*run.costs.T.numpy(), "o", markersize=size, markeredgewidth=0)
             axes.set(**dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))
         axes.set_title(f"{name}: {run}")
@@ -119,6 +120,8 @@ def parse_options() -> argparse.Namespace:
     options.plot = options.plot or Path(f"{options.algorithm.lower()}_front.png")
     if not options.plot.parent.is_dir():
         parser.error(f"--plot: the folder {options.plot.parent} does not exist")
+    if options.plot.suffix[1:] not in FigureCanvasBase.get_supported_filetypes():
+        parser.error(f"--plot is {options.plot}, expected a picture's name, such as front.png")
     return options
 
 

@@ -116,7 +116,7 @@ class StatisticEnds {
       return bit_cast<V>(suffices ? state.extra : splat<Signed<V>>(-1));
     } else if constexpr (std::is_same_v<R, reducers::CountedVariance>) {
       const V freedom = state.count - correction_;
-      const V variance = suffices & (freedom > 0) ? state.value / freedom : splat<V>(kNan<T>);
+      const V variance = (suffices & (freedom > 0)) ? state.value / freedom : splat<V>(kNan<T>);
       return statistic_ == Statistic::kStd ? square_root(variance) : variance;
     } else if constexpr (std::is_same_v<R, reducers::CountedSum>) {
       if (statistic_ == Statistic::kCount) {

@@ -32,6 +32,7 @@ struct Grid {
   int64_t blocks;
   int threads;
   size_t shared_bytes;
+  int max_threads;  // the kernel's launch bound
 };
 
 void run_threads(KernelInfo info, int64_t count, const std::function<void(int64_t)>& kernel);

@@ -131,7 +131,8 @@ void launch_blocks(int64_t count, const Kernel& kernel, int threads = Kernel::kT
   });
 #else
   host::run_blocks(
-      {typeid(Kernel).name(), detail::rounds_of(kernel)}, {count, threads, sizeof(Shared)},
+      {typeid(Kernel).name(), detail::rounds_of(kernel)},
+      {count, threads, sizeof(Shared), Kernel::kThreads},
       [&](Block block, void* shared) { kernel(block, *static_cast<Shared*>(shared)); });
 #endif
 }

@@ -49,8 +49,9 @@ struct Squares {
     if (static_cast<uint32_t>(own_row) - first_row < kGroupRows) {
       remove(own_row - first_row);
     }
+    T least = lowest();
     EVOX_NO_UNROLL
-    for (T least = lowest(); least < best.farthest(); least = lowest()) {
+    while (least < best.farthest()) {
       int place = 0;
       EVOX_UNROLL
       for (int i = kGroupRows - 1; i >= 0; --i) {
@@ -61,6 +62,7 @@ struct Squares {
         break;
       }
       remove(place);
+      least = lowest();
     }
     sums = {};
   }

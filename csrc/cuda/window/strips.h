@@ -203,6 +203,7 @@ struct DenseStrips : Strips {
   static EVOX_INLINE int64_t output_step() {
     return 1;
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): kernels know the exact type.
   EVOX_INLINE Strip of(Block block) const {
     return dense_strip(block);
   }

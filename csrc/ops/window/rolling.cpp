@@ -3,17 +3,13 @@
 #include "ops/window/rolling.h"
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "ops/base/names.h"
-#include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
-#include "ops/reduce/request.h"
 #include "ops/window/call.h"
-#include "ops/window/window.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -83,24 +79,6 @@ std::vector<c10::SymInt> geometry_of(c10::SymIntArrayRef sizes,
   return geometry;
 }
 
-at::ScalarType result_dtype(Statistic statistic, at::ScalarType input) {
-  const StatisticTraits traits = traits_of(statistic);
-  if (traits.is_indexed || statistic == Statistic::kCount) {
-    return at::kLong;
-  }
-  if (traits.is_selection || at::isFloatingType(input)) {
-    return input;
-  }
-  return traits.is_real ? c10::get_default_dtype_as_scalartype() : at::kLong;
-}
-
-// Whether the result has no NaN or -1 for a short window.
-bool folds_short_windows(Statistic statistic, const Tensor& input) {
-  return !input.is_floating_point() &&
-         (statistic == Statistic::kSum || statistic == Statistic::kMin ||
-          statistic == Statistic::kMax);
-}
-
 void check_input(const Tensor& input, const RollingRequest& request) {
   const StatisticTraits traits = traits_of(request.statistic);
   EVOX_CHECK(TypeError, traits.is_selection || !is_wide_unsigned(input.scalar_type()), kRolling,
@@ -145,91 +123,6 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   out = given.dim() == 0 ? out.squeeze(0) : out;
   torch::jit::drop(*stack, kArguments);
   stack->emplace_back(std::move(out));
-}
-
-Tensor extreme_integers(const Tensor& input, const RollingRequest& request) {
-  const bool is_max = request.statistic == Statistic::kMax;
-  const Tensor worst = to_tensor(is_max ? kLowest<double> : kHighest<double>, input.options());
-  return call_reduce_window(input.contiguous(), worst,
-                            is_max ? Computation::kMax : Computation::kMin, request.shape);
-}
-
-// Whether the windows are slices that share no element, and that any NaN makes NaN.
-bool is_plain_reduction(const Tensor& input, const RollingRequest& request) {
-  const auto has_slices = [](const WindowDim& dim) {
-    return dim.stride >= dim.window && dim.size >= dim.window && dim.low == 0 && dim.high == 0;
-  };
-  return request.statistic != Statistic::kCount && !traits_of(request.statistic).is_indexed &&
-         (input.is_floating_point() ? request.needs_whole_windows()
-                                    : request.min_count <= request.positions()) &&
-         std::all_of(request.shape.dims().begin(), request.shape.dims().end(), has_slices);
-}
-
-Tensor reduce_slices(Tensor slices, const RollingRequest& request) {
-  at::DimVector within;
-  for (const int64_t named : request.dims) {
-    const WindowDim& dim = request.shape.dims()[named];
-    within.push_back(slices.dim());
-    slices = slices.unfold(named, dim.window.expect_int(), dim.stride.min(dim.size).expect_int());
-  }
-  const Request reduction{.op = kRolling,
-                          .reduction = parse_reduction(traits_of(request.statistic).name),
-                          .dims = within,
-                          .keepdim = false,
-                          .correction = request.correction};
-  return std::get<0>(run_kernel(reduction, slices, Wanted::kValues));
-}
-
-Tensor compute_statistic(const Tensor& input, const RollingRequest& request);
-
-// The kernels number the elements only of dims that are neighbours.
-Tensor indices_in_scattered_dims(const Tensor& input, RollingRequest request) {
-  at::DimVector order(input.dim());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_partition(order.begin(), order.end(), [&](int64_t dim) {
-    return !std::binary_search(request.dims.begin(), request.dims.end(), dim);
-  });
-  request.shape = request.shape.permuted(order);
-  std::iota(request.dims.begin(), request.dims.end(), input.dim() - std::ssize(request.dims));
-  return compute_statistic(input.permute(order), request).permute(inverse_of(order)).contiguous();
-}
-
-Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
-  const Statistic statistic = request.statistic;
-  const StatisticTraits traits = traits_of(statistic);
-  const at::IntArrayRef dims = request.dims;
-  const bool folds_integers = folds_short_windows(statistic, input);
-  const at::ScalarType dtype = result_dtype(statistic, input.scalar_type());
-  check_fits_memory(kRolling, request.shape.out_sizes(), dtype);
-  if (is_plain_reduction(input, request)) {
-    return reduce_slices(input, request);
-  }
-  if (folds_integers && traits.is_selection) {
-    return extreme_integers(input, request);
-  }
-  if (traits.is_indexed && !dims.empty() && dims.back() - dims.front() >= std::ssize(dims)) {
-    return indices_in_scattered_dims(input, request);
-  }
-  Tensor out =
-      allocate_windows(kRolling, /*is_meta=*/false, request.shape, input.options().dtype(dtype));
-  WindowCall call{Computation::kAdd,
-                  folds_integers ? WindowResult::kValues : WindowResult::kStatistic};
-  call.init = as_constant(0, at::kLong, 0);
-  call.rolling = {statistic, request.min_count.expect_int(), request.correction};
-  if (!dims.empty() && input.numel() > 0) {
-    const at::IntArrayRef sizes = input.sizes();
-    call.rolling.index_step = c10::multiply_integers(sizes.slice(dims.back() + 1));
-    call.rolling.index_count =
-        c10::multiply_integers(sizes.slice(dims.front())) / call.rolling.index_step;
-  }
-  // float64 would round the spread of large int64 values away.
-  const bool shifts = input.scalar_type() == at::kLong && traits.is_real &&
-                      statistic != Statistic::kMean && out.numel() > 0;
-  const Tensor source = shifts ? input.sub(common_part(input, dims)) : input;
-  const bool is_value = folds_integers || out.is_floating_point();
-  run_window_kernel(kRolling, std::move(call), source, request.shape, is_value ? out : Tensor(),
-                    is_value ? Tensor() : out);
-  return out;
 }
 
 template <bool kIsMeta>

@@ -41,9 +41,13 @@ struct RollingRequest {
 
 Statistic parse_statistic(Name function);
 
-// For each line along `dims`, the number nearest to 0 between its lowest and its highest. Taking
-// that off loses no digit of any element, and spares a spread those of a large mean.
-Tensor common_part(const Tensor& x, at::IntArrayRef dims);
+at::ScalarType result_dtype(Statistic statistic, at::ScalarType input);
+
+// Whether the result has no NaN or -1 for a short window.
+bool folds_short_windows(Statistic statistic, const Tensor& input);
+
+// The kernel of _rolling.
+Tensor compute_statistic(const Tensor& input, const RollingRequest& request);
 
 extern const Formula kRollingFormula;
 

@@ -39,6 +39,18 @@ Tensor window_sums(const Tensor& x, const WindowShape& shape) {
   return call_reduce_window(x, x.new_zeros({}), Computation::kAdd, shape);
 }
 
+// For each line along `dims`, the number nearest to 0 between its lowest and its highest. Taking
+// that off loses no digit of any element, and spares a spread those of a large mean.
+Tensor common_part(const Tensor& x, at::IntArrayRef dims) {
+  const auto extreme = [&](Reduction which) {
+    return call_reduce(x.detach(), which, dims, 1, /*skip_nan=*/true);
+  };
+  return extreme(Reduction::kMin)
+      .clamp_min(0)
+      .add(extreme(Reduction::kMax).clamp_max(0))
+      .nan_to_num(0, 0, 0);
+}
+
 // A window's derivative by one of its numbers is 1 / divisor, and for a spread that times the
 // number's distance from the mean.
 struct Slopes {

@@ -80,8 +80,8 @@ bool RollingRequest::needs_whole_windows() const {
   return TORCH_STATICALLY_KNOWN_TRUE(min_count.sym_eq(positions()));
 }
 
-// Spares a channels-last or transposed input a copy, and gives the result its layout. An index
-// goes by the order of `dims`, so for that they must stay in order.
+// Spares a channels-last or transposed input a copy, and gives the result its layout. Indices and
+// ties go by the order of `dims`, so for a selection they must stay in order.
 Tensor RollingRequest::call(const Tensor& input) const {
   static const auto kPrivate = find_operator<Tensor(
       const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt, double)>("_rolling");
@@ -98,21 +98,11 @@ Tensor RollingRequest::call(const Tensor& input) const {
     const at::DimVector inverse = inverse_of(*order);
     at::DimVector moved(dims.size());
     std::transform(dims.begin(), dims.end(), moved.begin(), [&](int64_t d) { return inverse[d]; });
-    if (!traits_of(statistic).is_indexed || std::is_sorted(moved.begin(), moved.end())) {
+    if (!traits_of(statistic).is_selection || std::is_sorted(moved.begin(), moved.end())) {
       return run(input.permute(*order), moved).permute(inverse);
     }
   }
   return run(input, dims);
-}
-
-Tensor common_part(const Tensor& x, at::IntArrayRef dims) {
-  const auto extreme = [&](Reduction which) {
-    return call_reduce(x.detach(), which, dims, 1, /*skip_nan=*/true);
-  };
-  return extreme(Reduction::kMin)
-      .clamp_min(0)
-      .add(extreme(Reduction::kMax).clamp_max(0))
-      .nan_to_num(0, 0, 0);
 }
 
 }  // namespace evox_ops::ops

@@ -53,3 +53,11 @@ def test_gradient_where_the_mean_dwarfs_the_spread(function, shape, dim, dtype, 
 def test_std_has_gradient_0_at_0(device):
     x = torch.tensor([0.1, 0.1, nan, 0.1], device=device)
     assert not gradient(lambda x: rolling(x, "std", 3, min_count=2), x).any()
+
+
+@pytest.mark.parametrize("function", ["min", "max"])
+def test_first_of_a_tie_gets_the_gradient_in_any_layout(function, device):
+    x = torch.eye(2, device=device).flip(0) * (1 if function == "max" else -1)
+    x = x.T.requires_grad_()
+    rolling(x, function, (2, 2), (0, 1), padding="VALID").backward()
+    assert x.grad.tolist() == [[0, 1], [0, 0]]

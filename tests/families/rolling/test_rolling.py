@@ -117,6 +117,14 @@ def test_equals_exact_arithmetic(spoil, window, dtype, device):
         np.testing.assert_allclose(actual.cpu(), expected, rtol=60 * torch.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("base", [-(2**63), -(2**53) - 3, 2**52 - 3, 2**60 - 3, 17 * 10**17])
+def test_spread_of_int64_is_exact_beside_distant_values(base, device):
+    numbers = [2**63 - 1, 0, *(base + step for step in (0, 1, 3, 6, 10, 2**51, 2**53, 2**55))]
+    expected = [statistics.stdev(numbers[i : i + 3]) for i in range(len(numbers) - 2)]
+    actual = rolling(torch.tensor(numbers, device=device), "std", 3, padding="VALID")
+    np.testing.assert_allclose(actual.cpu(), expected, rtol=1e-6)
+
+
 def test_spread_of_a_constant_window_is_exactly_0(device):
     assert rolling(floats([1e8, 7, 7, 7]).to(device), "std", 3)[3] == 0
 

@@ -43,10 +43,17 @@ def test_unpatched_run_is_skipped_if_it_cannot_fit(demo, tmp_path):
 
 def test_unpatched_run_stops_when_patience_is_up(demo):
     printed = demo("--algorithm RVEAa --population 40 --objectives 5 --patience 1e-9").out
-    assert re.findall(r"(\d+) generations", printed) == ["100", "1"]
+    assert re.findall(r"generation (\d+) after", printed) == ["100", "1"]
 
 
-@pytest.mark.parametrize("argument", ["--objectives 1", "--population 2", "--plot absent/x.png"])
+def test_a_run_with_no_survivor_is_plotted(demo):
+    options = "--algorithm RVEAa --population 2 --objectives 2 --generations 2 --patience 0"
+    assert "IGD inf" in demo(options).out
+
+
+@pytest.mark.parametrize(
+    "argument", ["--objectives 1", "--population 2", "--plot absent/x.png", "--plot x.txt"]
+)
 def test_bad_argument_is_refused_before_the_run(demo, argument, capsys):
     with pytest.raises(SystemExit):
         demo(argument)

@@ -126,9 +126,9 @@ struct Crew {
   }
 };
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): a failure should repeat.
 struct Device {
   std::mutex mutex;
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure should repeat.
   std::minstd_rand generator;
   Context scheduler;
   Crew crews[2];

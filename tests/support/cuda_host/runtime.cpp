@@ -32,7 +32,9 @@ std::optional<std::string> trace;
 
 template <class... Fields>
 void record(const char* event, const Fields&... fields) {
-  *trace += c10::str(event, c10::str('\t', fields)..., '\n');
+  if (trace) {
+    *trace += c10::str(event, c10::str('\t', fields)..., '\n');
+  }
 }
 
 void record_launch(host::KernelInfo info, int64_t threads) {
@@ -60,7 +62,7 @@ void run_threads(KernelInfo info, int64_t count, const std::function<void(int64_
   std::vector<int64_t> indices(count);
   std::iota(indices.begin(), indices.end(), 0);
   std::shuffle(indices.begin(), indices.end(), generator);
-  run({1, kWarpSize, 0}, [&](Block block, void* /*shared*/) {
+  run({1, kWarpSize, 0, kWarpSize}, [&](Block block, void* /*shared*/) {
     for (int64_t i = block.thread; i < count; i += kWarpSize) {
       kernel(indices[i]);
     }
@@ -68,6 +70,7 @@ void run_threads(KernelInfo info, int64_t count, const std::function<void(int64_
 }
 
 void run_blocks(KernelInfo info, Grid grid, const std::function<void(Block, void*)>& kernel) {
+  TORCH_CHECK(grid.threads <= grid.max_threads, "a block exceeds its kernel's launch bound");
   trace ? record_launch(info, grid.blocks * grid.threads) : run(grid, kernel);
 }
 
