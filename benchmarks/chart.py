@@ -62,7 +62,7 @@ def draw(machine: dict[str, Any], results: Sequence[Result]) -> str:
     width = max(plot_end, _MARGIN + _width_of([caption])) + _MARGIN
     bottom = _TOP + len(rows) * _ROW_HEIGHT
     height = bottom + _MARGIN + _ROW_HEIGHT
-    title = "How many times as fast evox_ops is as each peer"
+    title = "How many times as fast evox_ops is as the fastest peer"
     elements = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img" font-size="12" '
@@ -81,10 +81,9 @@ def draw(machine: dict[str, Any], results: Sequence[Result]) -> str:
 
 
 def _as_row(result: Result) -> _Row:
-    """A row lists any yardstick, such as `x.sum()`, before its closest rival with a target."""
-    with_target = [each for each in result.comparisons if each.target is not None]
-    bar = (with_target or result.comparisons)[-1]
-    rings = [each for each in result.comparisons if each.target is None and each is not bar]
+    """The bar is for the fastest peer. A yardstick is drawn only if there is nothing else."""
+    rivals = [each for each in result.comparisons if not each.is_yardstick]
+    bar, *rings = sorted(rivals or result.comparisons, key=lambda each: each.ratio)
     return _Row(result.name, bar, rings)
 
 
@@ -118,9 +117,9 @@ def _row(row: _Row, axis: _Axis, top: int) -> Iterator[str]:
 
 
 def _legend(rows: Sequence[_Row], axis: _Axis, middle: int) -> Iterator[str]:
-    if peers := sorted({ring.peer for row in rows for ring in row.rings}):
+    if any(row.rings for row in rows):
         yield _ring(axis.x(1), middle)
-        yield _text(axis.x(1) + 10, middle + 4, f"the ratio to {', '.join(peers)}", 'class="note"')
+        yield _text(axis.x(1) + 10, middle + 4, "the ratio to a slower peer", 'class="note"')
 
 
 def _ring(x: int, y: int) -> str:

@@ -39,7 +39,7 @@ def _copy_of_equal_traffic(workload: Workload) -> Peer:
         source = inputs[0].new_zeros(traffic // 2, dtype=torch.uint8)
         return partial(torch.empty_like(source).copy_, source)
 
-    return Peer("copy", bind, target=0.8, same_result=False)
+    return Peer("copy", bind, target=0.8, same_result=False, is_yardstick=True)
 
 
 def _row(workload: Workload, shape: tuple[int, ...], *peers: Peer) -> Row:

@@ -20,6 +20,7 @@ class Comparison:
     ratio: float  # The peer's time over ours.
     target: float | None
     verdict: Verdict
+    is_yardstick: bool = False
 
 
 @dataclass
@@ -72,6 +73,7 @@ def _race(
             ratio,
             peer.target,
             _judge(ratio, peer.target, excused) if agrees else "results differ",
+            peer.is_yardstick,
         )
         for peer, seconds, ratio, agrees in zip(
             peers, peer_seconds, ratios, agreements, strict=True

@@ -17,6 +17,10 @@ def torch_peer(name: str, function: Function, target: float, *, same_result: boo
     return Peer(name, calling(function), target, same_result)
 
 
+def yardstick(name: str, function: Function, target: float) -> Peer:
+    return Peer(name, calling(function), target, same_result=False, is_yardstick=True)
+
+
 def numpy_peer(qualified_name: str, apply: Function, target: float | None) -> Peer:
     """Times `apply(function, *arrays)`, where `function` is imported by its qualified name."""
     module, _, attribute = qualified_name.rpartition(".")

@@ -30,6 +30,7 @@ class Peer:
     same_result: bool = True
     requires: tuple[str, ...] = ()  # Optional packages.
     threads: int | None = None  # Overrides --threads.
+    is_yardstick: bool = False  # It shows a limit, and is no way for a user to do the job.
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ _UNCONSTRAINED = Peer(
     lambda inputs: partial(evox_ops.non_dominate_rank, inputs[0]),
     1 / 1.3,
     same_result=False,
+    is_yardstick=True,
 )
 
 RANK = Workload(

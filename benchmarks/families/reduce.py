@@ -9,7 +9,7 @@ from torch import Tensor
 
 import evox_ops
 
-from ..peers import jax_peer, numpy_peer, torch_peer
+from ..peers import jax_peer, numpy_peer, yardstick
 from ..rows import Inputs, Peer, Row, calling
 from ..samples import Sampler
 from ..training import backward_of
@@ -122,7 +122,7 @@ def _reduce_row(function: str, dim: int) -> Row:
     elif function in ("var", "std"):
         peers = [workload.torch_peer(1)]
     else:
-        reading_the_input = torch_peer("x.sum()", torch.sum, 0.4, same_result=False)
+        reading_the_input = yardstick("x.sum()", torch.sum, 0.4)
         peers = [reading_the_input, workload.torch_peer(0.9)]
     peers.append(jax_peer(lambda jax: lambda x: _REDUCTIONS[function].jax_way(jax, x, dim)))
     return workload.row(f"reduce {function} {sampler.shape_name} dim {dim}", sampler, peers)
@@ -137,11 +137,7 @@ def _spoilt_row(function: str, value: float) -> Row:
         f"reduce {function} 2048x2048 with {value} in every row",
         draw,
         calling(lambda x, _: evox_ops.reduce(x, function, 1)),
-        [
-            torch_peer(
-                "clean data", lambda _, x: evox_ops.reduce(x, function, 1), 0.7, same_result=False
-            )
-        ],
+        [yardstick("clean data", lambda _, x: evox_ops.reduce(x, function, 1), 0.7)],
     )
 
 

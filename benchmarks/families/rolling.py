@@ -10,7 +10,7 @@ from torch import Tensor
 
 import evox_ops
 
-from ..peers import numpy_peer, polars_peer, torch_peer
+from ..peers import numpy_peer, polars_peer, torch_peer, yardstick
 from ..rows import Inputs, Peer, Row, calling
 from ..samples import Sampler
 from ..workloads import FLOATS, Workload
@@ -76,7 +76,7 @@ def headline_rows() -> Iterator[Row]:
         row = _row(function, "n=2^22 no NaN", _SERIES, window, [peer])
         yield replace(row, make_inputs=partial(_draw, _SERIES, 0))
     for function in ("mean", "std", "max", "argmax"):
-        short = torch_peer("window 100", partial(_ours, function, 100), 1 / 3, same_result=False)
+        short = yardstick("window 100", partial(_ours, function, 100), 1 / 3)
         yield _row(function, "n=2^22", _SERIES, 100_000, [short])
     for function, dim in product(("mean", "std"), (0, 1)):
         yield _skipping_row(function, dim)

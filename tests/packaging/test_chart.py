@@ -27,9 +27,10 @@ def result(name, *comparisons):
     return Result(name, "cpu", 1.0, list(comparisons))
 
 
+YARDSTICK = Comparison("x.sum()", 0.5, 0.5, 0.4, "met", is_yardstick=True)
 RESULTS = [
     result("slow", versus("torch.clamp", 0.1)),
-    result("sum", versus("x.sum()", 0.5), versus("torch.sum", 10), versus("jax.jit", 100, None)),
+    result("sum", YARDSTICK, versus("jax.jit", 10, None), versus("torch.sum", 100)),
     result("a < b & c", versus("EvoX", 1000)),
 ]
 
@@ -67,10 +68,10 @@ def test_bars_run_from_one_to_the_ratio_on_a_logarithmic_axis():
     assert int(find(svg, "circle")[0].get("cx")) == ticks["100"]
 
 
-def test_each_row_names_its_case_ratio_and_peer():
+def test_each_row_names_its_case_and_fastest_peer():
     text = "|".join(labels(chart.draw(MACHINE, RESULTS))).replace(TIMES, "x")
-    assert "slow|0.100x|torch.clamp|sum|10.0x|torch.sum|a < b & c|1000x|EvoX" in text
-    assert text.endswith("jax.jit")
+    assert "slow|0.100x|torch.clamp|sum|10.0x|jax.jit|a < b & c|1000x|EvoX" in text
+    assert text.endswith("a slower peer")
     assert MACHINE["cpu"] in text
 
 

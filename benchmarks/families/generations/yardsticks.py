@@ -29,7 +29,9 @@ def floor(case: Case, at_most: float) -> Peer:
 
         return step
 
-    return Peer("no selection", bind, 1 / at_most, same_result=False, requires=("evox",))
+    return Peer(
+        "no selection", bind, 1 / at_most, same_result=False, requires=("evox",), is_yardstick=True
+    )
 
 
 def pymoo(case: Case, target: float | None) -> Peer:

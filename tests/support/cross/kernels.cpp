@@ -112,6 +112,7 @@ class Kernels {
           sort();
           random();
           window();
+          rolling();
           pareto();
           search();
           memory_.clear();
@@ -305,6 +306,30 @@ class Kernels {
       call.out = output(dtype_, sizes);
       WindowKernels::kCpu.fold(call);
       check("reduce_window's exp sums", call.out, sizes, false);
+    }
+  }
+
+  // A window that is folded directly, one that is scanned, and one with gaps.
+  void rolling() {
+    if (!is_floating(dtype_)) {
+      return;
+    }
+    for (const int64_t window : {3, 41, 701}) {
+      WindowCall call{Computation::kAdd, WindowResult::kStatistic};
+      call.axes = {{sizes_[0], sizes_[0]},
+                   {sizes_[1], sizes_[1]},
+                   along(sizes_[2], {0, 0, window, 1, window / 2})};
+      call.input = input();
+      for (const Statistic statistic : all_rows<Statistic>()) {
+        const StatisticTraits traits = traits_of(statistic);
+        const bool is_integer = traits.is_indexed || statistic == Statistic::kCount;
+        const Output out = output(is_integer ? DType::kInt64 : dtype_, sizes_);
+        call.rolling = {statistic, 2, 1, 1, sizes_[2]};
+        call.out = is_integer ? Output{} : out;
+        call.picks = is_integer ? out : Output{};
+        WindowKernels::kCpu.fold(call);
+        check("rolling", out, sizes_, traits.is_selection);
+      }
     }
   }
 
