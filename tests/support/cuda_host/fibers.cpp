@@ -133,6 +133,7 @@ struct Device {
   Context scheduler;
   Crew crews[2];
   Clock launch;
+  Clock* farewell = nullptr;  // Set while the fibers of a hung block are given up.
   const std::function<void(Block, void*)>* kernel = nullptr;
   Crew* crew = nullptr;
   Fiber* running = nullptr;
@@ -149,6 +150,10 @@ void wait_for(Wait wait, Site site) {
   fiber.wait = wait;
   fiber.site = site;
   switch_context(fiber.context, device.scheduler);
+  if (device.farewell != nullptr) {
+    device.farewell->release();
+    jump(device.scheduler);
+  }
 }
 
 [[noreturn]] void serve_blocks() {
@@ -254,6 +259,19 @@ class BlockRun {
   int waiting_lanes_[kMaxBlockSize / kWarpSize]{};
 };
 
+// They are stuck inside the kernel. What they have done must not race with what follows.
+void abandon(Crew& crew) {
+  static Clock farewell;
+  device.farewell = &farewell;
+  for (const auto& fiber : crew.fibers) {
+    if (fiber->context.start == nullptr) {
+      switch_context(device.scheduler, fiber->context);
+    }
+  }
+  std::exchange(device.farewell, nullptr)->acquire();
+  crew.fibers.clear();
+}
+
 std::string run_block(Crew& crew, int64_t index, int threads) {
   device.crew = &crew;
   for (volatile uint64_t& word : crew.shared) {
@@ -264,7 +282,7 @@ std::string run_block(Crew& crew, int64_t index, int threads) {
   }
   std::string error = BlockRun(Fibers(crew.fibers).first(threads)).run();
   if (!error.empty()) {
-    crew.fibers.clear();  // They are stuck inside the kernel.
+    abandon(crew);
     return "block " + std::to_string(index) + " would hang: " + error;
   }
   return {};
