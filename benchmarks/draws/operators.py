@@ -101,7 +101,8 @@ def _pooling(rng: random.Random) -> Workload:
     name = f"{'avg' if computation == 'add' else 'max'}_pool{rank}d"
 
     def pool(x: Tensor) -> Tensor:
-        planes = x if x.dim() == rank + 2 else x.reshape(-1, *shape[-rank:])
+        # Torch pools only whole batches in another layout.
+        planes = x if x.dim() == rank + 2 else x.contiguous().view(-1, *shape[-rank:])
         pooled: Tensor = getattr(functional, name)(planes, windows, strides)
         pooled = pooled * math.prod(windows) if computation == "add" else pooled
         return pooled.view(*shape[:-rank], *pooled.shape[-rank:])

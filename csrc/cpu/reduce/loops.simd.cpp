@@ -310,12 +310,21 @@ void finish(States states, int64_t count, Tally tally) {
 
 template <class T>
 [[gnu::noinline]] void replace_nan_with(T stand_in, T* target, const Leaf& leaf) {
+  const Extent extent = leaf.pitch == leaf.extent.columns
+                            ? Extent{1, leaf.extent.rows * leaf.extent.columns}
+                            : leaf.extent;
   const T* row = static_cast<const T*>(leaf.data);
-  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch, target += leaf.extent.columns) {
-    for_lanes<T>(leaf.extent.columns, [=]<class V>(int64_t column) {
+  for (int64_t i = 0; i < extent.rows; ++i, row += leaf.pitch, target += extent.columns) {
+    for_lanes<T>(extent.columns, [=]<class V>(int64_t column) {
       prefetch(row + column, kPrefetchBytes);
       const V x = load<V>(row + column);
-      store(target + column, x == x ? x : splat<V>(stand_in));
+      if constexpr (kLaneCount<V> == 1) {
+        // A branch would be mispredicted.
+        const T choices[] = {stand_in, x};
+        target[column] = choices[x == x ? 1 : 0];
+      } else {
+        store(target + column, x == x ? x : splat<V>(stand_in));
+      }
     });
   }
 }

@@ -122,9 +122,10 @@ Tensor direction(const Reduced& reduced, const Tensor& x) {
 Tensor softmax(const Reduced& reduced, const Tensor& x) {
   const Tensor top = reduced.apply(Reduction::kMax, x.detach());
   const Tensor is_nothing = top.eq(kLowest<double>);
-  const Tensor shifted = x.sub(top.masked_fill(is_nothing, 0));
-  const Tensor powers = shifted.masked_fill(x.eq(kHighest<double>), 0).exp();
-  return powers.div(reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1));
+  // inf - inf becomes 0. So does a real NaN, which the sum then brings back.
+  const Tensor powers = x.sub(top.masked_fill(is_nothing, 0)).nan_to_num(0).exp();
+  const Tensor sum = reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1);
+  return powers.div(sum.masked_fill(top.isnan(), kNan<double>));
 }
 
 // Times `factor`, which is like the result. A slice's product is that of one window as large.

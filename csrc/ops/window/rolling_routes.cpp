@@ -21,10 +21,17 @@ Tensor extreme_integers(const Tensor& input, Statistic statistic, const WindowSh
                             is_max ? Computation::kMax : Computation::kMin, shape);
 }
 
-// Whether the windows are slices that share no element, and that any NaN makes NaN.
+// Whether the windows are slices that any NaN makes NaN, and that share few elements.
 bool is_plain_reduction(const Tensor& input, const RollingRequest& request) {
-  const auto has_slices = [](const WindowDim& dim) {
-    return dim.stride >= dim.window && dim.size >= dim.window && dim.low == 0 && dim.high == 0;
+  constexpr int64_t kMaxReadsOfAnElement = 4;
+  int64_t reads = 1;
+  const auto has_slices = [&](const WindowDim& dim) {
+    if (dim.size < dim.window || dim.low != 0 || dim.high != 0) {
+      return false;
+    }
+    const int64_t sharers = dim.stride >= dim.window ? 1 : dim.out_size().expect_int();
+    reads *= std::min(sharers, kMaxReadsOfAnElement + 1);
+    return reads <= kMaxReadsOfAnElement;
   };
   return request.statistic != Statistic::kCount && !traits_of(request.statistic).is_indexed &&
          (input.is_floating_point() ? request.needs_whole_windows()

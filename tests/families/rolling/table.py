@@ -28,6 +28,8 @@ LARGE_CALLS = [
     ((3, 41, 26), [3, 5], [1, 2], [4, 5], "VALID"),  # as a reduction of slices, and nearly so
     ((3, 41, 26), [3, 5], [1, 2], [4, 5], "VALID", 14),
     ((99,), 9, 0, 9, [(0, 1)]),
+    ((13, 9), 7, 0, 2, "VALID"),  # four windows that overlap, and five
+    ((13, 9), 5, 0, 2, "VALID"),
     ((201, 3), 21, 0, 1, [(-3, 30)], 1),
     ((3, 67, 37), 9, 1, 1, "SAME_LOWER", 4),  # across columns
     ((41, 19), 7, 0, 3, "VALID"),
