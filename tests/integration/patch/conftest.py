@@ -5,6 +5,7 @@ import evox_ops
 
 @pytest.fixture
 def patched():
+    pytest.importorskip("evox")
     with evox_ops.patch_evox():
         yield
 
