@@ -2,6 +2,7 @@
 
 #include <ATen/native/TypeProperties.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <torch/version.h>
 
 #include <algorithm>
 #include <vector>
@@ -116,7 +117,12 @@ Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
 }
 
 Tensor with_plain_bools(const Tensor& tensor) {
-  return tensor.scalar_type() == at::kBool ? tensor.view(at::kByte).ne(0) : tensor;
+  if (tensor.scalar_type() != at::kBool) {
+    return tensor;
+  }
+  // The Inductor of torch 2.11 cannot view a bool as another dtype.
+  constexpr bool kCanView = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 13;
+  return (kCanView ? tensor.view(at::kByte) : tensor.to(at::kByte)).ne(0);
 }
 
 Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options) {
