@@ -47,10 +47,15 @@ def _is_faster_fused(name: str, geometry: Geometry) -> bool:
     return is_dense and (not selects or is_known(math.prod(geometry.window_dimensions) <= 3))
 
 
+def _is_exporting() -> bool:
+    # The Dynamo of torch 2.11 answers the public question with True for any graph.
+    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
 def fold_by_name(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
     op = ops.reduce_window.Tensor if isinstance(init, Tensor) else ops.reduce_window.default
     # An exported program keeps to torch's own operators where it can: more runtimes have them.
-    is_for_speed = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+    is_for_speed = torch.compiler.is_dynamo_compiling() and not _is_exporting()
     calls_kernel = (
         is_for_speed and operand.device.type == "cpu" and not _is_faster_fused(name, geometry)
     )
