@@ -1,6 +1,8 @@
 #include "ops/base/tensors.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/TracerMode.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 
@@ -42,6 +44,12 @@ std::optional<DType> to_dtype(at::ScalarType dtype) {
 
 bool is_wide_unsigned(at::ScalarType dtype) {
   return dtype == at::kUInt16 || dtype == at::kUInt32 || dtype == at::kUInt64;
+}
+
+bool is_plain_cpu(const Tensor& tensor) {
+  return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) &&
+         !at::tracer::impl::is_dispatch_enabled() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+         !tensor.requires_grad() && !tensor._fw_grad(/*level=*/0).defined();
 }
 
 Input as_input(const Tensor& tensor, size_t rank) {

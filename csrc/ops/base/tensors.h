@@ -17,6 +17,9 @@ std::optional<DType> to_dtype(at::ScalarType dtype);
 // uint16, uint32 or uint64, for which torch has few operators.
 bool is_wide_unsigned(at::ScalarType dtype);
 
+// Whether only the tensor's values matter, and they are in its memory on the CPU.
+bool is_plain_cpu(const Tensor& tensor);
+
 // The tensor as an operand of a call with `rank` dims, to which it broadcasts.
 Input as_input(const Tensor& tensor, size_t rank);
 Input as_input(const Tensor& tensor);

@@ -1,7 +1,6 @@
 #include "ops/window/picks.h"
 
 #include <ATen/OpMathType.h>
-#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
@@ -26,13 +25,6 @@ Tensor flat(const Tensor& tensor) {
 // Slot 0 stands for none, and element i is at i + 1.
 Tensor slots_of(const Tensor& picks) {
   return flat(picks).add(1);
-}
-
-// Whether only the tensor's values matter, and they are in its memory on the CPU.
-bool is_plain_cpu(const Tensor& tensor) {
-  return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) && !tensor.is_neg() &&
-         !tensor._is_zerotensor() && !tensor.requires_grad() &&
-         !tensor._fw_grad(/*level=*/0).defined();
 }
 
 }  // namespace

@@ -4,9 +4,12 @@
 #include <ATen/OpMathType.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
+#include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/picks.h"
 #include "ops/window/rolling.h"
@@ -97,6 +100,20 @@ struct Slopes {
   }
 };
 
+// Whether all windows are known to hold nothing but numbers, and enough of them. Only the CPU can
+// look without waiting for a device.
+bool are_windows_full(const RollingRequest& request, const Tensor& input) {
+  const Tensor x = input.detach();
+  if (!is_plain_cpu(x) || request.min_count > request.positions() ||
+      std::any_of(request.shape.dims().begin(), request.shape.dims().end(),
+                  [](const WindowDim& dim) { return dim.low > 0 || dim.high > 0; })) {
+    return false;
+  }
+  at::DimVector all(x.dim());
+  std::iota(all.begin(), all.end(), 0);
+  return !std::isnan(call_reduce(x, Reduction::kSum, all).item<double>());
+}
+
 std::vector<Tensor> rolling_backward(const Call& call,
                                      const Tensor& grad,
                                      const std::vector<bool>& /*wanted*/) {
@@ -107,8 +124,14 @@ std::vector<Tensor> rolling_backward(const Call& call,
     const Tensor wide = grad.to(at::toOpMathType(dtype));
     return {sum_by_pick(wide, flat_picks(request, input), request.shape).to(dtype)};
   }
-  const Slopes slopes(request, input);
   const WindowShape back = request.shape.transposed();
+  const bool is_mean = request.statistic == Statistic::kMean;
+  if ((is_mean || request.statistic == Statistic::kSum) && are_windows_full(request, input)) {
+    const Tensor scaled =
+        is_mean ? grad.to(at::toOpMathType(dtype)).div(request.positions()) : grad;
+    return {window_sums(scaled, back).to(dtype)};
+  }
+  const Slopes slopes(request, input);
   const Tensor scaled = slopes.scale(grad);
   Tensor gradient = window_sums(scaled, back);
   if (slopes.means.defined()) {

@@ -50,6 +50,30 @@ def test_gradient_where_the_mean_dwarfs_the_spread(function, shape, dim, dtype, 
     assert_matches(actual, expected, Match.UP_TO_ROUNDING)
 
 
+@pytest.mark.parametrize("function", ["sum", "mean"])
+@pytest.mark.parametrize("share", [0, 0.2])
+@pytest.mark.parametrize("padding", ["VALID", [(-1, 0)], [(1, 0)], [(0, 1)]])
+def test_gradient_of_windows_that_may_all_be_full(function, share, padding, device):
+    x = Maker(torch.float64, values=gappy(share))(3, 20)
+    options = function, [4], [1], 2, padding, 3
+    actual = gradient(lambda x: rolling(x, *options), x.to(device))
+    expected = gradient(lambda x: reference.rolling(x, *options), x)
+    assert_matches(actual, expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.parametrize("function", ["mean", "max"])
+def test_a_traced_backward_pass_keeps_nothing_of_its_example(function):
+    def slopes(x):
+        return torch.autograd.grad(rolling(x, function, 2, padding="VALID").nansum(), x)[0]
+
+    example = torch.arange(5.0, requires_grad=True)
+    traced = torch.jit.trace(slopes, example, check_trace=False)
+    x = torch.tensor([3, 2, nan, 1, 0], requires_grad=True)
+    assert traced(x).tolist() == (
+        [0.5, 0.5, 0, 0.5, 0.5] if function == "mean" else [1, 0, 0, 1, 0]
+    )
+
+
 def test_std_has_gradient_0_at_0(device):
     x = torch.tensor([0.1, 0.1, nan, 0.1], device=device)
     assert not gradient(lambda x: rolling(x, "std", 3, min_count=2), x).any()
