@@ -1,7 +1,8 @@
-// exp and log on floating-point lanes, with no branch and no table. Each errs by about 2 ulp more
-// than rounding its argument would cause.
+// exp, log and sqrt on floating-point lanes, with no branch and no table. The first two err by
+// about 2 ulp more than rounding their argument would cause.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
 #include "core/base/dtype.h"
@@ -88,6 +89,21 @@ EVOX_INLINE V natural_log(V x) {
   const V result = exponent * Format::kLn2High + (exponent * Format::kLn2Low + log_fraction);
   const V outside = x == 0 ? splat<V>(kLowest<T>) : splat<V>(kNan<T>);
   return x > 0 ? (x == kHighest<T> ? x : result) : outside;
+}
+
+template <class V>
+EVOX_INLINE V square_root(V x) {
+  if constexpr (kLaneCount<V> == 1) {
+    return std::sqrt(x);
+  } else {
+    Element<V> lanes[kLaneCount<V>];
+    store(lanes, x);
+    // The compiler makes this one instruction.
+    for (Element<V>& lane : lanes) {
+      lane = std::sqrt(lane);
+    }
+    return load<V>(lanes);
+  }
 }
 
 }  // namespace evox_ops

@@ -1,7 +1,6 @@
 // Every reducer, and a row of traits for each one that `reduce` offers. reducer.h has the protocol.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
 #include "core/base/exp_log.h"
@@ -52,9 +51,9 @@ struct LogSum : Sum {
 struct L2 : SumSquare {
   static constexpr Scaling kScaling{.degree = 1, .underflows = true};
 
-  template <class T>
-  static EVOX_INLINE T finish(Single<T> state, Tally /*tally*/) {
-    return std::sqrt(state.value + T{0});
+  template <class V>
+  static EVOX_INLINE V finish(Single<V> state, Tally /*tally*/) {
+    return square_root(state.value + V{});
   }
 };
 
@@ -242,10 +241,11 @@ struct Variance : Defaults {
     const V gap = b.count > 0 ? (b.pivot - pivot) + (b.offset - a.offset) : V{};
     return {a.value + b.value + gap * share * a.count * gap, pivot, a.offset + gap * share, count};
   }
-  template <class T>
-  static EVOX_INLINE T finish(State<T> state, Tally tally) {
+  template <class V>
+  static EVOX_INLINE V finish(State<V> state, Tally tally) {
+    using T = Element<V>;
     const double freedom = static_cast<double>(tally.count) - tally.correction;
-    return freedom > 0 && tally.count > 0 ? state.value / static_cast<T>(freedom) : kNan<T>;
+    return state.value / (freedom > 0 && tally.count > 0 ? static_cast<T>(freedom) : kNan<T>);
   }
 };
 
@@ -253,9 +253,9 @@ struct Deviation : Variance {
   using SkippingNan = CountedDeviation;
   static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true, .underflows = true};
 
-  template <class T>
-  static EVOX_INLINE T finish(State<T> state, Tally tally) {
-    return std::sqrt(Variance::finish(state, tally));
+  template <class V>
+  static EVOX_INLINE V finish(State<V> state, Tally tally) {
+    return square_root(Variance::finish(state, tally));
   }
 };
 

@@ -1,7 +1,6 @@
 // The statistics of `rolling`: which reducer folds each one, and how its state becomes the result.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -137,21 +136,6 @@ class StatisticEnds {
       return bit_cast<V>(bit_cast<Signed<V>>(x) ^ reversal_);
     } else {
       return x;
-    }
-  }
-
-  template <class V>
-  static EVOX_INLINE V square_root(V x) {
-    if constexpr (kLaneCount<V> == 1) {
-      return std::sqrt(x);
-    } else {
-      T lanes[kLaneCount<V>];
-      store(lanes, x);
-      // The compiler makes this one instruction.
-      for (T& lane : lanes) {
-        lane = std::sqrt(lane);
-      }
-      return load<V>(lanes);
     }
   }
 

@@ -27,8 +27,8 @@ struct ReduceLoops {
   void (*fold_rows)(States out, const Leaf& leaf);
   void (*fold_columns)(States out, const Leaf& leaf);
   void (*merge)(States into, ConstStates other, int64_t count);
-  // Replaces each state's value with the result.
-  void (*finish)(States states, int64_t count, Tally tally);
+  // The results may replace the states' values.
+  void (*finish)(void* results, ConstStates states, int64_t count, Tally tally);
   // To skip NaN, one of these may be needed. The first makes a dense copy of a leaf with stand-ins
   // for its NaNs, and the second gives the states that found no number their index.
   void (*replace_nan)(void* target, const Leaf& leaf){};

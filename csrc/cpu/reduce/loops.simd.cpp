@@ -277,6 +277,23 @@ EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
   });
 }
 
+// The same for all the rows from `first` on, which are fewer.
+template <class R, class T>
+EVOX_INLINE void fold_last_sweep(States out, Leaf leaf, int64_t first) {
+  for_lanes<Widened<T>>(leaf.extent.columns, [=]<class V>(int64_t column) {
+    const auto state_of = [=](int64_t row) {
+      return fold_batch<R, V, 1, 0>(static_cast<const T*>(leaf.data) + row * leaf.pitch + column, 0,
+                                    row);
+    };
+    State<R, V> state = first > 0 ? load_state<R, V>(out, column) : state_of(0);
+    for (int64_t row = larger<int64_t>(first, 1); row < leaf.extent.rows; ++row) {
+      keep_loop_scalar();
+      state = append<R>(state, state_of(row));
+    }
+    store_state(out, column, state);
+  });
+}
+
 // Sweeps across the columns with a few rows at a time: so few that the L1 cache holds them and
 // the states, even if a power-of-two pitch puts them all in one of its sets.
 template <class R, class T>
@@ -286,8 +303,8 @@ void fold_columns(States out, const Leaf& leaf) {
   for (; first + kRows <= leaf.extent.rows; first += kRows) {
     fold_sweep<R, T, kRows>(out, leaf, first);
   }
-  for (; first < leaf.extent.rows; ++first) {
-    fold_sweep<R, T, 1>(out, leaf, first);
+  if (first < leaf.extent.rows) {
+    fold_last_sweep<R, T>(out, leaf, first);
   }
   if constexpr (R::kIndexed) {
     for_lanes<T>(leaf.extent.columns, [out, leaf]<class V>(int64_t column) {
@@ -299,12 +316,47 @@ void fold_columns(States out, const Leaf& leaf) {
 // These cost so little that a pass to widen 16-bit floats would take longer than the fold.
 template <class R, class T>
 constexpr bool kWidensAsItReads =
-    std::is_same_v<T, float> && std::is_base_of_v<reducers::Additive<R>, R>;
+    std::is_same_v<T, float> &&
+    (std::is_base_of_v<reducers::Additive<R>, R> || std::is_same_v<R, reducers::CountedSum>);
+
+// The same goes for a pass to replace NaN.
+struct SumOfNumbers : reducers::Additive<SumOfNumbers> {
+  template <class V>
+  static EVOX_INLINE V term(V x) {
+    return x == x ? x : V{};
+  }
+};
+
+template <class R, class Stored>
+void fold_with(ReduceLoops& loops, DType stored) {
+  loops.fold_rows = fold_rows<R, Stored>;
+  loops.fold_columns = fold_columns<R, Stored>;
+  loops.reads = stored;
+}
 
 template <class R, class T>
-void finish(States states, int64_t count, Tally tally) {
-  for (int64_t i = 0; i < count; ++i) {
-    reinterpret_cast<T*>(states.value)[i] = R::finish(load_state<R, T>(states, i), tally);
+void widen_while_reading(ReduceLoops& loops, DType stored) {
+  if constexpr (kWidensAsItReads<R, T>) {
+    if (stored == DType::kFloat16) {
+      fold_with<R, Float16>(loops, stored);
+    } else if (stored == DType::kBFloat16) {
+      fold_with<R, BFloat16>(loops, stored);
+    }
+  }
+}
+
+template <class R, class T>
+void finish(void* results, ConstStates states, int64_t count, Tally tally) {
+  const auto finish_lanes = [=]<class V>(int64_t i) {
+    store(static_cast<T*>(results) + i, R::finish(load_state<R, V>(states, i), tally));
+  };
+  // Each of these states has degrees of freedom of its own, which are found in float64.
+  if constexpr (std::is_base_of_v<reducers::CountedVariance, R>) {
+    for (int64_t i = 0; i < count; ++i) {
+      finish_lanes.template operator()<T>(i);
+    }
+  } else {
+    for_lanes<T>(count, finish_lanes);
   }
 }
 
@@ -361,16 +413,12 @@ ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, b
     } else if constexpr (kHasFloatLanes<T> &&
                          (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
       loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
-    } else if constexpr (kWidensAsItReads<Fold, T>) {
-      if (stored == DType::kFloat16 && !skips_nan) {
-        loops.fold_rows = fold_rows<Fold, Float16>;
-        loops.fold_columns = fold_columns<Fold, Float16>;
-        loops.reads = stored;
-      } else if (stored == DType::kBFloat16 && !skips_nan) {
-        loops.fold_rows = fold_rows<Fold, BFloat16>;
-        loops.fold_columns = fold_columns<Fold, BFloat16>;
-        loops.reads = stored;
-      }
+    } else if (loops.replace_nan == nullptr) {
+      widen_while_reading<Fold, T>(loops, stored);
+    } else if constexpr (kIsFloat<T> && std::is_same_v<Fold, reducers::Sum>) {
+      loops.replace_nan = nullptr;
+      fold_with<SumOfNumbers, T>(loops, accumulator);
+      widen_while_reading<SumOfNumbers, T>(loops, stored);
     }
     return loops;
   });

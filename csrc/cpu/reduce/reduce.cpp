@@ -192,12 +192,15 @@ class TileReducer {
       loops_.mark_empty(states, tile.size);
     }
     if (const Output& values = call_->values; values.data != nullptr) {
-      loops_.finish(states, tile.size, {plan_->reduced_count, call_->correction});
+      std::byte* target = values.data + tile.output_offset * size_of(values.dtype);
+      std::byte* results = step == 1 && values.dtype == plan_->accumulator ? target : states.value;
+      loops_.finish(results, states, tile.size, {plan_->reduced_count, call_->correction});
       if (watch_ && RangeWatch::take() != 0) {
-        width_ == 4 ? rescale<float>(tile, states) : rescale<double>(tile, states);
+        width_ == 4 ? rescale<float>(tile, results) : rescale<double>(tile, results);
       }
-      value_writer_.write(values.data + tile.output_offset * size_of(values.dtype), step,
-                          states.value, tile.size);
+      if (results != target) {
+        value_writer_.write(target, step, results, tile.size);
+      }
     }
     if (const Output& indices = call_->indices; indices.data != nullptr) {
       index_writer_.write(indices.data + tile.output_offset * size_of(indices.dtype), step,
@@ -221,14 +224,14 @@ class TileReducer {
     fold(tile, all_leaves_, stack_[1], 2);
     loops_ = plan_->loops;
     scale_ = 1;
-    loops_.finish(stack_[1], tile.size, {plan_->reduced_count, call_->correction});
+    loops_.finish(stack_[1].value, stack_[1], tile.size, {plan_->reduced_count, call_->correction});
     return stack_[1];
   }
 
   // It changes no result that stayed in range, so it may also run when it need not.
   template <class T>
-  void rescale(const OutputTile& tile, States states) {
-    T* results = reinterpret_cast<T*>(states.value);
+  void rescale(const OutputTile& tile, std::byte* first_results) {
+    T* results = reinterpret_cast<T*>(first_results);
     const Rescaling<T> rescaling{traits_of(call_->reduction).scaling};
     const auto redo_where = [&](const auto& is_needed, T scale) {
       if (std::count_if(results, results + tile.size, is_needed) == 0) {

@@ -53,7 +53,13 @@ def test_known_answers_compiled(compiled, device):
 
 
 @pytest.mark.parametrize(
-    "dtype", [pytest.param(torch.float32, marks=pytest.mark.quick), torch.float64, torch.float16]
+    "dtype",
+    [
+        pytest.param(torch.float32, marks=pytest.mark.quick),
+        torch.float64,
+        torch.float16,
+        torch.bfloat16,
+    ],
 )
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_any_share_of_nan(function, dtype, device):
