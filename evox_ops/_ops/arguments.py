@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from .._transforms.numpy_numbers import from_numpy, is_numpy, items_of
 from .._transforms.symbolic import has_value
@@ -42,6 +42,16 @@ def check_tensor(op: str, name: str, value: object) -> None:
         raise TypeError(f"evox_ops.{op}: {name} is a nested tensor, expected a strided one")
 
 
+def is_plain_call(tensor: object, *ints: object) -> bool:
+    """Whether an eager call can pass these on as they are, which saves it microseconds."""
+    if type(tensor) is not Tensor or is_compiling():
+        return False
+    for value in ints:
+        if type(value) is not int or not INT64_MIN <= value <= INT64_MAX:
+            return False
+    return True
+
+
 def as_constant(op: str, name: str, value: Any) -> Any:
     """Make Dynamo specialise on ints or bools that decide what the graph is, such as dims."""
     if not is_dynamo_compiling():
@@ -70,7 +80,7 @@ def as_bool(op: str, name: str, value: Any) -> bool:
 
 
 def exceeds_int64(value: int) -> bool:
-    if not torch.compiler.is_compiling():
+    if not is_compiling():
         return not INT64_MIN <= value <= INT64_MAX
     # A symbolic int always fits, and asking it would add a guard.
     is_known = torch.fx.experimental.symbolic_shapes.statically_known_true

@@ -21,6 +21,7 @@ struct Reduced {
   at::DimVector dims;
   double correction;
   bool skips_nan;
+  bool keeps_dims;
   c10::SymIntArrayRef shape;
 
   explicit Reduced(const Call& call)
@@ -28,7 +29,15 @@ struct Reduced {
         dims(call.options[1].toDimVector()),
         correction(call.options[2].toDouble()),
         skips_nan(call.options[3].toBool()),
+        keeps_dims(call.options.size() < 5 || call.options[4].toBool()),
         shape(call.shapes[0]) {}
+
+  Tensor with_dims(Tensor like_result) const {
+    for (size_t i = 0; !keeps_dims && i < dims.size(); ++i) {
+      like_result = like_result.unsqueeze(dims[i]);
+    }
+    return like_result;
+  }
 
   Tensor apply(Reduction function, const Tensor& tensor) const {
     return call_reduce(tensor, function, dims);
@@ -235,9 +244,10 @@ Tensor spread_over_numbers(const Reduced& reduced, const Tensor& input, Tensor g
 }
 
 std::vector<Tensor> backward(const Call& call,
-                             const Tensor& grad,
+                             const Tensor& result_grad,
                              const std::vector<bool>& /*wanted*/) {
   const Reduced reduced(call);
+  const Tensor grad = reduced.with_dims(result_grad);
   const Tensor& input = call.tensors[0];
   if (is_over_nothing(reduced) || is_linear(reduced)) {
     const bool divides = reduced.reduction == Reduction::kAverage && !is_over_nothing(reduced);
@@ -261,10 +271,7 @@ std::vector<Tensor> backward(const Call& call,
   return {gradient.to(grad.scalar_type()).expand_symint(reduced.shape)};
 }
 
-Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
-  const Reduced reduced(call);
-  const Tensor& input = call.tensors[0];
-  const Tensor& tangent = tangents[0];
+Tensor tangent_with_dims(const Reduced& reduced, const Tensor& input, const Tensor& tangent) {
   if (is_over_nothing(reduced)) {
     return reduced.apply(Reduction::kSum, tangent);
   }
@@ -278,6 +285,12 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   }
   const Tensor terms = weights(reduced, input).mul(reduced.without_skipped(input, tangent));
   return reduced.apply(Reduction::kSum, terms).to(input.scalar_type());
+}
+
+Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
+  const Reduced reduced(call);
+  const Tensor tangent = tangent_with_dims(reduced, call.tensors[0], tangents[0]);
+  return reduced.keeps_dims ? tangent : drop_dims(tangent, reduced.dims);
 }
 
 }  // namespace

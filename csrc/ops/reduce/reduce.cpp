@@ -96,6 +96,21 @@ Tensor reduce_by_composite(const Tensor& input,
       call_reduce(input, request.reduction, request.dims, request.correction, skip_nan));
 }
 
+// One node, where the composite has another for each dim that it drops.
+void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  const auto arguments = torch::jit::last(*stack, 6);
+  const Tensor& input = arguments[0].toTensor();
+  const at::DimVector dims = arguments[2].isNone() ? at::DimVector() : arguments[2].toDimVector();
+  const Request request =
+      check_reduce(input, arguments[1].toStringView(),
+                   arguments[2].isNone() ? at::OptionalIntArrayRef() : at::IntArrayRef(dims),
+                   arguments[3].toBool(), arguments[4].toScalar(), arguments[5].toBool());
+  Call call{{input},
+            {arguments[1], at::IntArrayRef(request.dims), request.correction, request.skips_nan,
+             request.keepdim}};
+  call_with_formula(kReduceFormula, std::move(call), op, keys, stack);
+}
+
 Request check_private_reduce(
     const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
   Request request =
@@ -202,7 +217,7 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
            "reduce(Tensor input, str function, int[1]? dim=None, bool keepdim=False, "
            "Scalar correction=1, bool skip_nan=False) -> Tensor")
       .composite(TORCH_FN(reduce_by_composite))
-      .kernel(TORCH_FN(reduce_by_kernel))
+      .kernel<reduce_with_formula>(TORCH_FN(reduce_by_kernel))
       .batched_by_composite();
   Operator(library,
            "_reduce(Tensor input, str function, int[] dims, float correction=1., bool "

@@ -27,6 +27,7 @@ Tensor zero_where(const Tensor& mask, const Tensor& values);
 // Removes the reduced dims, in ascending order, from a result of call_reduce.
 Tensor drop_dims(Tensor result, at::IntArrayRef dims);
 
+// For a call of _reduce, whose options may end with one more: keepdim.
 extern const Formula kReduceFormula;
 
 }  // namespace evox_ops::ops

@@ -1,6 +1,6 @@
 """reduce, nanmin and nanmax."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import NamedTuple, cast
 
@@ -18,6 +18,7 @@ from ..arguments import (
     as_dim,
     as_one_or_more_ints,
     check_tensor,
+    is_plain_call,
     refuse_type,
 )
 
@@ -62,11 +63,14 @@ class ValuesAndIndices(NamedTuple):
 # Saved programs hold this name, so it must never change.
 pytree._register_namedtuple(ValuesAndIndices, serialized_type_name="evox_ops.ValuesAndIndices")
 
+_REDUCE: Callable[..., Tensor] = ops.reduce.default
 _NAN_EXTREMES = {"nanmin": ops.nanmin.default, "nanmax": ops.nanmax.default}
 
 
 @torch.jit.unused
 def _nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+    if keepdim is False and is_plain_call(input_tensor, dim):
+        return ValuesAndIndices(*_NAN_EXTREMES[op](input_tensor, dim))
     if has_proxy(input_tensor, dim, keepdim):
         return cast(ValuesAndIndices, record(globals()[op], input_tensor, dim, keepdim))
     check_tensor(op, "input_tensor", input_tensor)
@@ -123,6 +127,12 @@ def reduce(
         skip_nan: Whether to read each slice as if its NaNs were not there. One that has no number
             gives the function's value over nothing, and the index -1.
     """
+    if (
+        type(function) is str
+        and type(keepdim) is type(skip_nan) is bool
+        and is_plain_call(input, dim, correction)
+    ):
+        return _REDUCE(input, function, dim, keepdim, correction, skip_nan)
     if has_proxy(input, function, dim, keepdim, correction, skip_nan):
         return record(reduce, input, function, dim, keepdim, correction, skip_nan)
     check_tensor("reduce", "input", input)
@@ -133,7 +143,7 @@ def reduce(
         expected = "an int, a sequence of ints or None"
         dim = as_one_or_more_ints("reduce", "dim", as_constant("reduce", "dim", dim), expected)
     correction = as_correction("reduce", correction)
-    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan))
+    return _REDUCE(input, function, dim, keepdim, correction, skip_nan)
 
 
 declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)

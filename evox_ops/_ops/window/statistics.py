@@ -1,6 +1,6 @@
 """rolling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from torch import Tensor
@@ -15,10 +15,12 @@ from ..arguments import (
     as_int,
     as_one_or_more_ints,
     check_tensor,
+    is_plain_call,
 )
 from ..reduce import ReduceFunction, as_function_name
 
 _OP = "rolling"
+_ALONG_ONE_DIM: Callable[..., Tensor] = ops.rolling.default
 _INTS = "an int or a sequence of ints"
 
 
@@ -52,6 +54,10 @@ def rolling(
         correction: "var" and "std" divide by the count minus this.
     """
     options = function, window, dim, stride, padding, min_count, correction
+    if type(function) is type(padding) is str and is_plain_call(
+        input, window, dim, stride, correction, 0 if min_count is None else min_count
+    ):
+        return _ALONG_ONE_DIM(input, *options)
     if has_proxy(input, options):
         return record(rolling, input, *options)
     check_tensor(_OP, "input", input)
