@@ -13,6 +13,7 @@
 #include "cpu/window/pooling.h"
 #include "cpu/window/product.h"
 #include "cpu/window/series.h"
+#include "cpu/window/wide_rows.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -237,8 +238,13 @@ void fold_in_tiles(const WindowCall& call, DType accumulator) {
 }
 
 void fold_statistic(const WindowCall& call, DType accumulator) {
-  const auto series = SeriesPlan::of(call, accumulator);
-  series ? fold_series(call, *series) : fold_in_tiles(call, accumulator);
+  if (const auto rows = WideRows::of(call, accumulator)) {
+    rows->fold(call);
+  } else if (const auto series = SeriesPlan::of(call, accumulator)) {
+    fold_series(call, *series);
+  } else {
+    fold_in_tiles(call, accumulator);
+  }
 }
 
 void reduce_window(const WindowCall& call) {
