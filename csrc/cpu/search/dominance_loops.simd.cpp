@@ -52,11 +52,16 @@ template <class W>
 EVOX_INLINE Vector<W> add_chosen(Vector<W> sum, const W* weights, uint32_t chosen) {
   using V = Vector<W>;
   using Bits = Signed<V>;
-  for (int first = 0; first < kTileEntries; first += kLanes<W>) {
+  const auto chosen_from = [=](int first) {
     const Bits own_bit = splat<Bits>(int64_t{1} << first) << iota<Bits>();
-    sum = wrapping_add(sum, (own_bit & chosen) != 0 ? load<V>(weights + first) : V{});
+    return (own_bit & chosen) == own_bit ? load<V>(weights + first) : V{};
+  };
+  // The tile's own sum does not wait for that of the tiles before it.
+  V own = chosen_from(0);
+  for (int first = kLanes<W>; first < kTileEntries; first += kLanes<W>) {
+    own = wrapping_add(own, chosen_from(first));
   }
-  return sum;
+  return wrapping_add(sum, own);
 }
 
 template <class T, class W>
