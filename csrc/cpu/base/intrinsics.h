@@ -157,6 +157,18 @@ static EVOX_INLINE int64_t convert_in_hardware([[maybe_unused]] To* target,
     }
   }
 #endif
+#if defined(__AVX2__) && !defined(__AVX512DQ__)
+  // Each half goes into the significand of a power of two. Only the last addition rounds.
+  if constexpr (std::is_same_v<From, int64_t> && std::is_same_v<To, double>) {
+    using Bits = Vector<uint64_t>;
+    for (; done + 4 <= count; done += 4) {
+      const Bits x = load<Bits>(source + done);
+      const auto low = bit_cast<Vector<double>>((x & 0xffffffffU) | 0x4330000000000000U);
+      const auto high = bit_cast<Vector<double>>((x >> 32U) ^ 0x4530000080000000U);
+      store(target + done, (high - (0x1p84 + 0x1p63 + 0x1p52)) + low);
+    }
+  }
+#endif
   return done;
 }
 

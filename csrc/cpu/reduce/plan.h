@@ -18,6 +18,8 @@ struct ReducePlan {
   Layout other_reduced;
   Layout::Loop across{};
   Layout::Loop along{};
+  // The runs of the kept loops inside `across`. They share cache lines, so their tiles take turns.
+  int64_t interleaved_runs = 1;
 
   DType accumulator{};
   ReduceLoops loops{};
@@ -36,7 +38,11 @@ struct ReducePlan {
     reduced_count = other_reduced.count();
     accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
     along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
-    across = other_kept.take(first_long_loop(other_kept, ceil_div(kSmallLeaf, along.size)));
+    const size_t position = first_long_loop(other_kept, ceil_div(kSmallLeaf, along.size));
+    for (size_t inner = 0; inner < position; ++inner) {
+      interleaved_runs *= other_kept.loops()[inner].size;
+    }
+    across = other_kept.take(position);
     by_rows = along.size >= kShortLoop || across.size < 4;
     if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
       by_rows = false;

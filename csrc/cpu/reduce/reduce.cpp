@@ -100,8 +100,9 @@ class TileReducer {
 
  private:
   OutputTile tile_at(int64_t number) const {
-    const int64_t run = number / plan_->tiles_per_run();
-    const int64_t first = number % plan_->tiles_per_run() * plan_->tile_size;
+    const int64_t turns = plan_->interleaved_runs;
+    const int64_t run = number / turns / plan_->tiles_per_run() * turns + number % turns;
+    const int64_t first = number / turns % plan_->tiles_per_run() * plan_->tile_size;
     return {plan_->other_kept.offset(run, 0) + first * plan_->across.strides[0],
             plan_->other_kept.offset(run, 1) + first * plan_->across.strides[1],
             smaller(plan_->tile_size, plan_->across.size - first)};

@@ -1,6 +1,9 @@
 #include "ops/reduce/request.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 #include "core/reduce/kernels.h"
@@ -106,6 +109,58 @@ void reduce_expanded(Request request,
   }
 }
 
+// Dims that stay merge into one loop only if the result has them in the order of the input's
+// memory. This is that order, if the innermost is too short for vectors and the results are cheap
+// to copy.
+std::optional<at::DimVector> order_that_merges(const Request& request, const Tensor& input) {
+  constexpr int64_t kShortDim = 32;
+  constexpr int64_t kMinSlice = 16;
+  constexpr int64_t kMinElements = 8192;
+  if (!input.is_cpu() || input.is_contiguous() || input.numel() < kMinElements) {
+    return std::nullopt;
+  }
+  at::DimVector places;
+  int64_t slice = input.numel();
+  for (int64_t dim = 0; dim < input.dim(); ++dim) {
+    if (input.size(dim) > 1 && !request.reduces(dim)) {
+      places.push_back(dim);
+      slice /= input.size(dim);
+    }
+  }
+  at::DimVector sorted = places;
+  std::sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) {
+    return std::pair(-input.stride(a), a) < std::pair(-input.stride(b), b);
+  });
+  if (sorted == places || slice < kMinSlice || input.stride(sorted.back()) != 1 ||
+      input.size(sorted.back()) >= kShortDim) {
+    return std::nullopt;
+  }
+  at::DimVector order(input.dim());
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 0; i < places.size(); ++i) {
+    order[places[i]] = sorted[i];
+  }
+  return order;
+}
+
+// Fills those of `values` and `indices` that are defined.
+void reduce_in_order(Request request,
+                     const Tensor& input,
+                     at::IntArrayRef order,
+                     Wanted wanted,
+                     const Tensor& values,
+                     const Tensor& indices) {
+  request.keepdim = true;
+  const auto shape = request.result_shape(input.sizes(), /*keeps_dims=*/true);
+  const auto [found, picks] = run_kernel(request, input.permute(order), wanted);
+  if (values.defined()) {
+    values.view(shape).permute(order).copy_(found);
+  }
+  if (indices.defined()) {
+    indices.view(shape).permute(order).copy_(picks);
+  }
+}
+
 }  // namespace
 
 at::ScalarType value_dtype(Reduction reduction, at::ScalarType input) {
@@ -129,6 +184,10 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
       reduce_expanded(request, input, stored, wanted, values, indices);
       return {values, indices};
     }
+  }
+  if (const auto order = order_that_merges(request, input)) {
+    reduce_in_order(request, input, *order, wanted, values, indices);
+    return {values, indices};
   }
 
   const Tensor source = needs_shift(request, input) ? as_exact_floats(request, input) : input;

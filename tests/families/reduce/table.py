@@ -21,6 +21,7 @@ LARGE_ONE_DIM = [
     *(((37, width), 0) for width in (32, 333)),
     ((3, 9_001), 0),
     ((5, 67, 9), 1),
+    ((2, 1_031, 2, 3), 2),  # short runs between the dims that stay
     ((14_009, 5), 1),  # threads, from here on
     ((263, 271), 1),
     ((263, 271), 0),

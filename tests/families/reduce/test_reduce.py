@@ -19,7 +19,7 @@ from tests.support.checks import (
 )
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
 from tests.support.table import for_each_operator
-from tests.support.tensors import LAYOUTS, Maker
+from tests.support.tensors import LAYOUTS, Maker, channels_last
 
 
 def roughly(*args, **answer):
@@ -267,3 +267,19 @@ def test_sum_reads_every_16_bit_float_exactly(dtype, dim, device):
     among_zeros = torch.nn.functional.pad(every[:, None], (3, 28)).movedim(1, dim).contiguous()
     result = evox_ops.reduce(among_zeros, "sum", dim)
     torch.testing.assert_close(result, every, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("shape", [(16, 3, 31, 7), (15, 3, 31, 7), (16, 32, 5, 7), (16, 3, 9, 7)])
+@for_each_operator(lambda op: op.name == "reduce")
+def test_dims_that_stay_in_another_order_than_the_result(op, shape, device):
+    x = input_for(op.variant, Maker(device=device, layout=channels_last), shape)
+    for sample in [(x, op.variant, 0), (x, op.variant, [0, 2], True)]:
+        op.check(reduce(*sample), sample)
+
+
+def test_int64_becomes_the_nearest_float64(default_float64, device):
+    ties = [sign * (2**53 + odd) for sign in (1, -1) for odd in (1, 3)]
+    numbers = [0, -1, 2**32 - 1, -(2**32), 2**62 + 513, 2**63 - 1, -(2**63), 1 - 2**31, *ties]
+    x = torch.tensor([numbers], device=device)
+    assert reduce(x, "average", 0).tolist() == [float(number) for number in numbers]
