@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -50,6 +51,11 @@ bool is_plain_cpu(const Tensor& tensor) {
   return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) &&
          !at::tracer::impl::is_dispatch_enabled() && !tensor.is_neg() && !tensor._is_zerotensor() &&
          !tensor.requires_grad() && !tensor._fw_grad(/*level=*/0).defined();
+}
+
+bool is_known_free_of_nan(const Tensor& tensor) {
+  const Tensor values = tensor.detach();
+  return is_plain_cpu(values) && !std::isnan(values.sum().item<double>());
 }
 
 Input as_input(const Tensor& tensor, size_t rank) {

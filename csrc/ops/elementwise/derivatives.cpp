@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace evox_ops::ops {
@@ -39,14 +40,24 @@ Tensor tangent_or_zeros(const Call& call, const std::vector<Tensor>& tangents, s
                                : call.tensors[i].new_zeros({}).expand_symint(call.shapes[i]);
 }
 
+// `holds`, without the search for NaN where a sum rules it out for less.
+Tensor holds_against(Selection selection, const Tensor& a, const Tensor& b) {
+  constexpr int64_t kMinElements = 8192;
+  if (a.is_floating_point() && is_plain_cpu(a) && a.numel() >= kMinElements &&
+      is_known_free_of_nan(a)) {
+    return selection == Selection::kMaximum ? a.ge(b) : a.le(b);
+  }
+  return holds(selection, a, b);
+}
+
 // For each operand but the first, where the pick among the earlier ones holds against it.
 std::vector<Tensor> outcomes(const Call& call) {
   const auto selection = static_cast<Selection>(call.options[0].toInt());
   const Tensor a = call.tensors[0].detach();
-  std::vector<Tensor> held{holds(step_of(selection, 1), a, call.tensors[1])};
+  std::vector<Tensor> held{holds_against(step_of(selection, 1), a, call.tensors[1])};
   if (selection == Selection::kClamp) {
     const Tensor raised = call_maximum(a, call.tensors[1].detach());
-    held.push_back(holds(Selection::kMinimum, raised, call.tensors[2]));
+    held.push_back(holds_against(Selection::kMinimum, raised, call.tensors[2]));
   }
   return held;
 }

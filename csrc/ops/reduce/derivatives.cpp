@@ -115,26 +115,26 @@ struct Picks {
   }
 };
 
-// x / |x|, and 0 at 0. Dividing by a rough norm first keeps that right when the norm overflows or
-// is subnormal.
-Tensor direction(const Reduced& reduced, const Tensor& x) {
+// factor * x / |x|, and 0 at 0. Dividing by a rough norm first keeps that right when the norm
+// overflows or is subnormal.
+Tensor direction(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
   const bool is_double = x.scalar_type() == at::kDouble;
   const Tensor rough = reduced.apply(Reduction::kL2, x.detach());
   const Tensor is_zero = rough.eq(0);
   const double largest =
       is_double ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
   const Tensor scaled = x.div(rough.clamp_max(largest).masked_fill(is_zero, kHighest<double>));
-  return scaled.div(reduced.apply(Reduction::kL2, scaled).masked_fill(is_zero, 1));
+  return scaled.mul(factor.div(reduced.apply(Reduction::kL2, scaled).masked_fill(is_zero, 1)));
 }
 
 // Normalising by the sum, and not by the rounded result, makes the weights add up to 1.
-Tensor softmax(const Reduced& reduced, const Tensor& x) {
+Tensor softmax(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
   const Tensor top = reduced.apply(Reduction::kMax, x.detach());
   const Tensor is_nothing = top.eq(kLowest<double>);
   // inf - inf becomes 0. So does a real NaN, which the sum then brings back.
   const Tensor powers = x.sub(top.masked_fill(is_nothing, 0)).nan_to_num(0).exp();
   const Tensor sum = reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1);
-  return powers.div(sum.masked_fill(top.isnan(), kNan<double>));
+  return powers.mul(factor.div(sum.masked_fill(top.isnan(), kNan<double>)));
 }
 
 // Times `factor`, which is like the result. A slice's product is that of one window as large.
@@ -147,8 +147,7 @@ Tensor product_of_others(const Reduced& reduced, const Tensor& x, const Tensor& 
     dims[dim].window = dims[dim].size;
   }
   const WindowShape shape(std::move(dims));
-  return window_product_gradient(x, factor.to(x.scalar_type()).expand_symint(shape.out_sizes()),
-                                 shape);
+  return window_product_gradient(x, factor.expand_symint(shape.out_sizes()), shape);
 }
 
 // x minus its mean. Taking the middle of the range off first keeps that accurate where the mean
@@ -179,29 +178,31 @@ Tensor with_stand_ins(const Reduced& reduced, const Tensor& input) {
   });
 }
 
-// The derivative of the result by each element that is not skipped. It broadcasts to the input.
-Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x) {
+// The derivative of the result by each element that is not skipped, times `factor`, which is like
+// the result. What a slice shares goes into that, to save a pass. It broadcasts to the input.
+Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
   switch (reduced.reduction) {
     case Reduction::kSum:
-      return x.new_ones({});
+      return factor;
     case Reduction::kAverage:
-      return reduced.numbers_in(x).reciprocal();
+      return factor.div(reduced.numbers_in(x));
     case Reduction::kSumSquare:
-      return x.mul(2);
+      return x.mul(factor.mul(2));
     case Reduction::kL1:
-      return x.sign();
+      return x.sign().mul(factor);
     case Reduction::kMultiply:
-      return product_of_others(reduced, x, x.new_ones({}));
+      return product_of_others(reduced, x, factor);
     case Reduction::kL2:
-      return direction(reduced, x);
+      return direction(reduced, x, factor);
     case Reduction::kLogSum:
-      return reduced.apply(Reduction::kSum, x).reciprocal();
+      return factor.div(reduced.apply(Reduction::kSum, x));
     case Reduction::kLogSumExp:
-      return softmax(reduced, x);
+      return softmax(reduced, x, factor);
     case Reduction::kVar:
-      return deviations(reduced, x).div(degrees_of_freedom(reduced, x).mul(0.5));
+      return deviations(reduced, x).mul(factor.div(degrees_of_freedom(reduced, x).mul(0.5)));
     case Reduction::kStd:
-      return direction(reduced, deviations(reduced, x)).div(degrees_of_freedom(reduced, x).sqrt());
+      return direction(reduced, deviations(reduced, x),
+                       factor.div(degrees_of_freedom(reduced, x).sqrt()));
     case Reduction::kMax:
     case Reduction::kMin:
     case Reduction::kArgMax:
@@ -214,9 +215,12 @@ Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x) {
 }
 
 // In float32 or wider.
-Tensor weights(const Reduced& reduced, const Tensor& input) {
-  return reduced.without_skipped(input,
-                                 weights_of_numbers(reduced, with_stand_ins(reduced, input)));
+Tensor weights(const Reduced& reduced, const Tensor& input, const Tensor& factor) {
+  const Tensor x = with_stand_ins(reduced, input);
+  // Where all are skipped the sum is 0, and dividing by it must not reach the factor's derivative.
+  const Tensor share =
+      reduced.reduction == Reduction::kLogSum ? reduced.without_skipped(input, factor) : factor;
+  return reduced.without_skipped(input, weights_of_numbers(reduced, x, share.to(x.scalar_type())));
 }
 
 // Whether all elements have one weight, which does not depend on them.
@@ -264,11 +268,7 @@ std::vector<Tensor> backward(const Call& call,
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {spread_over_numbers(reduced, input, grad)};
   }
-  const Tensor gradient = reduced.without_skipped(
-      input, reduced.reduction == Reduction::kMultiply
-                 ? product_of_others(reduced, with_stand_ins(reduced, input), grad)
-                 : weights(reduced, input).mul(grad));
-  return {gradient.to(grad.scalar_type()).expand_symint(reduced.shape)};
+  return {weights(reduced, input, grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
 }
 
 Tensor tangent_with_dims(const Reduced& reduced, const Tensor& input, const Tensor& tangent) {
@@ -283,7 +283,8 @@ Tensor tangent_with_dims(const Reduced& reduced, const Tensor& input, const Tens
     return picks.without_none(reduced.from_rows(reduced.to_rows(tangent).gather(-1, picks.rows),
                                                 picks.indices.sym_sizes()));
   }
-  const Tensor terms = weights(reduced, input).mul(reduced.without_skipped(input, tangent));
+  const Tensor terms =
+      weights(reduced, input, input.new_ones({})).mul(reduced.without_skipped(input, tangent));
   return reduced.apply(Reduction::kSum, terms).to(input.scalar_type());
 }
 

@@ -5,7 +5,6 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -100,18 +99,13 @@ struct Slopes {
   }
 };
 
-// Whether all windows are known to hold nothing but numbers, and enough of them. Only the CPU can
-// look without waiting for a device.
+// Whether all windows are known to hold nothing but numbers, and enough of them.
 bool are_windows_full(const RollingRequest& request, const Tensor& input) {
-  const Tensor x = input.detach();
-  if (!is_plain_cpu(x) || request.min_count > request.positions() ||
-      std::any_of(request.shape.dims().begin(), request.shape.dims().end(),
-                  [](const WindowDim& dim) { return dim.low > 0 || dim.high > 0; })) {
-    return false;
-  }
-  at::DimVector all(x.dim());
-  std::iota(all.begin(), all.end(), 0);
-  return !std::isnan(call_reduce(x, Reduction::kSum, all).item<double>());
+  const auto is_unpadded = [](const WindowDim& dim) { return dim.low <= 0 && dim.high <= 0; };
+  // Sizes that are not symbolic can be compared without a guard.
+  return is_plain_cpu(input.detach()) && request.min_count <= request.positions() &&
+         std::all_of(request.shape.dims().begin(), request.shape.dims().end(), is_unpadded) &&
+         is_known_free_of_nan(input);
 }
 
 std::vector<Tensor> rolling_backward(const Call& call,

@@ -172,6 +172,18 @@ def test_first_nan_wins(dtype, device):
     assert_same_bits(clamp(one, second, first), second)
 
 
+@pytest.mark.parametrize("length", [8_191, 8_192])
+@pytest.mark.parametrize("with_nan", [None, 0, 1, 2])
+def test_gradient_of_a_large_clamp_follows_the_pick(length, with_nan, device):
+    operands = [torch.linspace(-2, 2, length), -torch.ones(length), torch.ones(length)]
+    picks = (operands[0] < -1) + 2 * (operands[0] > 1)
+    if with_nan is not None:
+        operands[with_nan][::7], picks[::7] = nan, with_nan
+    leaves = [operand.to(device).requires_grad_() for operand in operands]
+    clamp(*leaves).sum().backward()
+    assert [leaf.grad.tolist() for leaf in leaves] == [(picks == i).tolist() for i in range(3)]
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_clip_keeps_the_dtype(dtype, device):
     extremes = torch.tensor(limits(dtype), dtype=dtype, device=device)
