@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._ops.elementwise import switch
 from .._ops.reduce import nanmax, nanmin
 from .._ops.search import dominance_sum
 from .failures import blank_failures
@@ -42,7 +43,7 @@ def cal_hv(fit: Tensor, ref: Tensor, pop_size: int | Tensor, n_sample: int) -> T
 
 def _only(rows: Tensor, is_kept: Tensor) -> Tensor:
     """A search skips rows of NaN."""
-    return rows.where(is_kept[:, None], torch.nan)
+    return switch(is_kept[:, None], [torch.nan, rows])
 
 
 def _shares(count: int, removed: int | Tensor, like: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._ops.elementwise import switch
 from .._ops.reduce import reduce
 from .checks import check_matrix
 from .directions import least_in_niche, nearest_direction
@@ -44,8 +45,8 @@ def _select(
     winners = least_in_niche(candidates, niche, v.shape[0], count)
     is_vacant, winners = (winners == count)[:, None], winners.clamp(max=count - 1)
     return (
-        torch.where(is_vacant, torch.nan, x.index_select(0, winners)),
-        torch.where(is_vacant, torch.nan, f.index_select(0, winners)),
+        switch(is_vacant, [x.index_select(0, winners), torch.nan]),
+        switch(is_vacant, [f.index_select(0, winners), torch.nan]),
     )
 
 

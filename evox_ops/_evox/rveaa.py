@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._ops.elementwise import switch
 from .._ops.reduce import nanmax
 from .directions import nearest_direction
 from .failures import from_ideal
@@ -17,7 +18,7 @@ def regenerate(self: Any, pop_obj: Tensor, v: Tensor) -> Tensor:
     niche, is_present = nearest_direction(shifted, v)[1], ~shifted[:, 0].isnan()
     members = niche.new_zeros(v.shape[0]).scatter_add(0, niche, is_present.long())
     fresh = torch.rand(v.shape, device=v.device) * nanmax(shifted, 0).values
-    return v.where(members[:, None] > 0, fresh)
+    return switch(members[:, None] > 0, [fresh, v])
 
 
 def truncate(self: Any, pop: Tensor, obj: Tensor) -> tuple[Tensor, Tensor]:
@@ -36,4 +37,5 @@ def update(self: Any, survivor: Tensor, survivor_fit: Tensor) -> None:
     self.reference_vector = torch.cat([adapted_vectors(self, survivor_fit), spare])
     is_last = self.gen == self.max_gen
     last_pop, last_fit = self._batch_truncation(survivor, survivor_fit)
-    self.pop, self.fit = last_pop.where(is_last, survivor), last_fit.where(is_last, survivor_fit)
+    self.pop = switch(is_last, [survivor, last_pop])
+    self.fit = switch(is_last, [survivor_fit, last_fit])
