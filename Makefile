@@ -14,8 +14,8 @@ export MAX_JOBS ?= $(JOBS)
 
 # The files of a list in tools/sources.py.
 sources = $(shell $(PYTHON) tools/sources.py $(1))
-TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -DAT_PER_OPERATOR_HEADERS $(addprefix -isystem, \
-  $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(*e.include_paths())'))
+TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -DAT_PER_OPERATOR_HEADERS -isystem \
+  $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])')
 
 .PHONY: build demo demo-evox test bench lint format clean
 

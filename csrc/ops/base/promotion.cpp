@@ -2,7 +2,7 @@
 
 #include <ATen/native/TypeProperties.h>
 #include <ATen/ops/scalar_tensor.h>
-#include <torch/version.h>
+#include <torch/csrc/api/include/torch/version.h>
 
 #include <algorithm>
 #include <vector>
