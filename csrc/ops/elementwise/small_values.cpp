@@ -49,7 +49,10 @@ std::optional<SmallValues> find_small_values(at::TensorList values, c10::SymIntA
       at::SymDimVector joint = small.shape;
       broadcast_with("switch", {"values", i}, values[i].sym_sizes(), joint);
       small.members[i] = estimate_numel(joint) <= max_size;
-      small.shape = small.members[i] ? joint : small.shape;
+      // A SmallVector must not be assigned to itself, which destroys its elements first.
+      if (small.members[i]) {
+        small.shape = std::move(joint);
+      }
     }
   }
   // Each of the others costs about three passes here, and one without a stack.
