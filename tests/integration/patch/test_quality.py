@@ -9,11 +9,11 @@ import evox_ops
 
 from .workflows import evox, numerical
 
-POPULATION, OBJECTIVES, SEEDS = 55, 3, 10
-# With few variables, the runs get past the local fronts of DTLZ1 and DTLZ3. Until they do, the
-# seed matters far more than 5%.
+POPULATION, OBJECTIVES, GENERATIONS = 55, 3, 250
+# With few variables, most runs get past the local fronts of DTLZ1 and DTLZ3.
 DIMENSIONS = 4
-GENERATIONS = {"NSGA3": 250, "RVEA": 750, "RVEAa": 250, "HypE": 250}
+# There, RVEA's median over ten seeds varies by a factor of two from one ten to the next.
+SEEDS = {("RVEA", "DTLZ1"): 200, ("RVEA", "DTLZ3"): 200}
 
 
 def while_loop(condition, body, state):
@@ -26,12 +26,12 @@ def while_loop(condition, body, state):
 def igd_of_a_run(name, problem, seed):
     torch.manual_seed(seed)
     # RVEAa vacates half of its population at `max_gen`, so the run stops just before.
-    options = {"NSGA3": {}, "HypE": {"n_sample": 500}}.get(name, {"max_gen": GENERATIONS[name] + 1})
+    options = {"NSGA3": {}, "HypE": {"n_sample": 500}}.get(name, {"max_gen": GENERATIONS + 1})
     bounds = torch.zeros(DIMENSIONS), torch.ones(DIMENSIONS)
     algorithm = getattr(evox.algorithms, name)(POPULATION, OBJECTIVES, *bounds, **options)
     workflow = evox.workflows.StdWorkflow(algorithm, problem)
     workflow.init_step()
-    for _ in range(GENERATIONS[name]):
+    for _ in range(GENERATIONS):
         workflow.step()
     return float(evox_ops.nearest(problem.pf(), workflow.algorithm.fit).distances.mean())
 
@@ -40,8 +40,10 @@ def igd_of_a_run(name, problem, seed):
 @pytest.mark.parametrize("problem", ["DTLZ1", "DTLZ2", "DTLZ3", "DTLZ4"])
 @pytest.mark.parametrize("name", ["NSGA3", "RVEA", "RVEAa", "HypE"])
 def test_median_igd_is_within_5_percent_of_unpatched(name, problem, monkeypatch):
+    seeds = range(SEEDS.get((name, problem), 10))
+
     def median_igd():
-        return statistics.median(igd_of_a_run(name, instance, seed) for seed in range(SEEDS))
+        return statistics.median(igd_of_a_run(name, instance, seed) for seed in seeds)
 
     instance = getattr(numerical, problem)(DIMENSIONS, OBJECTIVES)
     monkeypatch.setattr(torch, "while_loop", while_loop)
