@@ -62,6 +62,13 @@ def lazy_device():
     return "lazy"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def first_calls_on_one_thread():
+    """MKL can lose half the digits when threads share a first call: pytorch/pytorch#188792."""
+    for dtype in (torch.float32, torch.float64):
+        torch.ones(1, dtype=dtype).exp().log().sqrt().sin().cos().tanh()
+
+
 @pytest.fixture(autouse=True)
 def seed_default_generator():
     torch.manual_seed(0)
