@@ -266,11 +266,12 @@ void PassRunner::slide(
     fold_run(target, source, count, window);
     return;
   }
-  if (format_.is_idempotent && window.count <= kMaxOverlappedTaps) {
+  const int64_t widening = ceil_div(loops_.vector_bytes, window.step * format_.element_size);
+  // The short windows below have up to 2 * widening - 1 taps, and must end here.
+  if (format_.is_idempotent && window.count <= std::max(kMaxOverlappedTaps, 2 * widening - 1)) {
     slide_with_overlap(target, source, count, window, level);
     return;
   }
-  const int64_t widening = ceil_div(loops_.vector_bytes, window.step * format_.element_size);
   if (widening == 1) {
     slide_by_sweep(target, source, count, window);
     return;
@@ -296,11 +297,11 @@ void PassRunner::slide(
   }
 }
 
-// Windows grow fourfold at each level, until a few of them cover the whole.
+// Windows grow fourfold at each of at most two levels, until a few of them cover the whole.
 void PassRunner::slide_with_overlap(
     States target, ConstStates source, int64_t count, Taps window, size_t level) {
   int64_t covered = 1;
-  for (; covered * (kRadix + 2) < window.count; covered *= kRadix) {
+  for (; covered <= kRadix && covered * (kRadix + 2) < window.count; covered *= kRadix) {
     const int64_t partial_count = count + (window.count - covered * kRadix) * window.step;
     const States partial = reserve(levels_.at(level++), partial_count);
     fold_run(partial, source, partial_count, {kRadix, covered * window.step});

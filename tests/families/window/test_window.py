@@ -244,6 +244,19 @@ def test_outlier_affects_only_the_windows_that_hold_it(width, outlier, columns, 
     assert_matches(reduce_window(x, 0, "add", [width, 1]), expected)
 
 
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.float64], ids=str)
+@pytest.mark.parametrize("dilation", [1, 3])
+def test_every_width_up_to_several_vectors(dtype, dilation):
+    """Where one way of sliding hands over to the next depends on the lanes in a vector."""
+    x = (torch.rand(1_500) ** 20 * 255).to(torch.uint8).to(dtype)
+    for width in range(1, 300):
+        taps = x.unfold(0, (width - 1) * dilation + 1, 1)[:, ::dilation]
+        for computation, expected in [("max", taps.amax(1)), ("add", taps.sum(1, dtype=dtype))]:
+            result = reduce_window(x, 0, computation, [width], window_dilation=[dilation])
+            assert_matches(result, expected, sample=(computation, width))
+
+
 def test_running_total_and_maximum_of_a_million_elements(device):
     # At a cost proportional to the window, this would not finish.
     count = 10**6
