@@ -28,12 +28,13 @@ sanitize sanitize-quick: build $(VENV)/pytest.done
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:$(ASAN_CAP) \
 	$(WITH_ASAN) python -m pytest $(OF_KERNELS) -m '$(MARKERS)' $(ARGS)
 
-# Only the instruction set in use, SET, is sanitized. The others are the objects of `make build`.
+# Only the instruction set in use, SET, is sanitized, and with AVX-512 the AVX2 loops that run beside
+# it. The others are the objects of `make build`.
 ifdef SET
 SETS := kBaseline kAvx2 kAvx512
 kAvx2_FLAGS := -march=x86-64-v3
 kAvx512_FLAGS := -march=x86-64-v4
-IN_USE := $(call sources,objects $(SET))
+IN_USE := $(foreach set,$(SET) $(if $(filter kAvx512,$(SET)),kAvx2),$(call sources,objects $(set)))
 SANITIZED_CPU := $(patsubst %,$(SANITIZED_OBJECTS)/%.o,$(call sources,CPU))
 SANITIZED_SIMD := $(IN_USE:%=$(SANITIZED_OBJECTS)/%)
 PLAIN_SIMD := $(filter-out $(IN_USE:%=build/kernels/%),$(wildcard $(addprefix build/kernels/, \

@@ -17,6 +17,11 @@ def under(*folders: str, suffixes: tuple[str, ...] = _CXX) -> list[str]:
 
 # Compiled once for each instruction set.
 SIMD = under("csrc/cpu", suffixes=(".simd.cpp",))
+# But not for AVX-512; see csrc/cpu/base/isa.h.
+_UP_TO_AVX2 = [
+    f"csrc/cpu/{name}loops.simd.cpp"
+    for name in ("elementwise/", "pareto/", "sort/", "window/product_")
+]
 CPU = [source for source in under("csrc/cpu", suffixes=(".cpp",)) if source not in SIMD]
 _CUDA_RUNTIME = "csrc/ops/base/cuda_runtime.cpp"
 OPS = [source for source in under("csrc/ops", suffixes=(".cpp",)) if source != _CUDA_RUNTIME]
@@ -39,6 +44,7 @@ def objects(folder: str) -> dict[str, str]:
     return {
         f"{folder}/{source.removeprefix('csrc/cpu/').removesuffix('.cpp')}.o": source
         for source in (CPU if folder == "shared" else SIMD)
+        if folder != "kAvx512" or source not in _UP_TO_AVX2
     }
 
 

@@ -31,7 +31,7 @@ class BlockReader {
   BlockReader(DType from, DType to)
       : from_(from),
         to_(to),
-        copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(size_of(from))),
+        copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(from))),
         convert_(converts() ? EVOX_FOR_ACTIVE_ISA(convert_loop)(to, from) : nullptr) {}
 
   bool converts() const {
@@ -87,7 +87,7 @@ class BlockReader {
 class RunWriter {
  public:
   RunWriter(DType from, DType to)
-      : converter_(from, to), copy_(EVOX_FOR_ACTIVE_ISA(copy_loop)(size_of(to))) {}
+      : converter_(from, to), copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(to))) {}
 
   // Stores `count` dense elements, `step` apart.
   void write(std::byte* target, int64_t step, const std::byte* source, int64_t count) {

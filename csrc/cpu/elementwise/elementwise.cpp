@@ -48,7 +48,7 @@ void select(Selection selection,
             const Dims& sizes,
             const std::vector<Input>& operands,
             const Output& out) {
-  const SelectLoop loop = EVOX_FOR_ACTIVE_ISA(select_loop)(selection, out.dtype);
+  const SelectLoop loop = EVOX_FOR_ISA_UP_TO_AVX2(select_loop)(selection, out.dtype);
   if (Pieces::suits(sizes, operands, out)) {
     Pieces(sizes, operands, out).run(loop);
   } else {
@@ -64,7 +64,7 @@ void choose(const Dims& sizes,
   inputs.push_back(&label);
   const Tiling tiling(sizes, out, inputs);
   const auto value_count = static_cast<int>(values.size());
-  const LabelLoop read_labels = EVOX_FOR_ACTIVE_ISA(label_loop)(label.dtype);
+  const LabelLoop read_labels = EVOX_FOR_ISA_UP_TO_AVX2(label_loop)(label.dtype);
 
   // Runs `make_filler()(tile, choices, target)` on every tile.
   const auto run = [&](const auto& make_filler) {
@@ -79,7 +79,7 @@ void choose(const Dims& sizes,
     });
   };
 
-  const BlendLoop blend = EVOX_FOR_ACTIVE_ISA(blend_loop)(size_of(out.dtype));
+  const BlendLoop blend = EVOX_FOR_ISA_UP_TO_AVX2(blend_loop)(size_of(out.dtype));
   if (blend != nullptr && value_count <= kMaxBlendedValues) {
     run([&] {
       return [&, readers = readers_of(tiling, values, out.dtype)](

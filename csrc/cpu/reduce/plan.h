@@ -22,6 +22,8 @@ struct ReducePlan {
   int64_t interleaved_runs = 1;
 
   DType accumulator{};
+  // A second pass must use the same vector width, to round as the first did.
+  decltype(&reduce_loops<Isa::kBaseline>) find_loops = EVOX_FOR_ACTIVE_ISA(reduce_loops);
   ReduceLoops loops{};
   int64_t reduced_count{};
   // Whether vectors run along the reduced loop, and not across outputs.
@@ -47,10 +49,13 @@ struct ReducePlan {
     if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
       by_rows = false;
     }
-    loops = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call.reduction, accumulator, call.input.dtype,
-                                              call.skips_nan);
+    loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
     by_rows ? size_rows() : size_columns();
+    if (!suits_avx512()) {
+      find_loops = EVOX_FOR_ISA_UP_TO_AVX2(reduce_loops);
+      loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
+    }
   }
 
   int64_t tiles_per_run() const {
@@ -67,6 +72,13 @@ struct ReducePlan {
 
   bool is_buffered() const {
     return is_staged || loops.replace_nan != nullptr;
+  }
+
+  // Wider vectors leave longer scalar tails, and along a row more lanes to merge.
+  bool suits_avx512() const {
+    const int64_t lanes = 64 / size_of(accumulator);
+    const int64_t run = by_rows ? leaf_size : tile_size * rows_per_group;
+    return run >= 32 * lanes || (run % lanes < lanes / 2 && (!by_rows || run >= 8 * lanes));
   }
 
   void size_rows() {

@@ -219,8 +219,7 @@ class TileReducer {
   // Scaled elements are staged, in the accumulator's dtype.
   States reduce_scaled(const OutputTile& tile, double scale) {
     const DType accumulator = plan_->accumulator;
-    loops_ = EVOX_FOR_ACTIVE_ISA(reduce_loops)(call_->reduction, accumulator, accumulator,
-                                               call_->skips_nan);
+    loops_ = plan_->find_loops(call_->reduction, accumulator, accumulator, call_->skips_nan);
     scale_ = scale;
     fold(tile, all_leaves_, stack_[1], 2);
     loops_ = plan_->loops;

@@ -13,6 +13,8 @@
 namespace evox_ops::cpu {
 namespace {
 
+// With so few columns, most of the time goes on walking the tree.
+constexpr int64_t kMaxColumnsForAvx2 = 4;
 // Queries go to the loops in chunks, so that a scan reads each tile once for many of them.
 constexpr int64_t kQueriesPerChunk = 128;
 constexpr int64_t kElementsPerChunk = int64_t{1} << 16;
@@ -47,7 +49,9 @@ class NearestSearch {
   NearestSearch(const SearchCall& call, const SearchSets& layout, const NearestOptions& options)
       : call_(call), layout_(layout), options_(options), columns_(call.columns) {
     if (options.metric != Metric::kAngle && call.y.strides.back() == 1) {
-      square_ = EVOX_FOR_ACTIVE_ISA(square_loop)(call.y.dtype, options.metric);
+      const auto find_loop = columns_ > kMaxColumnsForAvx2 ? EVOX_FOR_ACTIVE_ISA(square_loop)
+                                                           : EVOX_FOR_ISA_UP_TO_AVX2(square_loop);
+      square_ = find_loop(call.y.dtype, options.metric);
     }
   }
 
@@ -173,8 +177,10 @@ class NearestSearch {
 
   template <class T>
   void search_range(const TreeView& tree, double scale, int64_t begin, int64_t end) {
-    const NearestLoop loop = EVOX_FOR_ACTIVE_ISA(nearest_loop)(
-        std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64, options_.metric);
+    const auto find_loop = columns_ > kMaxColumnsForAvx2 ? EVOX_FOR_ACTIVE_ISA(nearest_loop)
+                                                         : EVOX_FOR_ISA_UP_TO_AVX2(nearest_loop);
+    const NearestLoop loop =
+        find_loop(std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64, options_.metric);
     const int64_t room = smaller(smaller(end - begin, kQueriesPerChunk),
                                  ceil_div(kElementsPerChunk, larger(k_, columns_ / 8)));
     Chunk<T> chunk{std::vector<int64_t>(room),

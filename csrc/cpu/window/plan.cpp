@@ -83,8 +83,12 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
 
 WindowLoops loops_for(const WindowCall& call) {
   return visit_row(call.computation, [&]<class R>(ComputationRow<R>) {
-    return EVOX_FOR_ACTIVE_ISA(LoopsOf<R>::template on)(call.result == WindowResult::kPicks,
-                                                        call.accumulator());
+    const bool has_picks = call.result == WindowResult::kPicks;
+    // A plain fold is bound by its unaligned loads, and every one of 64 bytes splits a cache line.
+    const auto find_loops = has_picks || reducers::kFieldCount<R> > 1
+                                ? EVOX_FOR_ACTIVE_ISA(LoopsOf<R>::template on)
+                                : EVOX_FOR_ISA_UP_TO_AVX2(LoopsOf<R>::template on);
+    return find_loops(has_picks, call.accumulator());
   });
 }
 

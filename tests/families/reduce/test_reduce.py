@@ -169,6 +169,21 @@ def test_every_subset_of_dims(op, layout, device):
 
 
 @pytest.mark.quick
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("dim", [0, 1])
+def test_every_short_length(dtype, dim):
+    """The vector width depends on the length of a run, and on what is left over of it."""
+    for length in [*range(1, 530), *range(2_010, 2_090, 5)]:
+        x = torch.randint(200, (5, length)).to(dtype)
+        for name, expected in [
+            ("sum", x.sum(dim)),
+            ("max", x.amax(dim)),
+            ("argmin", x.argmin(dim)),
+        ]:
+            assert torch.equal(reduce(x, name, dim), expected), (name, length)
+
+
 def test_every_function_has_a_reference_and_an_enum_member():
     assert accepted_names(lambda name: reduce(X, name)) == {*FUNCTIONS, *ALIASES}
     members = {member.name: member.value for member in ReduceFunction}
