@@ -184,6 +184,7 @@ def test_every_short_length(dtype, dim):
             assert torch.equal(reduce(x, name, dim), expected), (name, length)
 
 
+@pytest.mark.quick
 def test_every_function_has_a_reference_and_an_enum_member():
     assert accepted_names(lambda name: reduce(X, name)) == {*FUNCTIONS, *ALIASES}
     members = {member.name: member.value for member in ReduceFunction}
