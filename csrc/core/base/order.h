@@ -56,15 +56,25 @@ EVOX_INLINE bool is_nan([[maybe_unused]] T value) {
   }
 }
 
-// Both return `a` on a tie, and the first NaN if there is one.
+// Whether `a` is picked over `b`. It is on a tie, and if it is NaN.
+template <class T, class V>
+EVOX_INLINE auto holds_as_maximum(V a, V b) {
+  return Order<T>::at_least(a, b) | Order<T>::is_nan(a);
+}
+
+template <class T, class V>
+EVOX_INLINE auto holds_as_minimum(V a, V b) {
+  return Order<T>::at_least(b, a) | Order<T>::is_nan(a);
+}
+
 template <class T, class V>
 EVOX_INLINE V maximum(V a, V b) {
-  return (Order<T>::at_least(a, b) | Order<T>::is_nan(a)) ? a : b;
+  return holds_as_maximum<T>(a, b) ? a : b;
 }
 
 template <class T, class V>
 EVOX_INLINE V minimum(V a, V b) {
-  return (Order<T>::at_least(b, a) | Order<T>::is_nan(a)) ? a : b;
+  return holds_as_minimum<T>(a, b) ? a : b;
 }
 
 enum class Selection : uint8_t { kMaximum, kMinimum, kClamp };

@@ -20,6 +20,22 @@ struct ElementwiseKernels {
                  const std::vector<Input>& values,
                  const Output& out);
 
+  // A back end may leave the rest null, and the operators then use torch's. All operands have the
+  // output's dtype.
+
+  void (*copy)(const Dims& sizes, const Input& input, const Output& out) = nullptr;
+  // The operands are a selection's and then a gradient, which is kept where operand `pick` is
+  // picked, and is 0 elsewhere.
+  void (*pass_to_pick)(Selection selection,
+                       size_t pick,
+                       const Dims& sizes,
+                       const std::vector<Input>& operands,
+                       const Output& out) = nullptr;
+  // The same for one operand and a gradient, which is kept where that operand is not NaN.
+  void (*pass_to_numbers)(const Dims& sizes,
+                          const std::vector<Input>& operands,
+                          const Output& out) = nullptr;
+
   static const ElementwiseKernels kCpu;
   static const ElementwiseKernels kCuda;
 };

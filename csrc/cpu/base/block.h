@@ -22,6 +22,7 @@ struct Steps {
 using CopyLoop = void (*)(void* target, Steps to, const void* source, Steps from, Extent extent);
 using ConvertLoop = void (*)(void* target, const void* source, int64_t count);
 
+// Null for AVX-512.
 template <Isa>
 CopyLoop copy_loop(int64_t element_size);
 

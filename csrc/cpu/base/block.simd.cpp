@@ -1,6 +1,7 @@
 #include "cpu/base/block.h"
 
 #include "cpu/base/intrinsics.h"
+#include "cpu/base/transpose.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -26,8 +27,30 @@ void copy_strided(T* __restrict target, Steps to, const T* source, Steps from, E
   }
 }
 
+// Whether the source is dense down the target's columns, and both ways fill a shuffle.
+template <class T>
+bool suits_transposing(Steps to, Steps from, Extent extent) {
+  return to.column == 1 && from.row == 1 && extent.columns >= kLanes<T> && extent.rows >= kPiece<T>;
+}
+
+// The last vector overlaps its neighbour.
+template <class T>
+void transpose(T* target, int64_t to_row, const T* source, int64_t from_column, Extent extent) {
+  for (int64_t next = 0; next < extent.columns; next += kLanes<T>) {
+    const int64_t column = smaller(next, extent.columns - kLanes<T>);
+    rows_to_lanes(target + column, to_row, source + column * from_column, from_column, extent.rows);
+  }
+}
+
 template <class T>
 void copy(void* target, Steps to, const void* source, Steps from, Extent extent) {
+  if constexpr (kIsTuned && std::is_integral_v<T>) {
+    if (from.column > 1 && suits_transposing<T>(to, from, extent)) {
+      transpose(static_cast<T*>(target), to.row, static_cast<const T*>(source), from.column,
+                extent);
+      return;
+    }
+  }
   if (extent.columns < 8 && extent.rows > extent.columns) {
     to = {to.column, to.row};
     from = {from.column, from.row};
@@ -64,7 +87,13 @@ constexpr bool is_conversion_used() {
 
 template <Isa>
 CopyLoop copy_loop(int64_t element_size) {
-  return visit_size(element_size, []<class T>() -> CopyLoop { return copy<T>; });
+  return visit_size(element_size, []<class T>() -> CopyLoop {
+    if constexpr (kIsa == Isa::kAvx512) {
+      return nullptr;
+    } else {
+      return copy<T>;
+    }
+  });
 }
 
 template <Isa>

@@ -60,6 +60,8 @@ class BlockReader {
     if (is_dense(steps, extent)) {
       steps = {0, 1};
       extent = {1, count};
+    } else if (steps.row == extent.columns * steps.column) {
+      extent = {1, count};
     }
     if (!converts()) {
       copy_(target, {extent.columns, 1}, source, steps, extent);

@@ -28,11 +28,26 @@ struct Tile {
   }
 };
 
+// Operand 0 is the output, and operand i + 1 is inputs[i].
+inline Layout layout_of(const Dims& sizes,
+                        const Output& out,
+                        const std::vector<const Input*>& inputs) {
+  std::vector<const Dims*> strides;
+  strides.reserve(inputs.size() + 1);
+  strides.push_back(&out.strides);
+  for (const Input* input : inputs) {
+    strides.push_back(&input->strides);
+  }
+  return make_layout(sizes, strides, [](size_t) { return true; });
+}
+
 class Tiling {
  public:
-  // Operand 0 is the output, and operand i + 1 is inputs[i].
   Tiling(const Dims& sizes, const Output& out, const std::vector<const Input*>& inputs)
-      : planes_(layout_of(sizes, out, inputs)),
+      : Tiling(layout_of(sizes, out, inputs), out, inputs) {}
+
+  Tiling(Layout layout, const Output& out, const std::vector<const Input*>& inputs)
+      : planes_(std::move(layout)),
         columns_(planes_.take()),
         rows_(planes_.take()),
         run_length_(columns_.size) {
@@ -121,18 +136,6 @@ class Tiling {
   // A plane with more elements and more runs is cheaper as a tile of its own than as a folded row.
   static constexpr int64_t kMaxGatheredColumns = 64;
   static constexpr int64_t kMaxCopiedRuns = 8;
-
-  static Layout layout_of(const Dims& sizes,
-                          const Output& out,
-                          const std::vector<const Input*>& inputs) {
-    std::vector<const Dims*> strides;
-    strides.reserve(inputs.size() + 1);
-    strides.push_back(&out.strides);
-    for (const Input* input : inputs) {
-      strides.push_back(&input->strides);
-    }
-    return make_layout(sizes, strides, [](size_t) { return true; });
-  }
 
   void fold_rows_into_columns() {
     std::vector<int64_t> offsets;

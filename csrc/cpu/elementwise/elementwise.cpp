@@ -1,10 +1,13 @@
 #include "cpu/elementwise/loops.h"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "core/elementwise/kernels.h"
 #include "cpu/base/tiling.h"
+#include "cpu/elementwise/blocks.h"
 #include "cpu/elementwise/fetcher.h"
 #include "cpu/elementwise/pieces.h"
 
@@ -31,29 +34,109 @@ std::vector<TileReader> readers_of(const Tiling& tiling,
   return readers;
 }
 
-[[gnu::noinline]] void select_by_tiles(SelectLoop loop,
-                                       const Dims& sizes,
-                                       const std::vector<Input>& operands,
-                                       const Output& out) {
-  const Tiling tiling(sizes, out, addresses_of(operands));
+// Whether rows can be read where they lie, and are long enough to repay a loop each. Copying out
+// one element for each row costs more than copying rows does.
+bool has_long_rows(const Layout& layout, const std::vector<Input>& operands, const Output& out) {
+  if (layout.loops().empty() || std::any_of(operands.begin(), operands.end(), [&](auto& input) {
+        return needs_conversion(input.dtype, out.dtype);
+      })) {
+    return false;
+  }
+  const auto& [length, steps] = layout.loops()[0];
+  bool has_row_constant = false;
+  for (size_t operand = 1; layout.loops().size() > 1 && operand < steps.size(); ++operand) {
+    has_row_constant |= steps[operand] == 0 && layout.loops()[1].strides[operand] != 0;
+  }
+  return length * size_of(out.dtype) >= (has_row_constant ? 32 : 128) &&
+         *std::max_element(steps.begin(), steps.end()) == 1;
+}
+
+void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, const Output& out) {
+  const Blocks blocks(std::move(layout), 0);
+  const int64_t width = size_of(out.dtype);
+  const int64_t capacity = 8 * kStagedBytes / width;
+  const auto [rows, columns] = blocks.plane();
+  const Extent full{std::clamp<int64_t>(capacity / columns, 1, rows), smaller(columns, capacity)};
+  blocks.run(full, [&](Blocks::Place place, Extent extent) {
+    std::array<Rows, kMaxMapOperands> operands{};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      operands[i] = {inputs[i].address() + blocks.offset(place, i + 1) * width,
+                     blocks.steps(i + 1)};
+    }
+    loop(out.data + blocks.offset(place, 0) * width, operands.data(), extent);
+  });
+}
+
+[[gnu::noinline]] void map_in_general(MapLoop loop,
+                                      const Dims& sizes,
+                                      const std::vector<Input>& inputs,
+                                      const Output& out) {
+  const std::vector<const Input*> addresses = addresses_of(inputs);
+  Layout layout = layout_of(sizes, out, addresses);
+  if (has_long_rows(layout, inputs, out)) {
+    map_by_rows(loop, std::move(layout), inputs, out);
+    return;
+  }
+  const Tiling tiling(std::move(layout), out, addresses);
   tiling.run([&] {
-    return [&, readers = readers_of(tiling, operands, out.dtype)](const Tile& tile) mutable {
-      loop(out.data + tiling.offset(tile, 0) * size_of(out.dtype), readers[0].read(tile),
-           readers[1].read(tile), readers.back().read(tile), tile.size());
+    return [&, readers = readers_of(tiling, inputs, out.dtype)](const Tile& tile) mutable {
+      std::array<Rows, kMaxMapOperands> operands{};
+      for (size_t i = 0; i < readers.size(); ++i) {
+        operands[i] = {readers[i].read(tile), {0, 1}};
+      }
+      loop(out.data + tiling.offset(tile, 0) * size_of(out.dtype), operands.data(),
+           {1, tile.size()});
     };
   });
+}
+
+void map(MapLoop loop, const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
+  if (Pieces::suits(sizes, operands, out)) {
+    Pieces(sizes, operands, out).run(loop);
+  } else {
+    map_in_general(loop, sizes, operands, out);
+  }
 }
 
 void select(Selection selection,
             const Dims& sizes,
             const std::vector<Input>& operands,
             const Output& out) {
-  const SelectLoop loop = EVOX_FOR_ISA_UP_TO_AVX2(select_loop)(selection, out.dtype);
-  if (Pieces::suits(sizes, operands, out)) {
-    Pieces(sizes, operands, out).run(loop);
-  } else {
-    select_by_tiles(loop, sizes, operands, out);
-  }
+  map(EVOX_FOR_ISA_UP_TO_AVX2(select_loop)(selection, out.dtype), sizes, operands, out);
+}
+
+void pass_to_pick(Selection selection,
+                  size_t pick,
+                  const Dims& sizes,
+                  const std::vector<Input>& operands,
+                  const Output& out) {
+  map(EVOX_FOR_ISA_UP_TO_AVX2(pass_to_pick_loop)(selection, pick, out.dtype), sizes, operands, out);
+}
+
+void pass_to_numbers(const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
+  map(EVOX_FOR_ISA_UP_TO_AVX2(pass_to_numbers_loop)(out.dtype), sizes, operands, out);
+}
+
+// A block spans the loops along which the output and the input move least, so that both use whole
+// cache lines.
+void copy(const Dims& sizes, const Input& input, const Output& out) {
+  constexpr int64_t kArea = 4096;
+  constexpr int64_t kSide = 64;
+  Layout layout = layout_of(sizes, out, {&input});
+  const auto& loops = layout.loops();
+  const auto densest =
+      std::min_element(loops.begin(), loops.end(),
+                       [](auto& a, auto& b) { return a.strides[1] < b.strides[1]; }) -
+      loops.begin();
+  const Blocks blocks(std::move(layout), densest > 0 ? densest - 1 : 0);
+  const auto [rows, columns] = blocks.plane();
+  const int64_t length = smaller(columns, densest > 0 ? kArea / smaller(rows, kSide) : kArea);
+  const int64_t width = size_of(out.dtype);
+  const CopyLoop loop = EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(width);
+  blocks.run({smaller(rows, kArea / length), length}, [&](Blocks::Place place, Extent extent) {
+    loop(out.data + blocks.offset(place, 0) * width, blocks.steps(0),
+         input.data + blocks.offset(place, 1) * width, blocks.steps(1), extent);
+  });
 }
 
 void choose(const Dims& sizes,
@@ -107,4 +190,5 @@ void choose(const Dims& sizes,
 }  // namespace
 }  // namespace evox_ops::cpu
 
-const evox_ops::ElementwiseKernels evox_ops::ElementwiseKernels::kCpu{cpu::select, cpu::choose};
+const evox_ops::ElementwiseKernels evox_ops::ElementwiseKernels::kCpu{
+    cpu::select, cpu::choose, cpu::copy, cpu::pass_to_pick, cpu::pass_to_numbers};

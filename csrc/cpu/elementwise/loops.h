@@ -1,10 +1,12 @@
-// The inner loops of the elementwise operators, over dense elements.
+// The inner loops of the elementwise operators, over dense rows.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/base/dtype.h"
 #include "core/base/order.h"
+#include "cpu/base/block.h"
 #include "cpu/base/isa.h"
 
 namespace evox_ops::cpu {
@@ -12,13 +14,28 @@ namespace evox_ops::cpu {
 // Beyond this many values, fetching the chosen one beats reading them all.
 inline constexpr int kMaxBlendedValues = 8;
 
-using SelectLoop = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
+inline constexpr size_t kMaxMapOperands = 4;
+
+// Rows that are dense, or that each repeat one element: `steps.column` is 1 or 0.
+struct Rows {
+  const std::byte* data;
+  Steps steps;
+};
+
+// Computes a dense block from the same places in each operand.
+using MapLoop = void (*)(void* out, const Rows* operands, Extent extent);
 using LabelLoop = void (*)(int32_t* choices, const void* labels, int32_t last, int64_t count);
 using BlendLoop = void (*)(
     void* out, const int32_t* choices, const void* const* values, int value_count, int64_t count);
 
 template <Isa>
-SelectLoop select_loop(Selection selection, DType dtype);
+MapLoop select_loop(Selection selection, DType dtype);
+
+// These two are for floats, and take their operands as in core/elementwise/kernels.h.
+template <Isa>
+MapLoop pass_to_pick_loop(Selection selection, size_t pick, DType dtype);
+template <Isa>
+MapLoop pass_to_numbers_loop(DType dtype);
 
 template <Isa>
 LabelLoop label_loop(DType dtype);

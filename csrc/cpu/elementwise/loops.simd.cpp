@@ -5,19 +5,19 @@
 namespace evox_ops::cpu {
 namespace {
 
-// Runs `function(a, b, c)` on all lanes.
-template <class Lane, class Function>
-EVOX_INLINE void map(void* out,
-                     const void* a,
-                     const void* b,
-                     const void* c,
-                     int64_t count,
-                     const Function& function) {
-  const auto apply = [=]<class V>(int64_t i) {
-    const auto at = [i](const void* operand) {
-      return load<V>(static_cast<const Lane*>(operand) + i);
-    };
-    store(static_cast<Lane*>(out) + i, function(at(a), at(b), at(c)));
+template <class Lane, size_t kCount, class Function>
+EVOX_INLINE void map_row(Lane* out,
+                         const Lane* const (&rows)[kCount],
+                         const int64_t (&masks)[kCount],
+                         int64_t count,
+                         const Function& function) {
+  const auto apply = [&]<class V>(int64_t i) {
+    V operands[kCount];
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kCount; ++k) {
+      operands[k] = load<V>(rows[k] + (i & masks[k]));
+    }
+    store(out + i, function(operands));
   };
   if (count < kLanes<Lane>) {
     for_lanes<Lane>(count, apply);
@@ -25,10 +25,9 @@ EVOX_INLINE void map(void* out,
   }
   constexpr int64_t kPerLine = kCacheLineBytes / sizeof(Lane);
   int64_t i = 0;
-#pragma GCC unroll 2
   for (; i + kPerLine <= count; i += kPerLine) {
-    prefetch(static_cast<const Lane*>(a) + i, kPrefetchBytes);
-    prefetch(static_cast<const Lane*>(out) + i, kPrefetchBytes);
+    prefetch(rows[0] + (i & masks[0]), kPrefetchBytes);
+    prefetch(out + i, kPrefetchBytes);
 #pragma GCC unroll 4
     for (int64_t lane = 0; lane < kPerLine; lane += kLanes<Lane>) {
       apply.template operator()<Vector<Lane>>(i + lane);
@@ -40,28 +39,78 @@ EVOX_INLINE void map(void* out,
   }
 }
 
+// Runs `function(lanes)`, for an array with each operand's. An element that a row repeats becomes
+// a vector, to which a mask of 0 sends every load.
+template <class Lane, size_t kCount, class Function>
+EVOX_INLINE void map(void* out, const Rows* operands, Extent extent, const Function& function) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const Lane* rows[kCount];
+    int64_t masks[kCount];
+    Vector<Lane> repeated[kCount];
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kCount; ++k) {
+      rows[k] = reinterpret_cast<const Lane*>(operands[k].data) + row * operands[k].steps.row;
+      masks[k] = -operands[k].steps.column;
+      if (masks[k] == 0) {
+        repeated[k] = splat<Vector<Lane>>(load<Lane>(rows[k]));
+        rows[k] = reinterpret_cast<const Lane*>(&repeated[k]);
+      }
+    }
+    map_row(static_cast<Lane*>(out) + row * extent.columns, rows, masks, extent.columns, function);
+  }
+}
+
+template <Selection kSelection>
+constexpr size_t kOperands = kSelection == Selection::kClamp ? 3 : 2;
+
 template <Selection kSelection, class T>
-void select(void* out, const void* a, const void* b, const void* c, int64_t count) {
+void select(void* out, const Rows* operands, Extent extent) {
+  constexpr size_t kCount = kOperands<kSelection>;
   if constexpr (!kIs16BitFloat<T>) {
-    // The processor's own max and min are right unless `b` or `c` is NaN, and take half the time.
+    // The processor's own max and min are right unless a bound is NaN, and take half the time.
     auto is_ordered = splat<Signed<Vector<T>>>(-1);
-    map<T>(out, a, b, c, count, [&]<class V>(V x, V y, [[maybe_unused]] V z) {
+    map<T, kCount>(out, operands, extent, [&]<class V>(const V(&x)[kCount]) {
       if constexpr (kHasFloatLanes<V>) {
-        const auto holds = kSelection == Selection::kClamp ? (y == y) & (z == z) : y == y;
+        const auto holds = (x[1] == x[1]) & (x[kCount - 1] == x[kCount - 1]);
         is_ordered &= holds ? Signed<V>{} - 1 : Signed<V>{};
       }
       if constexpr (kSelection == Selection::kClamp) {
-        return smaller(larger(x, y), z);
+        return smaller(larger(x[0], x[1]), x[2]);
       } else {
-        return kSelection == Selection::kMaximum ? larger(x, y) : smaller(x, y);
+        return kSelection == Selection::kMaximum ? larger(x[0], x[1]) : smaller(x[0], x[1]);
       }
     });
     if (!is_any_set(~is_ordered)) {
       return;
     }
   }
-  map<typename Order<T>::Lane>(out, a, b, c, count, [](auto x, auto y, auto z) {
-    return apply_selection<kSelection, T>(x, y, z);
+  if constexpr (kIsFloat<T>) {
+    map<typename Order<T>::Lane, kCount>(out, operands, extent, [](const auto& x) {
+      return apply_selection<kSelection, T>(x[0], x[1], x[kCount - 1]);
+    });
+  }
+}
+
+template <Selection kSelection, size_t kPick, class T>
+void pass_to_pick(void* out, const Rows* operands, Extent extent) {
+  constexpr size_t kCount = kOperands<kSelection> + 1;
+  map<typename Order<T>::Lane, kCount>(out, operands, extent, []<class V>(const V(&x)[kCount]) {
+    const auto holds = kSelection == Selection::kMinimum ? holds_as_minimum<T>(x[0], x[1])
+                                                         : holds_as_maximum<T>(x[0], x[1]);
+    const V grad = x[kCount - 1];
+    const V first = holds ? (kPick == 0 ? grad : V{}) : (kPick == 1 ? grad : V{});
+    if constexpr (kSelection == Selection::kClamp) {
+      return holds_as_minimum<T>(holds ? x[0] : x[1], x[2]) ? first : (kPick == 2 ? grad : V{});
+    } else {
+      return first;
+    }
+  });
+}
+
+template <class T>
+void pass_to_numbers(void* out, const Rows* operands, Extent extent) {
+  map<typename Order<T>::Lane, 2>(out, operands, extent, []<class V>(const V(&x)[2]) {
+    return Order<T>::is_nan(x[0]) ? V{} : x[1];
   });
 }
 
@@ -116,13 +165,40 @@ void blend(
 }  // namespace
 
 template <Isa>
-SelectLoop select_loop(Selection selection, DType dtype) {
-  return visit_dtype(dtype, [&]<class T>() -> SelectLoop {
+MapLoop select_loop(Selection selection, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>() -> MapLoop {
     if (selection == Selection::kClamp) {
       return select<Selection::kClamp, T>;
     }
     return selection == Selection::kMaximum ? select<Selection::kMaximum, T>
                                             : select<Selection::kMinimum, T>;
+  });
+}
+
+template <Isa>
+MapLoop pass_to_pick_loop(Selection selection, size_t pick, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>() -> MapLoop {
+    if constexpr (kIsFloat<T>) {
+      using enum Selection;
+      constexpr MapLoop kLoops[3][3] = {
+          {pass_to_pick<kMaximum, 0, T>, pass_to_pick<kMaximum, 1, T>},
+          {pass_to_pick<kMinimum, 0, T>, pass_to_pick<kMinimum, 1, T>},
+          {pass_to_pick<kClamp, 0, T>, pass_to_pick<kClamp, 1, T>, pass_to_pick<kClamp, 2, T>}};
+      return kLoops[static_cast<size_t>(selection)][pick];
+    } else {
+      return nullptr;
+    }
+  });
+}
+
+template <Isa>
+MapLoop pass_to_numbers_loop(DType dtype) {
+  return visit_dtype(dtype, []<class T>() -> MapLoop {
+    if constexpr (kIsFloat<T>) {
+      return pass_to_numbers<T>;
+    } else {
+      return nullptr;
+    }
   });
 }
 
@@ -142,7 +218,9 @@ BlendLoop blend_loop(int64_t element_size) {
   });
 }
 
-template SelectLoop select_loop<kIsa>(Selection, DType);
+template MapLoop select_loop<kIsa>(Selection, DType);
+template MapLoop pass_to_pick_loop<kIsa>(Selection, size_t, DType);
+template MapLoop pass_to_numbers_loop<kIsa>(DType);
 template LabelLoop label_loop<kIsa>(DType);
 template BlendLoop blend_loop<kIsa>(int64_t);
 

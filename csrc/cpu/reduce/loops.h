@@ -29,13 +29,14 @@ struct ReduceLoops {
   void (*merge)(States into, ConstStates other, int64_t count);
   // The results may replace the states' values.
   void (*finish)(void* results, ConstStates states, int64_t count, Tally tally);
-  // To skip NaN, one of these may be needed. The first makes a dense copy of a leaf with stand-ins
-  // for its NaNs, and the second gives the states that found no number their index.
+  // Makes a dense copy of a leaf with stand-ins for its NaNs, if that is how they are skipped.
   void (*replace_nan)(void* target, const Leaf& leaf){};
-  void (*mark_empty)(States states, int64_t count){};
+  // Gives the index -1 to the states that have picked a NaN, if there can be any.
+  void (*mark_nan)(States states, int64_t count){};
 };
 
-// The loops read `stored` if they can widen it, and otherwise the accumulator's dtype.
+// The loops read `stored` if they can widen it, and otherwise the accumulator's dtype. AVX-512 has
+// none for a state of one field.
 template <Isa>
 ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, bool skips_nan);
 

@@ -387,10 +387,37 @@ void replace_nan(void* target, const Leaf& leaf) {
 }
 
 template <class R, class T>
-void mark_empty(States states, int64_t count) {
+void mark_nan(States states, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     reinterpret_cast<Signed<T>*>(states.field(1))[i] = index_of_number(load_state<R, T>(states, i));
   }
+}
+
+template <class R, class T>
+ReduceLoops loops_of(DType accumulator, DType stored, bool skips_nan) {
+  using Fold = typename R::Fold;
+  ReduceLoops loops{accumulator,           reducers::kFieldCount<R>, fold_rows<Fold, T>,
+                    fold_columns<Fold, T>, merge<Fold, T>,           finish<R, T>};
+  if constexpr (kSkipsByStandIn<R, T>) {
+    loops.replace_nan = skips_nan ? replace_nan<Fold, T> : nullptr;
+  } else if constexpr (kIsFloat<T> && R::kIndexed) {
+    loops.mark_nan = mark_nan<Fold, T>;
+  }
+  if constexpr (!kIsTuned) {
+    return loops;
+  } else if constexpr (R::kIndexed) {
+    loops.fold_rows = pick_from_long_rows<Fold, T>;
+  } else if constexpr (kHasFloatLanes<T> &&
+                       (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
+    loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
+  } else if (loops.replace_nan == nullptr) {
+    widen_while_reading<Fold, T>(loops, stored);
+  } else if constexpr (kIsFloat<T> && std::is_same_v<Fold, reducers::Sum>) {
+    loops.replace_nan = nullptr;
+    fold_with<SumOfNumbers, T>(loops, accumulator);
+    widen_while_reading<SumOfNumbers, T>(loops, stored);
+  }
+  return loops;
 }
 
 }  // namespace
@@ -398,29 +425,11 @@ void mark_empty(States states, int64_t count) {
 template <Isa>
 ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, bool skips_nan) {
   return visit_reduction(reduction, accumulator, skips_nan, [=]<class R, class T>() {
-    using Fold = typename R::Fold;
-    ReduceLoops loops{accumulator,           reducers::kFieldCount<R>, fold_rows<Fold, T>,
-                      fold_columns<Fold, T>, merge<Fold, T>,           finish<R, T>};
-    if constexpr (kSkipsByStandIn<R, T>) {
-      loops.replace_nan = skips_nan ? replace_nan<Fold, T> : nullptr;
-    } else if constexpr (kIsFloat<T> && R::kIndexed) {
-      loops.mark_empty = skips_nan ? mark_empty<Fold, T> : nullptr;
+    if constexpr (kIsa == Isa::kAvx512 && reducers::kFieldCount<R> == 1) {
+      return ReduceLoops{};
+    } else {
+      return loops_of<R, T>(accumulator, stored, skips_nan);
     }
-    if constexpr (!kIsTuned) {
-      return loops;
-    } else if constexpr (R::kIndexed) {
-      loops.fold_rows = pick_from_long_rows<Fold, T>;
-    } else if constexpr (kHasFloatLanes<T> &&
-                         (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
-      loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
-    } else if (loops.replace_nan == nullptr) {
-      widen_while_reading<Fold, T>(loops, stored);
-    } else if constexpr (kIsFloat<T> && std::is_same_v<Fold, reducers::Sum>) {
-      loops.replace_nan = nullptr;
-      fold_with<SumOfNumbers, T>(loops, accumulator);
-      widen_while_reading<SumOfNumbers, T>(loops, stored);
-    }
-    return loops;
   });
 }
 

@@ -23,7 +23,7 @@ struct ReducePlan {
 
   DType accumulator{};
   // A second pass must use the same vector width, to round as the first did.
-  decltype(&reduce_loops<Isa::kBaseline>) find_loops = EVOX_FOR_ACTIVE_ISA(reduce_loops);
+  decltype(&reduce_loops<Isa::kBaseline>) find_loops = EVOX_FOR_ISA_UP_TO_AVX2(reduce_loops);
   ReduceLoops loops{};
   int64_t reduced_count{};
   // Whether vectors run along the reduced loop, and not across outputs.
@@ -34,6 +34,8 @@ struct ReducePlan {
   int64_t rows_per_group = 1;
   int64_t tile_size{};
   int64_t leaf_size{};
+  int64_t tiles_per_run{};
+  int64_t leaves_per_run{};
 
   explicit ReducePlan(const ReduceCall& call)
       : other_kept(call.kept_layout()), other_reduced(call.reduced_layout()) {
@@ -52,37 +54,42 @@ struct ReducePlan {
     loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
     by_rows ? size_rows() : size_columns();
-    if (!suits_avx512()) {
-      find_loops = EVOX_FOR_ISA_UP_TO_AVX2(reduce_loops);
+    tiles_per_run = ceil_div(across.size, tile_size);
+    leaves_per_run = ceil_div(along.size, leaf_size);
+    if (suits_avx512()) {
+      find_loops = EVOX_FOR_ACTIVE_ISA(reduce_loops);
       loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     }
-  }
-
-  int64_t tiles_per_run() const {
-    return ceil_div(across.size, tile_size);
-  }
-  int64_t leaves_per_run() const {
-    return ceil_div(along.size, leaf_size);
   }
 
  private:
   static constexpr int64_t kShortLoop = 16;
   static constexpr int64_t kSmallLeaf = 128;
   static constexpr int64_t kStagedElements = 4096;
+  static constexpr int64_t kManyElements = 65536;
+
+  // Of one field, and at most those of a float32.
+  int64_t state_bytes() const {
+    return smaller<int64_t>(size_of(accumulator), 4);
+  }
 
   bool is_buffered() const {
     return is_staged || loops.replace_nan != nullptr;
   }
 
-  // Wider vectors leave longer scalar tails, and along a row more lanes to merge.
+  // Wider vectors leave longer scalar tails, and along a row more lanes to merge. They also lower
+  // the clock for what runs next, which a small input or a cheap reducer does not repay.
   bool suits_avx512() const {
+    if (loops.fields == 1 || reduced_count * across.size * other_kept.count() < kManyElements) {
+      return false;
+    }
     const int64_t lanes = 64 / size_of(accumulator);
     const int64_t run = by_rows ? leaf_size : tile_size * rows_per_group;
     return run >= 32 * lanes || (run % lanes < lanes / 2 && (!by_rows || run >= 8 * lanes));
   }
 
   void size_rows() {
-    leaf_size = smaller<int64_t>(along.size, 4096);
+    leaf_size = smaller<int64_t>(along.size, kStagedElements);
     const int64_t capacity = is_buffered() ? kStagedElements : 16 * kStagedElements;
     tile_size = std::clamp<int64_t>(capacity / along.size, 1, across.size);
   }
@@ -92,7 +99,7 @@ struct ReducePlan {
       rows_per_group *= 2;
     }
     is_staged = is_staged || (rows_per_group > 1 && along.strides[0] != across.size);
-    tile_size = smaller<int64_t>(across.size, is_buffered() ? 512 : 2048);
+    tile_size = smaller<int64_t>(across.size, is_buffered() ? 512 : 8192 / state_bytes());
     const int64_t groups = is_buffered() ? kStagedElements / (tile_size * rows_per_group) : 256;
     leaf_size = smaller(along.size, smaller<int64_t>(groups, 256) * rows_per_group);
   }

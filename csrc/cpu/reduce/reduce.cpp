@@ -1,13 +1,14 @@
-#include "cpu/reduce/loops.h"
+#include "cpu/reduce/reduce.h"
 
 #include <bit>
 #include <cstring>
 #include <optional>
+#include <utility>
 
-#include "core/reduce/kernels.h"
 #include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
+#include "cpu/reduce/loops.h"
 #include "cpu/reduce/plan.h"
 
 namespace evox_ops::cpu {
@@ -32,6 +33,16 @@ class StateBuffers {
   Scratch memory_;
 };
 
+// The quotient and the remainder. Most are trivial, and a division can cost as much as a short
+// tile.
+std::pair<int64_t, int64_t> divide(int64_t dividend, int64_t divisor) {
+  if (dividend < divisor) {
+    return {0, dividend};
+  }
+  return divisor == 1 ? std::pair(dividend, int64_t{0})
+                      : std::pair(dividend / divisor, dividend % divisor);
+}
+
 struct OutputTile {
   int64_t input_offset;
   int64_t output_offset;
@@ -50,12 +61,15 @@ struct LeafRange {
 // Reduces the tiles of one thread.
 class TileReducer {
  public:
-  TileReducer(const ReduceCall& call, const ReducePlan& plan)
+  TileReducer(const ReduceCall& call, const ReducePlan& plan, NanIndex nan_index)
       : call_(&call),
         plan_(&plan),
         loops_(plan.loops),
         width_(size_of(plan.accumulator)),
-        all_leaves_{0, plan.leaves_per_run() * plan.other_reduced.count()},
+        nan_index_(nan_index),
+        folds_into_output_(loops_.fields == 1 && plan.rows_per_group == 1 &&
+                           plan.across.strides[1] == 1 && call.values.dtype == plan.accumulator),
+        all_leaves_{0, plan.leaves_per_run * plan.other_reduced.count()},
         // One for each level of the tree, and for the leaf's own use.
         stack_(static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(all_leaves_.count))) + 3,
                plan),
@@ -71,8 +85,11 @@ class TileReducer {
 
   void reduce(int64_t tile_number) {
     const OutputTile tile = tile_at(tile_number);
-    fold(tile, all_leaves_, stack_[0], 1);
-    write(tile, stack_[0]);
+    // Reading and writing memory in one loop is faster than by turns.
+    const States states =
+        folds_into_output_ ? States{call_->values.data + tile.output_offset * width_} : stack_[0];
+    fold(tile, all_leaves_, states, 1);
+    write(tile, states);
   }
 
   // Gives each thread whole subtrees, so the tree is the one that `reduce` builds.
@@ -81,7 +98,7 @@ class TileReducer {
     const int64_t part_count = int64_t{1} << levels;
     const StateBuffers parts(part_count, *plan_);
     parallel_for(part_count, 1, [&](int64_t begin, int64_t end) {
-      TileReducer reducer(*call_, *plan_);
+      TileReducer reducer(*call_, *plan_, nan_index_);
       for (int64_t part = begin; part < end; ++part) {
         LeafRange leaves = all_leaves_;
         for (int level = levels - 1; level >= 0; --level) {
@@ -100,9 +117,10 @@ class TileReducer {
 
  private:
   OutputTile tile_at(int64_t number) const {
-    const int64_t turns = plan_->interleaved_runs;
-    const int64_t run = number / turns / plan_->tiles_per_run() * turns + number % turns;
-    const int64_t first = number / turns % plan_->tiles_per_run() * plan_->tile_size;
+    const auto [round, turn] = divide(number, plan_->interleaved_runs);
+    const auto [group, place] = divide(round, plan_->tiles_per_run);
+    const int64_t run = group * plan_->interleaved_runs + turn;
+    const int64_t first = place * plan_->tile_size;
     return {plan_->other_kept.offset(run, 0) + first * plan_->across.strides[0],
             plan_->other_kept.offset(run, 1) + first * plan_->across.strides[1],
             smaller(plan_->tile_size, plan_->across.size - first)};
@@ -125,8 +143,9 @@ class TileReducer {
 
   Leaf read_leaf(const OutputTile& tile, int64_t number) {
     const Layout::Loop& along = plan_->along;
-    const int64_t run = number / plan_->leaves_per_run();
-    const int64_t first = number % plan_->leaves_per_run() * plan_->leaf_size;
+    const auto place = divide(number, plan_->leaves_per_run);
+    const int64_t run = place.first;
+    const int64_t first = place.second * plan_->leaf_size;
     const auto offset = [&](size_t operand) {
       return plan_->other_reduced.offset(run, operand) + first * along.strides[operand];
     };
@@ -189,8 +208,8 @@ class TileReducer {
 
   void write(const OutputTile& tile, States states) {
     const int64_t step = plan_->across.strides[1];
-    if (loops_.mark_empty != nullptr) {
-      loops_.mark_empty(states, tile.size);
+    if (loops_.mark_nan != nullptr && nan_index_ == NanIndex::kNone) {
+      loops_.mark_nan(states, tile.size);
     }
     if (const Output& values = call_->values; values.data != nullptr) {
       std::byte* target = values.data + tile.output_offset * size_of(values.dtype);
@@ -252,6 +271,8 @@ class TileReducer {
   const ReducePlan* plan_;
   ReduceLoops loops_;
   int64_t width_;
+  NanIndex nan_index_;
+  bool folds_into_output_;
   LeafRange all_leaves_;
   StateBuffers stack_;
   BlockReader reader_;
@@ -263,16 +284,18 @@ class TileReducer {
   double scale_ = 1;
 };
 
-void reduce(const ReduceCall& call) {
+}  // namespace
+
+void reduce(const ReduceCall& call, NanIndex nan_index) {
   const ReducePlan plan(call);
-  const int64_t tiles = plan.tiles_per_run() * plan.other_kept.count();
+  const int64_t tiles = plan.tiles_per_run * plan.other_kept.count();
   const int64_t tile_elements = plan.tile_size * plan.reduced_count;
   const int64_t threads = thread_count();
   // With few tiles, threads share each one.
   const int64_t parts = std::min({4 * threads, tile_elements / kGrainElements,
-                                  plan.leaves_per_run() * plan.other_reduced.count()});
+                                  plan.leaves_per_run * plan.other_reduced.count()});
   if (threads > 1 && tiles < 4 * threads && parts > 1) {
-    TileReducer reducer(call, plan);
+    TileReducer reducer(call, plan, nan_index);
     const auto levels = static_cast<int>(std::bit_width(static_cast<uint64_t>(parts))) - 1;
     for (int64_t tile = 0; tile < tiles; ++tile) {
       reducer.reduce_in_parallel(tile, levels);
@@ -280,14 +303,15 @@ void reduce(const ReduceCall& call) {
     return;
   }
   parallel_for(tiles, ceil_div(kGrainElements, tile_elements), [&](int64_t begin, int64_t end) {
-    TileReducer reducer(call, plan);
+    TileReducer reducer(call, plan, nan_index);
     for (int64_t tile = begin; tile < end; ++tile) {
       reducer.reduce(tile);
     }
   });
 }
 
-}  // namespace
 }  // namespace evox_ops::cpu
 
-const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{cpu::reduce};
+const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{[](const ReduceCall& call) {
+  cpu::reduce(call, call.skips_nan ? cpu::NanIndex::kNone : cpu::NanIndex::kOwn);
+}};

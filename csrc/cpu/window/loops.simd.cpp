@@ -95,27 +95,36 @@ bool is_identity(const void* value) {
   return load<Signed<T>>(value) == bit_cast<Signed<T>>(R::template identity<T>().value);
 }
 
+template <class R, class T>
+WindowLoops loops_of() {
+  WindowLoops own{
+      .passes = kPassLoops<R, T>, .finish = finish<R, T>, .fields = reducers::kFieldCount<R>};
+  if constexpr (is_bare<R>()) {
+    own.is_identity = is_identity<R, T>;
+  } else {
+    own.lift = lift<R, T>;
+  }
+  if constexpr (kIsTuned && kHasFloatLanes<T> && kPropagatesNan<R>) {
+    own.has_nan = has_nan<T>;
+    own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;
+  }
+  if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
+    own.finish_exp_sums = finish_exp_sums<T>;
+  }
+  return own;
+}
+
 }  // namespace
 
 template <class Reducer>
 template <Isa>
 WindowLoops LoopsOf<Reducer>::on(bool has_picks, DType accumulator) {
   WindowLoops loops = visit_states<Reducer>(has_picks, accumulator, []<class R, class T>() {
-    WindowLoops own{
-        .passes = kPassLoops<R, T>, .finish = finish<R, T>, .fields = reducers::kFieldCount<R>};
-    if constexpr (is_bare<R>()) {
-      own.is_identity = is_identity<R, T>;
+    if constexpr (kIsa == Isa::kAvx512 && reducers::kFieldCount<R> == 1) {
+      return WindowLoops{};
     } else {
-      own.lift = lift<R, T>;
+      return loops_of<R, T>();
     }
-    if constexpr (kIsTuned && kHasFloatLanes<T> && kPropagatesNan<R>) {
-      own.has_nan = has_nan<T>;
-      own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;
-    }
-    if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
-      own.finish_exp_sums = finish_exp_sums<T>;
-    }
-    return own;
   });
   loops.scalar_sweep = scalar_sweep(has_picks, accumulator);
   return loops;

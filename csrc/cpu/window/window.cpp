@@ -13,6 +13,7 @@
 #include "cpu/window/pooling.h"
 #include "cpu/window/product.h"
 #include "cpu/window/series.h"
+#include "cpu/window/slices.h"
 #include "cpu/window/wide_rows.h"
 
 namespace evox_ops::cpu {
@@ -248,6 +249,10 @@ void fold_statistic(const WindowCall& call, DType accumulator) {
 }
 
 void reduce_window(const WindowCall& call) {
+  if (const auto slices = Slices::of(call)) {
+    slices->fold(call);
+    return;
+  }
   const DType accumulator = call.accumulator();
   if (call.result != WindowResult::kStatistic) {
     const auto pooling = Pooling::of(call);

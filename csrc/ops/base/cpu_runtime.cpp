@@ -3,11 +3,13 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/alignment.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <memory>
 #include <string>
 
 #include "cpu/base/processor.h"
@@ -53,6 +55,15 @@ int64_t thread_count() {
 }
 
 Scratch::Scratch(int64_t bytes) : bytes_(bytes) {
+  // Torch's allocator asks for aligned memory, which costs a small call more than its work.
+  constexpr int64_t kSmallBytes = 65536;
+  if (bytes <= kSmallBytes) {
+    size_t space = bytes + c10::gAlignment;
+    const std::shared_ptr<std::byte[]> owner(new std::byte[space]);
+    void* start = owner.get();
+    memory_ = std::shared_ptr<void>(owner, std::align(c10::gAlignment, bytes, start, space));
+    return;
+  }
   auto owner = std::make_shared<c10::DataPtr>(c10::GetCPUAllocator()->allocate(bytes));
   ops::request_huge_pages(owner->get(), bytes);
   memory_ = std::shared_ptr<void>(owner, owner->get());

@@ -12,6 +12,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -41,7 +42,6 @@ class FormulaNode : public Node {
         op_(op),
         call_(std::move(call)) {
     saved_ = save(std::exchange(call_.tensors, {}), formula.reads_tensor, /*are_outputs=*/false);
-    call_.outputs.clear();
   }
 
   // An output is saved only once this node is its history, or it would keep the node alive.
@@ -55,7 +55,13 @@ class FormulaNode : public Node {
 
   variable_list apply(variable_list&& grads) override {
     const std::scoped_lock lock(mutex_);
-    return backward_function()(grads, unpack());
+    if (are_undefined(grads)) {
+      return variable_list(num_outputs());
+    }
+    Call call = call_;
+    call.tensors = unpack(saved_);
+    call.outputs = unpack(saved_outputs_);
+    return formula_->backward(call, grads, wanted());
   }
 
   void release_variables() override {
@@ -104,33 +110,50 @@ class FormulaNode : public Node {
 
   Saved save(const std::vector<Tensor>& tensors, Reads reads, bool are_outputs) const {
     Saved saved;
+    saved.reserve(tensors.size());
     for (const Tensor& tensor : tensors) {
       saved.emplace_back(reads(call_, saved.size()) ? tensor : Tensor(), are_outputs);
     }
     return saved;
   }
 
+  static bool are_undefined(const variable_list& grads) {
+    return std::none_of(grads.begin(), grads.end(), std::mem_fn(&Tensor::defined));
+  }
+
+  std::vector<Tensor> unpack(const Saved& list) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(list.size());
+    for (const auto& saved : list) {
+      tensors.push_back(saved.unpack(getptr()));
+    }
+    return tensors;
+  }
+
   // The tensors, and then the outputs.
   std::vector<c10::IValue> unpack() {
     std::vector<c10::IValue> tensors;
     for (const Saved* list : {&saved_, &saved_outputs_}) {
-      for (const auto& saved : *list) {
-        Tensor tensor = saved.unpack(getptr());
+      for (Tensor& tensor : unpack(*list)) {
         tensors.push_back(tensor.defined() ? c10::IValue(std::move(tensor)) : c10::IValue());
       }
     }
     return tensors;
   }
 
-  // It does not refer to the node, which a compiled graph outlives.
-  torch::autograd::functional_apply_t backward_function() const {
+  std::vector<bool> wanted() const {
     std::vector<bool> wanted(num_outputs());
     for (size_t i = 0; i < wanted.size(); ++i) {
       wanted[i] = task_should_compute_output(i);
     }
-    return [formula = formula_, base = call_, wanted](const variable_list& grads,
-                                                      const std::vector<c10::IValue>& tensors) {
-      if (std::none_of(grads.begin(), grads.end(), std::mem_fn(&Tensor::defined))) {
+    return wanted;
+  }
+
+  // It does not refer to the node, which a compiled graph outlives.
+  torch::autograd::functional_apply_t backward_function() const {
+    return [formula = formula_, base = call_, wanted = wanted()](
+               const variable_list& grads, const std::vector<c10::IValue>& tensors) {
+      if (are_undefined(grads)) {
         return variable_list(wanted.size());
       }
       Call call = base;
@@ -153,16 +176,17 @@ bool is_differentiable(const Tensor& tensor) {
   return tensor.is_floating_point() || tensor.is_complex();
 }
 
-void set_history(const Formula& formula, Name op, const Call& call) {
-  const auto node = make_node<FormulaNode>(formula, op, call);
-  for (const Tensor& output : call.outputs) {
+void set_history(const Formula& formula, Name op, Call call) {
+  const std::vector<Tensor> outputs = std::exchange(call.outputs, {});
+  const auto node = make_node<FormulaNode>(formula, op, std::move(call));
+  for (const Tensor& output : outputs) {
     if (is_differentiable(output)) {
       torch::autograd::set_history(output, node);
     } else {
       node->add_input_metadata(Node::undefined_input());
     }
   }
-  node->save_outputs(call.outputs);
+  node->save_outputs(outputs);
 }
 
 void set_tangents(const Formula& formula, Call call) {
@@ -211,12 +235,15 @@ void call_with_formula(const Formula& formula,
   for (const Tensor& tensor : call.tensors) {
     call.shapes.emplace_back(tensor.sym_sizes());
   }
+  const bool has_tangents =
+      std::any_of(call.tensors.begin(), call.tensors.end(),
+                  [](const Tensor& tensor) { return tensor._fw_grad(/*level=*/0).defined(); });
+  std::optional<Call> for_tangents = has_tangents ? std::optional(call) : std::nullopt;
   if (torch::autograd::compute_requires_grad(at::TensorList(call.tensors))) {
-    set_history(formula, short_name(op), call);
+    set_history(formula, short_name(op), std::move(call));
   }
-  if (std::any_of(call.tensors.begin(), call.tensors.end(),
-                  [](const Tensor& tensor) { return tensor._fw_grad(/*level=*/0).defined(); })) {
-    set_tangents(formula, std::move(call));
+  if (for_tangents) {
+    set_tangents(formula, std::move(*for_tangents));
   }
 }
 

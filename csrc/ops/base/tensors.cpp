@@ -5,10 +5,13 @@
 #include <ATen/TracerMode.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
+#include <c10/core/GradMode.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+
+#include "core/elementwise/kernels.h"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -50,7 +53,8 @@ bool is_wide_unsigned(at::ScalarType dtype) {
 bool is_plain_cpu(const Tensor& tensor) {
   return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) &&
          !at::tracer::impl::is_dispatch_enabled() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-         !tensor.requires_grad() && !tensor._fw_grad(/*level=*/0).defined();
+         !(tensor.requires_grad() && c10::GradMode::is_enabled()) &&
+         !tensor._fw_grad(/*level=*/0).defined();
 }
 
 bool is_known_free_of_nan(const Tensor& tensor) {
@@ -112,6 +116,24 @@ Tensor allocate_on_cpu(at::IntArrayRef sizes,
                         : at::detail::empty_cpu(sizes, dtype));
   request_huge_pages(tensor.mutable_data_ptr(), static_cast<int64_t>(tensor.nbytes()));
   return tensor;
+}
+
+void copy_into(const Tensor& out, const Tensor& tensor) {
+  const auto copy = ElementwiseKernels::kCpu.copy;
+  if (copy != nullptr && out.is_cpu() && out.numel() > 0) {
+    copy(out.sizes().vec(), as_input(tensor), as_output(out));
+  } else {
+    out.copy_(tensor);
+  }
+}
+
+Tensor as_contiguous(const Tensor& tensor) {
+  if (tensor.is_contiguous() || !tensor.is_cpu()) {
+    return tensor.contiguous();
+  }
+  Tensor out = allocate_on_cpu(tensor.sizes(), tensor.scalar_type(), std::nullopt);
+  copy_into(out, tensor);
+  return out;
 }
 
 void request_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {

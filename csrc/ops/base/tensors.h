@@ -43,6 +43,11 @@ Tensor allocate_on_cpu(at::IntArrayRef sizes,
                        at::ScalarType dtype,
                        at::OptionalIntArrayRef strides);
 
+// For kernels, whose tensors are plain. On the CPU these beat torch's own, whose loops neither
+// transpose nor gather with vectors. `out` is a new tensor of the same shape and dtype.
+void copy_into(const Tensor& out, const Tensor& tensor);
+Tensor as_contiguous(const Tensor& tensor);
+
 // Page faults cost a large, fresh buffer more than filling it does.
 void request_huge_pages(void* data, int64_t bytes);
 

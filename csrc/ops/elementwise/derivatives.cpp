@@ -9,6 +9,7 @@
 
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/passing.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -18,18 +19,21 @@ Tensor call_maximum(const Tensor& a, const Tensor& b) {
   return kMaximum.call(a, b);
 }
 
-// The gradients of the call's tensors. `passed_over(i)` is 0 where tensor i was picked, and
-// positive elsewhere. Autograd would sum those of broadcast tensors only once it held them all.
-template <class PassedOver>
+// The gradients of the call's tensors, from `by_kernel(i)` if that is defined. Otherwise
+// `passed_over(i)` is 0 where tensor i was picked, and positive elsewhere. Autograd would sum those
+// of broadcast tensors only once it held them all.
+template <class ByKernel, class PassedOver>
 std::vector<Tensor> gradients(const Call& call,
                               const Tensor& grad,
                               const std::vector<bool>& wanted,
+                              const ByKernel& by_kernel,
                               const PassedOver& passed_over) {
-  const Tensor zero = grad.new_zeros({});
   std::vector<Tensor> results(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i]) {
-      results[i] = at::sum_to(call_switch(passed_over(i), {grad, zero}), call.shapes[i]);
+      Tensor whole = by_kernel(i);
+      whole = whole.defined() ? whole : call_switch(passed_over(i), {grad, grad.new_zeros({})});
+      results[i] = at::sum_to(std::move(whole), call.shapes[i]);
     }
   }
   return results;
@@ -40,24 +44,18 @@ Tensor tangent_or_zeros(const Call& call, const std::vector<Tensor>& tangents, s
                                : call.tensors[i].new_zeros({}).expand_symint(call.shapes[i]);
 }
 
-// `holds`, without the search for NaN where a sum rules it out for less.
-Tensor holds_against(Selection selection, const Tensor& a, const Tensor& b) {
-  constexpr int64_t kMinElements = 8192;
-  if (a.is_floating_point() && is_plain_cpu(a) && a.numel() >= kMinElements &&
-      is_known_free_of_nan(a)) {
-    return selection == Selection::kMaximum ? a.ge(b) : a.le(b);
-  }
-  return holds(selection, a, b);
+Selection selection_of(const Call& call) {
+  return static_cast<Selection>(call.options[0].toInt());
 }
 
 // For each operand but the first, where the pick among the earlier ones holds against it.
 std::vector<Tensor> outcomes(const Call& call) {
-  const auto selection = static_cast<Selection>(call.options[0].toInt());
+  const Selection selection = selection_of(call);
   const Tensor a = call.tensors[0].detach();
-  std::vector<Tensor> held{holds_against(step_of(selection, 1), a, call.tensors[1])};
+  std::vector<Tensor> held{holds(step_of(selection, 1), a, call.tensors[1])};
   if (selection == Selection::kClamp) {
     const Tensor raised = call_maximum(a, call.tensors[1].detach());
-    held.push_back(holds_against(Selection::kMinimum, raised, call.tensors[2]));
+    held.push_back(holds(Selection::kMinimum, raised, call.tensors[2]));
   }
   return held;
 }
@@ -65,8 +63,12 @@ std::vector<Tensor> outcomes(const Call& call) {
 std::vector<Tensor> selection_backward(const Call& call,
                                        const Tensor& grad,
                                        const std::vector<bool>& wanted) {
-  const std::vector<Tensor> held = outcomes(call);
-  return gradients(call, grad, wanted, [&](size_t i) {
+  const auto by_kernel = [&](size_t i) {
+    return pass_to_pick(selection_of(call), i, call.tensors, grad);
+  };
+  std::vector<Tensor> held;
+  return gradients(call, grad, wanted, by_kernel, [&](size_t i) {
+    held = held.empty() ? outcomes(call) : held;
     const Tensor loses = i == 0 ? held[0].bitwise_not() : held[i - 1];
     return i < 2 && held.size() == 2 ? loses.bitwise_or(held[1].bitwise_not()) : loses;
   });
@@ -86,11 +88,18 @@ std::vector<Tensor> switch_backward(const Call& call,
                                     const std::vector<bool>& wanted) {
   const Tensor& label = call.tensors[0];
   const auto count = std::ssize(wanted);
+  // Among more values, reading the label for each costs more than making bytes of it first.
+  constexpr int64_t kMaxValues = 4;
+  const auto by_kernel = [&](size_t i) {
+    return count - 1 <= kMaxValues ? pass_to_choice(label, count - 1, i - 1, grad) : Tensor();
+  };
   const at::TensorOptions options = label.options().dtype(count <= 256 ? at::kByte : at::kInt);
-  const Tensor picks = call_switch(label, at::arange(1, count, options).unbind());
-  // Unlike torch's comparisons, its xor is vectorised.
-  return gradients(call, grad, wanted,
-                   [&](size_t i) { return picks.bitwise_xor(static_cast<int64_t>(i)); });
+  Tensor picks;
+  return gradients(call, grad, wanted, by_kernel, [&](size_t i) {
+    picks = picks.defined() ? picks : call_switch(label, at::arange(1, count, options).unbind());
+    // Unlike torch's comparisons, its xor is vectorised.
+    return picks.bitwise_xor(static_cast<int64_t>(i));
+  });
 }
 
 Tensor switch_forward(const Call& call, const std::vector<Tensor>& tangents) {

@@ -7,7 +7,6 @@
 #include <ATen/ops/where.h>
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -16,6 +15,7 @@
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/look_up.h"
+#include "ops/elementwise/output.h"
 #include "ops/elementwise/small_values.h"
 
 namespace evox_ops::ops {
@@ -60,41 +60,8 @@ class Result {
     return C10_AS_INTARRAYREF_SLOW(shape_).vec();
   }
 
-  // The output's dims are ordered in memory like those of the first input that orders them.
   Tensor allocate_like(const std::vector<Input>& inputs) const {
-    const Dims sizes = this->sizes();
-    const auto is_outside = [&](size_t a, size_t b) {
-      for (const Input& input : inputs) {
-        if (input.strides[a] != 0 && input.strides[b] != 0 &&
-            input.strides[a] != input.strides[b]) {
-          return input.strides[a] > input.strides[b] ? 1 : -1;
-        }
-      }
-      return 0;
-    };
-    // An insertion sort, innermost first, which steps over pairs that no input orders.
-    at::DimVector order(sizes.size());
-    std::iota(order.rbegin(), order.rend(), 0);
-    for (size_t next = 1; next < order.size(); ++next) {
-      for (size_t moving = next, other = next; other-- > 0;) {
-        const int comparison = is_outside(order[other], order[moving]);
-        if (comparison < 0) {
-          break;
-        }
-        if (comparison > 0) {
-          std::swap(order[other], order[moving]);
-          moving = other;
-        }
-      }
-    }
-    check_fits_memory(op_, shape_, dtype());
-    at::DimVector strides(sizes.size());
-    int64_t step = 1;
-    for (const int64_t dim : order) {
-      strides[dim] = step;
-      step *= std::max<int64_t>(sizes[dim], 1);
-    }
-    return allocate(op_, sizes, options(), strides);
+    return ops::allocate_like(op_, C10_AS_INTARRAYREF_SLOW(shape_), options(), inputs);
   }
 
  private:

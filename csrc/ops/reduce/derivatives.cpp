@@ -10,6 +10,7 @@
 
 #include "core/reduce/reduction.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/passing.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/product.h"
 
@@ -48,7 +49,11 @@ struct Reduced {
 
   // 0 for the elements of `input` that are skipped.
   Tensor without_skipped(const Tensor& input, const Tensor& like_input) const {
-    return skips_nan ? zero_where(input.ne(input), like_input) : like_input;
+    if (!skips_nan) {
+      return like_input;
+    }
+    const Tensor passed = pass_to_numbers(input, like_input);
+    return passed.defined() ? passed : zero_where(input.ne(input), like_input);
   }
 
   // How many elements of each slice are not skipped.
@@ -237,14 +242,13 @@ bool is_over_nothing(const Reduced& reduced) {
   return TORCH_GUARD_OR_FALSE(reduced.count().sym_eq(0));
 }
 
-// The gradient of a sum or a mean that skips NaN, with one look at the input.
+// The gradient of a sum or a mean that skips NaN.
 Tensor spread_over_numbers(const Reduced& reduced, const Tensor& input, Tensor grad) {
-  const Tensor is_nan = input.ne(input);
   if (reduced.reduction == Reduction::kAverage) {
-    const Tensor numbers = reduced.apply(Reduction::kSum, is_nan).neg().add(reduced.count());
-    grad = grad.to(at::toOpMathType(grad.scalar_type())).div(numbers.clamp_min(1));
+    const Tensor wide = grad.to(at::toOpMathType(grad.scalar_type()));
+    grad = wide.div(reduced.apply(Reduction::kSum, input.eq(input)).clamp_min(1));
   }
-  return zero_where(is_nan, grad.to(input.scalar_type()));
+  return reduced.without_skipped(input, grad.to(input.scalar_type()));
 }
 
 std::vector<Tensor> backward(const Call& call,

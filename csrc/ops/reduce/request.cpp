@@ -154,11 +154,37 @@ void reduce_in_order(Request request,
   const auto shape = request.result_shape(input.sizes(), /*keeps_dims=*/true);
   const auto [found, picks] = run_kernel(request, input.permute(order), wanted);
   if (values.defined()) {
-    values.view(shape).permute(order).copy_(found);
+    copy_into(values.view(shape).permute(order), found);
   }
   if (indices.defined()) {
-    indices.view(shape).permute(order).copy_(picks);
+    copy_into(indices.view(shape).permute(order), picks);
   }
+}
+
+// Fills the one of `values` and `indices` that is defined, if slices of one element make that
+// simple. It returns whether they did.
+bool reduce_lone_elements(const Request& request,
+                          const Tensor& input,
+                          const Tensor& values,
+                          const Tensor& indices) {
+  const Reduction reduction = request.reduction;
+  const bool has_skips = request.skips_nan && input.is_floating_point();
+  if (indices.defined()) {
+    const bool is_simple = !values.defined() && !has_skips;
+    if (is_simple) {
+      indices.zero_();
+    }
+    return is_simple;
+  }
+  const bool is_the_element = is_selection(reduction) || reduction == Reduction::kAverage ||
+                              reduction == Reduction::kMultiply;
+  // A bool has to become 0 or 1.
+  if (!is_the_element || has_skips || values.dtype() != input.dtype() ||
+      input.scalar_type() == at::kBool) {
+    return false;
+  }
+  copy_into(request.keepdim ? values : values.view(input.sizes()), input);
+  return true;
 }
 
 }  // namespace
@@ -185,13 +211,24 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
       return {values, indices};
     }
   }
+  const bool has_lone_elements =
+      input.numel() > 0 && input.numel() == (values.defined() ? values : indices).numel();
+  if (has_lone_elements && reduce_lone_elements(request, input, values, indices)) {
+    return {values, indices};
+  }
   if (const auto order = order_that_merges(request, input)) {
     reduce_in_order(request, input, *order, wanted, values, indices);
     return {values, indices};
   }
 
-  const Tensor source = needs_shift(request, input) ? as_exact_floats(request, input) : input;
-  ReduceCall call{request.reduction,
+  Tensor source = needs_shift(request, input) ? as_exact_floats(request, input) : input;
+  // The kernel transposes only a line at a time.
+  if (has_lone_elements && source.is_cpu() && source.is_non_overlapping_and_dense()) {
+    source = as_contiguous(source);
+  }
+  const bool is_magnitude =
+      has_lone_elements && request.reduction == Reduction::kL2 && input.is_floating_point();
+  ReduceCall call{is_magnitude ? Reduction::kL1 : request.reduction,
                   input.sizes().vec(),
                   std::vector<bool>(input.dim()),
                   as_input(source),

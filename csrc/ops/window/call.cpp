@@ -30,7 +30,8 @@ void run_window_kernel(Name op,
   if ((values.defined() ? values : picks).numel() == 0) {
     return;
   }
-  const Tensor dense = operand.contiguous();
+  const Tensor dense = as_contiguous(operand);
+  call.axes.reserve(shape.dims().size());
   for (const WindowDim& dim : shape.dims()) {
     call.axes.push_back(dim.to_axis());
   }
@@ -48,6 +49,10 @@ std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
   if (TORCH_GUARD_OR_TRUE(tensor.sym_is_contiguous())) {
     return std::nullopt;
   }
+  const bool is_symbolic = tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
+  if (!is_symbolic && !tensor.is_non_overlapping_and_dense()) {
+    return std::nullopt;
+  }
   at::DimVector order(tensor.dim());
   std::iota(order.begin(), order.end(), 0);
   // An insertion sort, which stays in bounds even if symbolic strides compare inconsistently.
@@ -59,8 +64,9 @@ std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
       std::swap(order[i], order[i - 1]);
     }
   }
-  return TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous()) ? std::optional(order)
-                                                                         : std::nullopt;
+  return !is_symbolic || TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous())
+             ? std::optional(order)
+             : std::nullopt;
 }
 
 at::DimVector inverse_of(at::IntArrayRef order) {

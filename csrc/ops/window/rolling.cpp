@@ -92,6 +92,7 @@ void check_input(const Tensor& input, const RollingRequest& request) {
   }
 }
 
+template <bool kIsComposite>
 void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   constexpr size_t kArguments = 8;
   const auto arguments = torch::jit::last(*stack, kArguments);
@@ -119,7 +120,7 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   EVOX_CHECK(ValueError, given.dim() > 0 || request.shape.out_sizes()[0] == 1, kRolling,
              "window and padding give ", request.shape.out_sizes()[0],
              " windows, expected one for a 0-d input");
-  Tensor out = request.call(input);
+  Tensor out = kIsComposite ? request.call(input) : request.compute(input);
   out = given.dim() == 0 ? out.squeeze(0) : out;
   torch::jit::drop(*stack, kArguments);
   stack->emplace_back(std::move(out));
@@ -151,8 +152,8 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
         {".pads", "SymInt[1] window, int[1] dim, SymInt[1] stride, SymInt[] padding"}}) {
     Operator(library, c10::str("rolling", overload, "(Tensor input, str function, ", options,
                                ", SymInt? min_count=None, Scalar correction=1) -> Tensor"))
-        .composite(Boxed<rolling>{})
-        .kernel(Boxed<rolling>{})
+        .composite(Boxed<rolling<true>>{})
+        .kernel(Boxed<rolling<false>>{})
         .batched_by_composite();
   }
   Operator(library,

@@ -37,6 +37,12 @@ struct RollingRequest {
 
   // Calls _rolling, for an input of the same shape.
   Tensor call(const Tensor& input) const;
+  // The same for a kernel, which need not go through the dispatcher.
+  Tensor compute(const Tensor& input) const;
+
+ private:
+  template <class Run>
+  Tensor in_memory_order(const Tensor& input, const Run& run) const;
 };
 
 Statistic parse_statistic(Name function);

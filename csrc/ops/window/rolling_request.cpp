@@ -82,27 +82,37 @@ bool RollingRequest::needs_whole_windows() const {
 
 // Spares a channels-last or transposed input a copy, and gives the result its layout. Indices and
 // ties go by the order of `dims`, so for a selection they must stay in order.
-Tensor RollingRequest::call(const Tensor& input) const {
-  static const auto kPrivate = find_operator<Tensor(
-      const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt, double)>("_rolling");
-  std::vector<c10::SymInt> geometry;
-  for (const int64_t named : dims) {
-    const WindowDim& dim = shape.dims()[named];
-    geometry.insert(geometry.end(), {dim.window, dim.stride, dim.low, dim.high});
-  }
-  const auto run = [&](const Tensor& tensor, at::IntArrayRef its_dims) {
-    return kPrivate.call(tensor, traits_of(statistic).name, its_dims, geometry, min_count,
-                         correction);
-  };
+template <class Run>
+Tensor RollingRequest::in_memory_order(const Tensor& input, const Run& run) const {
   if (const auto order = other_memory_order(input)) {
     const at::DimVector inverse = inverse_of(*order);
     at::DimVector moved(dims.size());
     std::transform(dims.begin(), dims.end(), moved.begin(), [&](int64_t d) { return inverse[d]; });
     if (!traits_of(statistic).is_selection || std::is_sorted(moved.begin(), moved.end())) {
-      return run(input.permute(*order), moved).permute(inverse);
+      std::sort(moved.begin(), moved.end());
+      const RollingRequest request{statistic, moved, shape.permuted(*order), min_count, correction};
+      return run(input.permute(*order), request).permute(inverse);
     }
   }
-  return run(input, dims);
+  return run(input, *this);
+}
+
+Tensor RollingRequest::compute(const Tensor& input) const {
+  return in_memory_order(input, compute_statistic);
+}
+
+Tensor RollingRequest::call(const Tensor& input) const {
+  static const auto kPrivate = find_operator<Tensor(
+      const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt, double)>("_rolling");
+  return in_memory_order(input, [](const Tensor& tensor, const RollingRequest& request) {
+    std::vector<c10::SymInt> geometry;
+    for (const int64_t named : request.dims) {
+      const WindowDim& dim = request.shape.dims()[named];
+      geometry.insert(geometry.end(), {dim.window, dim.stride, dim.low, dim.high});
+    }
+    return kPrivate.call(tensor, traits_of(request.statistic).name, request.dims, geometry,
+                         request.min_count, request.correction);
+  });
 }
 
 }  // namespace evox_ops::ops

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/request.h"
@@ -16,9 +15,11 @@ namespace {
 
 Tensor extreme_integers(const Tensor& input, Statistic statistic, const WindowShape& shape) {
   const bool is_max = statistic == Statistic::kMax;
-  const Tensor worst = to_tensor(is_max ? kLowest<double> : kHighest<double>, input.options());
-  return call_reduce_window(input.contiguous(), worst,
-                            is_max ? Computation::kMax : Computation::kMin, shape);
+  const Computation computation = input.scalar_type() == at::kBool
+                                      ? (is_max ? Computation::kOr : Computation::kAnd)
+                                      : (is_max ? Computation::kMax : Computation::kMin);
+  return fold_from_number(as_contiguous(input), is_max ? kLowest<double> : kHighest<double>,
+                          computation, shape);
 }
 
 // Whether the windows are slices that any NaN makes NaN, and that share few elements.

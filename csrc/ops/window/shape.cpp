@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "core/window/axis.h"
 
@@ -25,9 +26,9 @@ void check_span(Name what, size_t dim, const SymInt& count, const SymInt& dilati
              " apart, expected to span at most 2^61");
 }
 
-template <class Function>
-auto map_dims(const std::vector<WindowDim>& dims, Function function) {
-  std::vector<decltype(function(dims[0]))> results;
+template <class Results, class Function>
+Results map_dims(const std::vector<WindowDim>& dims, Function function) {
+  Results results;
   results.reserve(dims.size());
   std::transform(dims.begin(), dims.end(), std::back_inserter(results), function);
   return results;
@@ -45,6 +46,9 @@ SymInt WindowDim::dilated_window() const {
 }
 
 SymInt WindowDim::out_size() const {
+  if (is_identity()) {
+    return size;
+  }
   const SymInt room = dilated_size() + low + high;
   if (TORCH_GUARD_OR_FALSE(room.sym_lt(dilated_window()))) {
     return 0;
@@ -61,6 +65,9 @@ bool WindowDim::is_identity() const {
 }
 
 WindowDim WindowDim::transposed() const {
+  if (is_identity()) {
+    return *this;
+  }
   WindowDim result{out_size(), window, base_dilation,  dilated_window() - 1 - low,
                    0,          stride, window_dilation};
   // Just enough room for one window per element, and for none if there is no element.
@@ -69,6 +76,9 @@ WindowDim WindowDim::transposed() const {
 }
 
 WindowAxis WindowDim::to_axis() const {
+  if (is_identity()) {
+    return {size.expect_int(), size.expect_int()};
+  }
   WindowAxis axis{size.expect_int(), out_size().expect_int(), window.expect_int()};
   axis.low = low.expect_int();
   // A step that is never taken is left at 1, however large it is.
@@ -89,7 +99,10 @@ WindowAxis WindowDim::to_axis() const {
 
 WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::ArrayRef<c10::IValue> lists) {
   const auto read = [&](size_t position, Name name, size_t per_dim, std::optional<int64_t> absent) {
-    std::vector<SymInt> list = lists[position].toSymIntVector();
+    c10::SmallVector<SymInt, 2 * at::kDimVectorStaticSize> list;
+    for (const c10::IValue& number : lists[position].toListRef()) {
+      list.push_back(number.toSymInt());
+    }
     if (list.empty() && absent) {
       list.assign(per_dim * sizes.size(), *absent);
     }
@@ -103,6 +116,7 @@ WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::ArrayRef<c10::IValue> l
   const auto padding = read(2, "padding", 2, 0);
   const auto base_dilation = read(3, "base_dilation", 1, 1);
   const auto window_dilation = read(4, "window_dilation", 1, 1);
+  dims_.reserve(sizes.size());
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     dims_.push_back({sizes[dim], windows[dim], strides[dim], padding[2 * dim], padding[2 * dim + 1],
                      base_dilation[dim], window_dilation[dim]});
@@ -113,6 +127,7 @@ WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::ArrayRef<c10::IValue> l
 WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::SymIntArrayRef geometry) {
   EVOX_CHECK(ValueError, geometry.size() == kNumbersPerDim * sizes.size(), kReduceWindow,
              "geometry is ", geometry, ", expected six numbers for each dim of ", sizes);
+  dims_.reserve(sizes.size());
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     const c10::SymIntArrayRef row = geometry.slice(kNumbersPerDim * dim, kNumbersPerDim);
     dims_.push_back({sizes[dim], row[0], row[1], row[2], row[3], row[4], row[5]});
@@ -123,6 +138,9 @@ WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::SymIntArrayRef geometry
 void WindowShape::check() const {
   for (size_t i = 0; i < dims_.size(); ++i) {
     const WindowDim& dim = dims_[i];
+    if (dim.is_identity() && is_known_to_be(dim.window_dilation, 1)) {
+      continue;
+    }
     const auto check_positive = [&](Name name, const SymInt& value) {
       EVOX_CHECK_SYM(value.sym_ge(1), kReduceWindow, name, "[", i, "] is ", value,
                      ", expected at least 1");
@@ -152,15 +170,15 @@ std::vector<SymInt> WindowShape::packed() const {
 }
 
 at::SymDimVector WindowShape::sizes() const {
-  return at::SymDimVector(map_dims(dims_, [](const WindowDim& dim) { return dim.size; }));
+  return map_dims<at::SymDimVector>(dims_, [](const WindowDim& dim) { return dim.size; });
 }
 
 at::SymDimVector WindowShape::out_sizes() const {
-  return at::SymDimVector(map_dims(dims_, [](const WindowDim& dim) { return dim.out_size(); }));
+  return map_dims<at::SymDimVector>(dims_, std::mem_fn(&WindowDim::out_size));
 }
 
 WindowShape WindowShape::transposed() const {
-  return WindowShape(map_dims(dims_, [](const WindowDim& dim) { return dim.transposed(); }));
+  return WindowShape(map_dims<std::vector<WindowDim>>(dims_, std::mem_fn(&WindowDim::transposed)));
 }
 
 WindowShape WindowShape::permuted(at::IntArrayRef order) const {

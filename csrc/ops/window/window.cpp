@@ -152,11 +152,28 @@ Tensor exp_sums_shape(const Tensor& exponents,
 
 using FoldSignature = Tensor(const Tensor&, const Tensor&, Name, c10::SymIntArrayRef);
 
-bool keeps_window_order(at::IntArrayRef order, const WindowShape& shape) {
+// Spares a channels-last or transposed operand a copy, and gives the result its layout. A
+// selection's ties go by the windows' own order, so there the dims with a window must stay in
+// order.
+std::optional<at::DimVector> order_to_fold_in(const Tensor& operand,
+                                              Computation computation,
+                                              const WindowShape& shape) {
+  std::optional<at::DimVector> order = other_memory_order(operand);
+  if (!order || !is_selection(computation)) {
+    return order;
+  }
   at::DimVector windowed;
-  std::copy_if(order.begin(), order.end(), std::back_inserter(windowed),
+  std::copy_if(order->begin(), order->end(), std::back_inserter(windowed),
                [&](int64_t dim) { return !shape.dims()[dim].is_identity(); });
-  return std::is_sorted(windowed.begin(), windowed.end());
+  return std::is_sorted(windowed.begin(), windowed.end()) ? order : std::nullopt;
+}
+
+void check_init_number(const Tensor& operand, const at::Scalar& number) {
+  EVOX_CHECK(TypeError, !number.isComplex(), kOp,
+             "init_value is a complex number, expected a real one");
+  if (number.isFloatingPoint() && !operand.is_floating_point()) {
+    TORCH_CHECK_VALUE(!std::isnan(number.toDouble()), kNanInit);
+  }
 }
 
 // A tensor that is to be converted to integers stays as it is, for the kernel to refuse a NaN.
@@ -166,12 +183,7 @@ Tensor init_tensor(const Tensor& operand, const c10::IValue& init) {
     const Tensor plain = with_plain_bools(init.toTensor());
     return operand.is_floating_point() ? plain.to(operand.scalar_type()) : plain;
   }
-  const at::Scalar number = init.toScalar();
-  EVOX_CHECK(TypeError, !number.isComplex(), kOp,
-             "init_value is a complex number, expected a real one");
-  if (number.isFloatingPoint() && !operand.is_floating_point()) {
-    TORCH_CHECK_VALUE(!std::isnan(number.toDouble()), kNanInit);
-  }
+  check_init_number(operand, init.toScalar());
   return to_tensor(init, operand.options());
 }
 
@@ -182,11 +194,17 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
   const Tensor& operand = arguments[0].toTensor();
   const Computation computation = check_computation(operand, arguments[2].toStringView());
   const WindowShape shape(operand.sym_sizes(), arguments.slice(3, 5));
-  const Tensor init = init_tensor(operand, arguments[1]);
-  Tensor out = kIsComposite && arguments[8].toBool() && !is_wide_unsigned(operand.scalar_type()) &&
-                       should_unroll(operand, init, computation, shape)
-                   ? unroll(with_plain_bools(operand), init, computation, shape)
-                   : call_reduce_window(operand, init, computation, shape);
+  Tensor out;
+  if (!kIsComposite && !arguments[1].isTensor()) {
+    check_init_number(operand, arguments[1].toScalar());
+    out = fold_from_number(operand, arguments[1].toScalar(), computation, shape);
+  } else {
+    const Tensor init = init_tensor(operand, arguments[1]);
+    out = kIsComposite && arguments[8].toBool() && !is_wide_unsigned(operand.scalar_type()) &&
+                  should_unroll(operand, init, computation, shape)
+              ? unroll(with_plain_bools(operand), init, computation, shape)
+              : call_reduce_window(operand, init, computation, shape);
+  }
   torch::jit::drop(*stack, kArguments);
   stack->emplace_back(std::move(out));
 }
@@ -223,17 +241,35 @@ Computation parse_computation(Name computation) {
   return parse_name(kOp, "computation", computation, kNames);
 }
 
-// Spares a channels-last or transposed operand a copy, and gives the result its layout. A
-// selection's ties go by the windows' own order, so there the dims with a window must stay in
-// order.
+Tensor fold_from_number(const Tensor& operand,
+                        const at::Scalar& init,
+                        Computation computation,
+                        const WindowShape& shape) {
+  const at::ScalarType dtype = operand.scalar_type();
+  // No number holds all their values.
+  if (is_wide_unsigned(dtype)) {
+    return call_reduce_window(operand, to_tensor(init, operand.options()), computation, shape);
+  }
+  const auto run = [&](const Tensor& tensor, const WindowShape& its_shape) {
+    WindowCall call{computation, WindowResult::kValues};
+    call.init = as_constant(saturate(init, dtype), dtype, 0);
+    Tensor out = allocate_windows(kOp, /*is_meta=*/false, its_shape, operand.options());
+    run_window_kernel(kOp, std::move(call), tensor, its_shape, out, {});
+    return out;
+  };
+  const auto order = order_to_fold_in(operand, computation, shape);
+  return order ? run(operand.permute(*order), shape.permuted(*order)).permute(inverse_of(*order))
+               : run(operand, shape);
+}
+
 Tensor call_reduce_window(const Tensor& operand,
                           const Tensor& init,
                           Computation computation,
                           const WindowShape& shape) {
   static const auto kFold = find_operator<FoldSignature>("_reduce_window");
   const Name name = traits_of(computation).name;
-  const auto order = init.dim() == 0 ? other_memory_order(operand) : std::nullopt;
-  if (!order || (is_selection(computation) && !keeps_window_order(*order, shape))) {
+  const auto order = init.dim() == 0 ? order_to_fold_in(operand, computation, shape) : std::nullopt;
+  if (!order) {
     return kFold.call(operand, init, name, shape.packed());
   }
   return kFold.call(operand.permute(*order), init, name, shape.permuted(*order).packed())

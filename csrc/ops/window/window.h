@@ -12,6 +12,12 @@ namespace evox_ops::ops {
 
 Computation parse_computation(Name computation);
 
+// For kernels. On a small operand, going through _reduce_window would take longer than the fold.
+Tensor fold_from_number(const Tensor& operand,
+                        const at::Scalar& init,
+                        Computation computation,
+                        const WindowShape& shape);
+
 // These call the private operators of the same names. `init` has the shape of some leading dims of
 // the result, none unless vmap has batched it.
 Tensor call_reduce_window(const Tensor& operand,
