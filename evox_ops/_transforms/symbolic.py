@@ -26,6 +26,11 @@ def holds(condition: bool) -> bool:
     return torch.fx.experimental.symbolic_shapes.guard_or_false(condition)
 
 
+def is_constant(number: int) -> bool:
+    """For Dynamo, which passes a symbolic int off as a plain one."""
+    return torch.fx.experimental.symbolic_shapes.has_static_value(number)
+
+
 def has_value(number: int) -> bool:
     """Whether the compiler can specialise on this int or bool, which it cannot on data."""
     # A known range could settle any other question.

@@ -130,10 +130,13 @@ static EVOX_INLINE int64_t copy_even_in_hardware([[maybe_unused]] T* target,
                                                  [[maybe_unused]] int64_t count) {
   int64_t done = 0;
 #if defined(__AVX2__) && !defined(__AVX512F__)
+  constexpr int64_t kStep = 32 / sizeof(T);
   // The element after the last one that is wanted may not exist.
-  for (; sizeof(T) == 4 && done + 8 < count; done += 8) {
-    const __m256 mixed = _mm256_shuffle_ps(load<__m256>(source + 2 * done),
-                                           load<__m256>(source + 2 * done + 8), 0x88);
+  for (; (sizeof(T) == 4 || sizeof(T) == 8) && done + kStep < count; done += kStep) {
+    prefetch(source + 2 * done, kPrefetchBytes);
+    const auto low = load<__m256>(source + 2 * done);
+    const auto high = load<__m256>(source + 2 * done + kStep);
+    const __m256 mixed = _mm256_shuffle_ps(low, high, sizeof(T) == 4 ? 0x88 : 0x44);
     store(target + done, _mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xd8));
   }
 #endif

@@ -5,17 +5,45 @@
 namespace evox_ops::cpu {
 namespace {
 
-template <class Lane, size_t kCount, class Function>
-EVOX_INLINE void map_row(Lane* out,
-                         const Lane* const (&rows)[kCount],
-                         const int64_t (&masks)[kCount],
+// Which operands repeat an element along each row. Knowing that saves a third of the instructions.
+enum class Repeats : uint8_t { kNone, kAllButFirst, kAny };
+
+// An element that a row repeats becomes a vector, to which a mask of 0 sends every load.
+template <class Lane, size_t kCount>
+struct RowReader {
+  const Lane* rows[kCount];
+  int64_t masks[kCount];
+
+  EVOX_INLINE RowReader(const Rows* operands, int64_t row, Vector<Lane> (&repeated)[kCount]) {
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kCount; ++k) {
+      rows[k] = reinterpret_cast<const Lane*>(operands[k].data) + row * operands[k].steps.row;
+      masks[k] = -operands[k].steps.column;
+      if (masks[k] == 0) {
+        repeated[k] = splat<Vector<Lane>>(load<Lane>(rows[k]));
+        rows[k] = reinterpret_cast<const Lane*>(&repeated[k]);
+      }
+    }
+  }
+
+  template <Repeats kRepeats>
+  EVOX_INLINE const Lane* at(size_t k, int64_t i) const {
+    return rows[k] + (kRepeats == Repeats::kAny              ? i & masks[k]
+                      : kRepeats == Repeats::kNone || k == 0 ? i
+                                                             : 0);
+  }
+};
+
+template <Repeats kRepeats, class Lane, size_t kCount, class Function>
+EVOX_INLINE void map_row(Lane* __restrict out,
+                         const RowReader<Lane, kCount>& reader,
                          int64_t count,
                          const Function& function) {
   const auto apply = [&]<class V>(int64_t i) {
     V operands[kCount];
 #pragma GCC unroll 4
     for (size_t k = 0; k < kCount; ++k) {
-      operands[k] = load<V>(rows[k] + (i & masks[k]));
+      operands[k] = load<V>(reader.template at<kRepeats>(k, i));
     }
     store(out + i, function(operands));
   };
@@ -26,7 +54,7 @@ EVOX_INLINE void map_row(Lane* out,
   constexpr int64_t kPerLine = kCacheLineBytes / sizeof(Lane);
   int64_t i = 0;
   for (; i + kPerLine <= count; i += kPerLine) {
-    prefetch(rows[0] + (i & masks[0]), kPrefetchBytes);
+    prefetch(reader.template at<kRepeats>(0, i), kPrefetchBytes);
     prefetch(out + i, kPrefetchBytes);
 #pragma GCC unroll 4
     for (int64_t lane = 0; lane < kPerLine; lane += kLanes<Lane>) {
@@ -39,48 +67,51 @@ EVOX_INLINE void map_row(Lane* out,
   }
 }
 
-// Runs `function(lanes)`, for an array with each operand's. An element that a row repeats becomes
-// a vector, to which a mask of 0 sends every load.
-template <class Lane, size_t kCount, class Function>
+// Runs `function(lanes)`, for an array with each operand's.
+template <class Lane, size_t kCount, Repeats kRepeats = Repeats::kAny, class Function>
 EVOX_INLINE void map(void* out, const Rows* operands, Extent extent, const Function& function) {
+  Vector<Lane> repeated[kCount];
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const Lane* rows[kCount];
-    int64_t masks[kCount];
-    Vector<Lane> repeated[kCount];
-#pragma GCC unroll 4
-    for (size_t k = 0; k < kCount; ++k) {
-      rows[k] = reinterpret_cast<const Lane*>(operands[k].data) + row * operands[k].steps.row;
-      masks[k] = -operands[k].steps.column;
-      if (masks[k] == 0) {
-        repeated[k] = splat<Vector<Lane>>(load<Lane>(rows[k]));
-        rows[k] = reinterpret_cast<const Lane*>(&repeated[k]);
-      }
-    }
-    map_row(static_cast<Lane*>(out) + row * extent.columns, rows, masks, extent.columns, function);
+    map_row<kRepeats>(static_cast<Lane*>(out) + row * extent.columns,
+                      RowReader<Lane, kCount>(operands, row, repeated), extent.columns, function);
   }
 }
 
 template <Selection kSelection>
 constexpr size_t kOperands = kSelection == Selection::kClamp ? 3 : 2;
 
+// By the processor's own max and min, which take half the time. Returns whether they were right,
+// which they are unless a bound is NaN.
+template <Selection kSelection, class T, Repeats kRepeats>
+bool select_expecting_no_nan(void* out, const Rows* operands, Extent extent) {
+  constexpr size_t kCount = kOperands<kSelection>;
+  Signed<Vector<T>> has_nan{};
+  map<T, kCount, kRepeats>(out, operands, extent, [&]<class V>(const V(&x)[kCount]) {
+    if constexpr (kHasFloatLanes<V>) {
+      has_nan |= (x[1] != x[1]) | (x[kCount - 1] != x[kCount - 1]);
+    }
+    if constexpr (kSelection == Selection::kClamp) {
+      return smaller(larger(x[0], x[1]), x[2]);
+    } else {
+      return kSelection == Selection::kMaximum ? larger(x[0], x[1]) : smaller(x[0], x[1]);
+    }
+  });
+  return !is_any_set(has_nan);
+}
+
 template <Selection kSelection, class T>
 void select(void* out, const Rows* operands, Extent extent) {
   constexpr size_t kCount = kOperands<kSelection>;
   if constexpr (!kIs16BitFloat<T>) {
-    // The processor's own max and min are right unless a bound is NaN, and take half the time.
-    auto is_ordered = splat<Signed<Vector<T>>>(-1);
-    map<T, kCount>(out, operands, extent, [&]<class V>(const V(&x)[kCount]) {
-      if constexpr (kHasFloatLanes<V>) {
-        const auto holds = (x[1] == x[1]) & (x[kCount - 1] == x[kCount - 1]);
-        is_ordered &= holds ? Signed<V>{} - 1 : Signed<V>{};
+    auto* loop = select_expecting_no_nan<kSelection, T, Repeats::kAny>;
+    if constexpr (kIsTuned && sizeof(T) >= 4) {
+      const int64_t step = operands[1].steps.column;
+      if (operands[0].steps.column == 1 && operands[kCount - 1].steps.column == step) {
+        loop = step == 1 ? select_expecting_no_nan<kSelection, T, Repeats::kNone>
+                         : select_expecting_no_nan<kSelection, T, Repeats::kAllButFirst>;
       }
-      if constexpr (kSelection == Selection::kClamp) {
-        return smaller(larger(x[0], x[1]), x[2]);
-      } else {
-        return kSelection == Selection::kMaximum ? larger(x[0], x[1]) : smaller(x[0], x[1]);
-      }
-    });
-    if (!is_any_set(~is_ordered)) {
+    }
+    if (loop(out, operands, extent)) {
       return;
     }
   }

@@ -303,7 +303,16 @@ void fold_columns(States out, const Leaf& leaf) {
   for (; first + kRows <= leaf.extent.rows; first += kRows) {
     fold_sweep<R, T, kRows>(out, leaf, first);
   }
-  if (first < leaf.extent.rows) {
+  // A loop over so few rows would cost a cheap reducer more than its work.
+  if constexpr (kIsTuned && reducers::kFieldCount<R> == 1) {
+    if (first + 2 <= leaf.extent.rows) {
+      fold_sweep<R, T, 2>(out, leaf, first);
+      first += 2;
+    }
+    if (first < leaf.extent.rows) {
+      fold_sweep<R, T, 1>(out, leaf, first);
+    }
+  } else if (first < leaf.extent.rows) {
     fold_last_sweep<R, T>(out, leaf, first);
   }
   if constexpr (R::kIndexed) {

@@ -61,6 +61,10 @@ Trends compare_neighbours(uint8_t* depths, const void* keys, uint8_t depth, int6
   for (int64_t i = 0; i <= pairs; ++i) {
     ordered[i] = to_signed_order(sort_key(static_cast<const T*>(keys)[i]));
   }
+  // The next keys load while these are compared.
+  for (size_t byte = 0; byte < pairs * sizeof(T); byte += kCacheLineBytes) {
+    prefetch(static_cast<const T*>(keys) + pairs, byte);
+  }
   return depths == nullptr ? compare_ordered<false>(depths, ordered, depth, pairs)
                            : compare_ordered<true>(depths, ordered, depth, pairs);
 }

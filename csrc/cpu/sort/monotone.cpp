@@ -53,6 +53,15 @@ Trends survey(const LineKey& key, int64_t pair_count) {
 void fill_ramp(std::span<int64_t> order, bool falls) {
   const int64_t step = falls ? -1 : 1;
   int64_t index = falls ? std::ssize(order) : -1;
+  // Each step fills a cache line, and asks for one that is some way ahead.
+  constexpr size_t kLine = 8;
+  constexpr size_t kAhead = 256;
+  for (; order.size() > kAhead; order = order.subspan(kLine), index += int64_t{kLine} * step) {
+    __builtin_prefetch(&order[kAhead]);
+    for (size_t i = 0; i < kLine; ++i) {
+      order[i] = index + static_cast<int64_t>(i + 1) * step;
+    }
+  }
   for (int64_t& slot : order) {
     slot = index += step;
   }

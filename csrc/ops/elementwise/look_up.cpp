@@ -4,9 +4,11 @@
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "ops/base/promotion.h"
+#include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace evox_ops::ops {
@@ -96,6 +98,16 @@ Tensor pick_rows(const Tensor& stack, const StackRows& rows, c10::SymIntArrayRef
   return with_plain_bools(picked.reshape_symint(shape));
 }
 
+// Torch's own ways need the terms widened first, and take short rows an element at a time.
+template <class T>
+void add_short_rows(double* sums, const T* terms, std::span<const int64_t> picks, int64_t width) {
+  for (const int64_t pick : picks) {
+    for (double& sum : std::span(sums + pick * width, width)) {
+      sum += *terms++;
+    }
+  }
+}
+
 std::vector<Tensor> look_up_backward(const Call& call,
                                      const Tensor& grad,
                                      const std::vector<bool>& /*wanted*/) {
@@ -106,6 +118,22 @@ std::vector<Tensor> look_up_backward(const Call& call,
       grad.new_zeros_symint(rows.shape(), grad.options().dtype(accumulator_of(grad, rows)));
   // index_add takes these a column at a time.
   const bool has_short_rows = sums.dim() == 2 && sums.sym_size(1) < 16;
+  const auto finish = [&] {
+    return std::vector{Tensor(), sums.to(grad.scalar_type()).reshape_symint(call.shapes[1])};
+  };
+  if ((has_short_rows || sums.dim() == 1) && is_plain_cpu(grad) && is_plain_cpu(picks) &&
+      sums.scalar_type() == at::kDouble && grad.element_size() >= 4) {
+    const Tensor dense = terms.contiguous();
+    const Tensor dense_picks = picks.contiguous();
+    const auto add = [&](const auto* data) {
+      add_short_rows(sums.mutable_data_ptr<double>(), data,
+                     std::span(dense_picks.const_data_ptr<int64_t>(), picks.numel()),
+                     sums.dim() == 1 ? 1 : sums.size(1));
+    };
+    grad.scalar_type() == at::kFloat ? add(dense.const_data_ptr<float>())
+                                     : add(dense.const_data_ptr<double>());
+    return finish();
+  }
 
   // Under vmap the sums cannot change in place, so each step must outweigh a copy of them.
   const int64_t count = picks.sym_size(0).guard_int(__FILE__, __LINE__);
@@ -118,7 +146,7 @@ std::vector<Tensor> look_up_backward(const Call& call,
     sums = has_short_rows ? sums.index_put({some_picks}, some_terms, /*accumulate=*/true)
                           : sums.index_add(0, some_picks, some_terms);
   }
-  return {Tensor(), sums.to(grad.scalar_type()).reshape_symint(call.shapes[1])};
+  return finish();
 }
 
 Tensor look_up_forward(const Call& call, const std::vector<Tensor>& tangents) {

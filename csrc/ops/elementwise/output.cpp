@@ -1,7 +1,6 @@
 #include "ops/elementwise/output.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/base/tensors.h"
 
@@ -20,8 +19,10 @@ Tensor allocate_like(Name op,
     return 0;
   };
   // An insertion sort, innermost first, which steps over pairs that no input orders.
-  at::DimVector order(sizes.size());
-  std::iota(order.rbegin(), order.rend(), 0);
+  at::DimVector order;
+  for (int64_t dim = std::ssize(sizes); dim-- > 0;) {
+    order.push_back(dim);
+  }
   for (size_t next = 1; next < order.size(); ++next) {
     for (size_t moving = next, other = next; other-- > 0;) {
       const int comparison = is_outside(order[other], order[moving]);

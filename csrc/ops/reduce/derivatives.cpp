@@ -11,6 +11,7 @@
 #include "core/reduce/reduction.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/passing.h"
+#include "ops/reduce/plain_gradients.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/product.h"
 
@@ -108,12 +109,12 @@ struct Reduced {
 struct Picks {
   bool may_be_none;
   Tensor indices;
-  Tensor rows;
+  Tensor places;  // with 0 for none
 
   Picks(const Reduced& reduced, const Tensor& input)
       : may_be_none(reduced.skips_nan),
         indices(reduced.picks(input)),
-        rows(reduced.to_rows(may_be_none ? indices.clamp_min(0) : indices)) {}
+        places(may_be_none ? indices.clamp_min(0) : indices) {}
 
   Tensor without_none(const Tensor& like_result) const {
     return may_be_none ? zero_where(indices.lt(0), like_result) : like_result;
@@ -263,14 +264,24 @@ std::vector<Tensor> backward(const Call& call,
   }
   if (is_selection(reduced.reduction)) {
     const Picks picks(reduced, input);
+    if (reduced.dims.size() == 1) {
+      const Tensor zeros = grad.new_zeros({}).expand_symint(reduced.shape);
+      return {zeros.scatter(reduced.dims[0], picks.places, picks.without_none(grad))};
+    }
     const Tensor grad_rows = reduced.to_rows(picks.without_none(grad));
     at::SymDimVector shape(grad_rows.sym_sizes());
     shape.back() = reduced.count();
     const Tensor zeros = grad_rows.new_zeros({}).expand_symint(shape);
-    return {reduced.from_rows(zeros.scatter(-1, picks.rows, grad_rows), reduced.shape)};
+    return {reduced.from_rows(zeros.scatter(-1, reduced.to_rows(picks.places), grad_rows),
+                              reduced.shape)};
   }
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {spread_over_numbers(reduced, input, grad)};
+  }
+  const Request request{"reduce",         reduced.reduction,  reduced.dims,
+                        /*keepdim=*/true, reduced.correction, reduced.skips_nan};
+  if (Tensor gradient = gradient_of_plain(request, input, grad); gradient.defined()) {
+    return {std::move(gradient)};
   }
   return {weights(reduced, input, grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
 }
@@ -284,8 +295,9 @@ Tensor tangent_with_dims(const Reduced& reduced, const Tensor& input, const Tens
   }
   if (is_selection(reduced.reduction)) {
     const Picks picks(reduced, input);
-    return picks.without_none(reduced.from_rows(reduced.to_rows(tangent).gather(-1, picks.rows),
-                                                picks.indices.sym_sizes()));
+    return picks.without_none(
+        reduced.from_rows(reduced.to_rows(tangent).gather(-1, reduced.to_rows(picks.places)),
+                          picks.indices.sym_sizes()));
   }
   const Tensor terms =
       weights(reduced, input, input.new_ones({})).mul(reduced.without_skipped(input, tangent));

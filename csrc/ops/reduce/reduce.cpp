@@ -96,6 +96,14 @@ Tensor reduce_by_composite(const Tensor& input,
       call_reduce(input, request.reduction, request.dims, request.correction, skip_nan));
 }
 
+// Whether it pays to take a log_sum in two steps, so that its derivative need not add up again. A
+// 16-bit sum would round.
+bool keeps_sums(const Request& request, const Tensor& input) {
+  constexpr int64_t kMinElements = int64_t{1} << 17U;
+  return request.reduction == Reduction::kLogSum && !request.skips_nan &&
+         input.element_size() >= 4 && input.numel() >= kMinElements;
+}
+
 // One node, where the composite has another for each dim that it drops.
 void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   const auto arguments = torch::jit::last(*stack, 6);
@@ -105,6 +113,13 @@ void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys
       check_reduce(input, arguments[1].toStringView(),
                    arguments[2].isNone() ? at::OptionalIntArrayRef() : at::IntArrayRef(dims),
                    arguments[3].toBool(), arguments[4].toScalar(), arguments[5].toBool());
+  if (keeps_sums(request, input)) {
+    const Tensor sums = call_reduce(input, Reduction::kSum, request.dims);
+    Tensor logs = request.shaped(call_reduce(sums, Reduction::kLogSum, {}));
+    torch::jit::drop(*stack, arguments.size());
+    stack->emplace_back(std::move(logs));
+    return;
+  }
   Call call{{input},
             {arguments[1], at::IntArrayRef(request.dims), request.correction, request.skips_nan,
              request.keepdim}};

@@ -1,5 +1,7 @@
 #include "ops/reduce/request.h"
 
+#include <ATen/ops/abs.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -178,12 +180,19 @@ bool reduce_lone_elements(const Request& request,
   }
   const bool is_the_element = is_selection(reduction) || reduction == Reduction::kAverage ||
                               reduction == Reduction::kMultiply;
+  const bool is_the_magnitude = reduction == Reduction::kL1 || reduction == Reduction::kL2;
   // A bool has to become 0 or 1.
-  if (!is_the_element || has_skips || values.dtype() != input.dtype() ||
+  if (!(is_the_element || is_the_magnitude) || has_skips || values.dtype() != input.dtype() ||
       input.scalar_type() == at::kBool) {
     return false;
   }
-  copy_into(request.keepdim ? values : values.view(input.sizes()), input);
+  Tensor out = request.keepdim ? values : values.view(input.sizes());
+  if (is_the_element || !input.is_contiguous()) {
+    copy_into(out, input);
+  }
+  if (is_the_magnitude) {
+    at::abs_out(out, input.is_contiguous() ? input : out);
+  }
   return true;
 }
 
@@ -226,9 +235,7 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
   if (has_lone_elements && source.is_cpu() && source.is_non_overlapping_and_dense()) {
     source = as_contiguous(source);
   }
-  const bool is_magnitude =
-      has_lone_elements && request.reduction == Reduction::kL2 && input.is_floating_point();
-  ReduceCall call{is_magnitude ? Reduction::kL1 : request.reduction,
+  ReduceCall call{request.reduction,
                   input.sizes().vec(),
                   std::vector<bool>(input.dim()),
                   as_input(source),

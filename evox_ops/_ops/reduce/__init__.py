@@ -132,6 +132,9 @@ def reduce(
         and type(keepdim) is type(skip_nan) is bool
         and is_plain_call(input, dim, correction)
     ):
+        # Each argument that torch has to parse costs a small call several percent.
+        if correction == 1 and not (keepdim or skip_nan):
+            return _REDUCE(input, function, dim)
         return _REDUCE(input, function, dim, keepdim, correction, skip_nan)
     if has_proxy(input, function, dim, keepdim, correction, skip_nan):
         return record(reduce, input, function, dim, keepdim, correction, skip_nan)

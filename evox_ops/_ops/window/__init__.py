@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree as pytree
 
 from ..._runtime.library import ops
@@ -15,6 +15,7 @@ from ..._transforms.numpy_numbers import from_numpy
 from ..._transforms.symbolic import has_shape, holds, is_known
 from ..arguments import (
     INT64_MAX,
+    are_plain,
     as_constant,
     as_flat_pads,
     as_ints,
@@ -31,6 +32,7 @@ Padding = str | Sequence[Sequence[int]]
 
 _OP = "reduce_window"
 _FOLD = ops.reduce_window.default
+_LISTS = (tuple, list)
 
 _NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
     ("add", (torch.add, operator.add)),
@@ -112,15 +114,6 @@ def padtype_to_pads(
     windows = _per_dim(op, "window_shape", window_shape, len(sizes))
     strides = _per_dim(op, "window_strides", window_strides, len(sizes))
     return _named_pads(op, sizes, windows, strides, padding)
-
-
-def _are_plain(numbers: Any, count: int) -> bool:
-    if type(numbers) not in (tuple, list) or len(numbers) != count:
-        return False
-    for number in numbers:  # noqa: SIM110 (`all` takes twice as long)
-        if type(number) is not int or not 0 < number <= INT64_MAX:
-            return False
-    return True
 
 
 def _geometry(
@@ -227,19 +220,16 @@ def reduce_window(
         type(operand) is Tensor
         and type(computation) is type(padding) is str
         and base_dilation is window_dilation is None
-        and not is_compiling()
-        and (type(init_value) is float or (type(init_value) is int and abs(init_value) < INT64_MAX))
+        and (type(init_value) is float or are_plain((init_value,)))
+        and type(window_dimensions) in _LISTS
+        and (window_strides is None or type(window_strides) in _LISTS)
         and not (operand.is_nested or operand.is_complex())
-        and _are_plain(window_dimensions, rank := operand.dim())
-        and (window_strides is None or _are_plain(window_strides, rank))
+        and len(window_dimensions) == operand.dim()
+        and (window_strides is None or len(window_strides) == len(window_dimensions))
+        and are_plain((*window_dimensions, *(window_strides or ())), 1)
     ):
-        pads: list[int] = []
-        if padding != "VALID":
-            strides = window_strides or [1] * rank
-            for pair in _named_pads(_OP, operand.shape, window_dimensions, strides, padding):
-                pads += pair
-        return _FOLD(
-            operand, init_value, computation, window_dimensions, window_strides or (), pads
+        return _fold_plain(
+            operand, init_value, computation, window_dimensions, window_strides or (), padding
         )
     options = window_dimensions, window_strides, padding, base_dilation, window_dilation
     if has_proxy(operand, init_value, computation, options):
@@ -278,6 +268,25 @@ def reduce_window(
         return as_tree(fold_by_callable(leaves, inits, step, geometry))
     pairs = zip(leaves, inits, strict=True)
     return as_tree([_fold_leaf(*pair, computation, name, geometry) for pair in pairs])
+
+
+def _fold_plain(
+    operand: Tensor,
+    init: float,
+    name: str,
+    windows: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+) -> Any:
+    pads: list[int] = []
+    if padding != "VALID":
+        for pair in _named_pads(
+            _OP, operand.shape, windows, strides or [1] * len(windows), padding
+        ):
+            pads += pair
+    if is_dynamo_compiling():
+        return fold_by_name(operand, init, name, Geometry([*windows], [*strides], pads, [], []))
+    return _FOLD(operand, init, name, windows, strides, pads)
 
 
 def _record_window(operand: Any, init_value: Any, computation: Any, options: Sequence[Any]) -> Any:

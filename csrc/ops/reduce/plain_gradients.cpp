@@ -1,0 +1,73 @@
+#include "ops/reduce/plain_gradients.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+Tensor per_slice(Request request, Reduction reduction, const Tensor& x) {
+  request.reduction = reduction;
+  return std::get<0>(run_kernel(request, x, Wanted::kValues));
+}
+
+template <class Predicate>
+bool holds_for_all(const Tensor& results, const Predicate& predicate) {
+  const auto check = [&]<class T>(const T* data) {
+    return std::ranges::all_of(std::span(data, results.numel()), predicate);
+  };
+  return results.scalar_type() == at::kFloat ? check(results.const_data_ptr<float>())
+                                             : check(results.const_data_ptr<double>());
+}
+
+// Undefined unless dividing by each of them keeps every digit.
+Tensor normal_norms(const Request& request, const Tensor& x) {
+  const Tensor norms = per_slice(request, Reduction::kL2, x);
+  return holds_for_all(norms, [](auto norm) { return std::isnormal(norm); }) ? norms : Tensor();
+}
+
+// x minus its mean. Taking one of the elements off first keeps that accurate where the mean dwarfs
+// the spread, and exactly 0 on constant data. Undefined if that overflows.
+Tensor deviations_in_range(const Request& request, const Tensor& x) {
+  Tensor pivots = x;
+  for (const int64_t dim : request.dims) {
+    pivots = pivots.narrow(dim, 0, 1);
+  }
+  const Tensor distances = x.sub(pivots);
+  const Tensor means = per_slice(request, Reduction::kAverage, distances);
+  return holds_for_all(means, [](auto mean) { return std::isfinite(mean); }) ? distances.sub_(means)
+                                                                             : Tensor();
+}
+
+}  // namespace
+
+Tensor gradient_of_plain(const Request& request, const Tensor& x, const Tensor& grad) {
+  const Reduction reduction = request.reduction;
+  if (request.skips_nan || !is_plain_cpu(x) || !is_plain_cpu(grad) || x.numel() == 0 ||
+      x.element_size() < 4) {
+    return {};
+  }
+  if (reduction == Reduction::kL2) {
+    const Tensor norms = normal_norms(request, x);
+    return norms.defined() ? x.div(norms).mul_(grad) : Tensor();
+  }
+  const int64_t count = x.numel() / grad.numel();
+  const double freedom = static_cast<double>(count) - request.correction;
+  if (traits_of(reduction).flag != Flag::kSpread || freedom <= 0) {
+    return {};
+  }
+  const Tensor deviations = deviations_in_range(request, x);
+  if (!deviations.defined()) {
+    return {};
+  }
+  if (reduction == Reduction::kVar) {
+    return deviations.mul_(grad.div(freedom / 2));
+  }
+  const Tensor norms = normal_norms(request, deviations);
+  return norms.defined() ? deviations.div_(norms).mul_(grad.div(std::sqrt(freedom))) : Tensor();
+}
+
+}  // namespace evox_ops::ops
