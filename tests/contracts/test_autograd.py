@@ -6,7 +6,7 @@ from torch.autograd import gradcheck, gradgradcheck
 
 from tests.support.checks import Match, as_function_of, assert_matches, on_cpu, tensors_in
 from tests.support.table import for_each_operator
-from tests.support.tensors import LAYOUTS, VALUES, Maker, special
+from tests.support.tensors import LAYOUTS, VALUES, Maker, contiguous, special
 
 for_each_differentiable = for_each_operator(lambda op: op.differentiable)
 # Backward passes scatter with atomics on CUDA, so reruns may differ in the last bits.
@@ -24,13 +24,15 @@ def differentiable_call(function, sample):
     return finite_part, tuple(x.detach().requires_grad_() for x in inputs)
 
 
-def gradients(function, sample, cotangent):
+def gradients(function, sample, cotangent, create_graph=False):
     """Of the first output, in each of the sample's tensors of the cotangent's dtype."""
     call, inputs = as_function_of(function, sample, lambda x: x.dtype == cotangent.dtype)
     inputs = [x.detach().requires_grad_() for x in inputs]
     output = tensors_in(call(*inputs))[0]
     cotangent = cotangent.to(output.device)
-    return torch.autograd.grad(output, inputs, cotangent, materialize_grads=True)
+    return torch.autograd.grad(
+        output, inputs, cotangent, create_graph=create_graph, materialize_grads=True
+    )
 
 
 @for_each_differentiable
@@ -106,6 +108,32 @@ def test_gradient_of_a_selection_goes_to_the_first_pick_alone(op, device):
         expected = gradients(op.reference, on_cpu(sample), cotangent)
         actual = gradients(op.function, sample, cotangent)
         assert_matches(actual, expected, Match.UP_TO_ROUNDING, sample)
+
+
+@for_each_differentiable
+def test_gradient_is_the_same_whether_or_not_it_is_recorded(op, device):
+    """One that is not recorded may come from a kernel, or from a formula that looks at values."""
+    for seed, values in enumerate(VALUES):
+        for sample in op.samples.small(Maker(torch.float64, device, values, LAYOUTS, seed)):
+            cotangent = Maker(torch.float64)(*tensors_in(op.function(*sample))[0].shape)
+            recorded = gradients(op.function, sample, cotangent, create_graph=True)
+            actual = gradients(op.function, sample, cotangent)
+            torch.testing.assert_close(actual, recorded, equal_nan=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@for_each_operator(lambda op: op.family == "elementwise" and not op.is_alias)
+def test_elementwise_gradients_of_large_samples(op, dtype, device):
+    make = Maker(dtype, device, VALUES, (*LAYOUTS, *[contiguous] * len(LAYOUTS)))
+    for sample in op.samples.large(make):
+        output = op.function(*sample)
+        if output.dtype == dtype:
+            # Signs add up exactly where an operand broadcasts.
+            cotangent = Maker(dtype)(*output.shape).sub(1).sign()
+            expected = gradients(op.reference, on_cpu(sample), cotangent)
+            actual = gradients(op.function, sample, cotangent)
+            assert_matches(actual, expected, Match.UP_TO_ROUNDING, sample)
 
 
 @for_each_operator(lambda op: not op.differentiable and torch.float32 in op.dtypes)

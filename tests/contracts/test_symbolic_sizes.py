@@ -5,7 +5,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._pytree import tree_map_only
 
-from evox_ops import reduce_window
+from evox_ops import nanmin, reduce, reduce_window, rolling
 from tests.support.checks import Match, assert_matches, gradient, tensors_in
 from tests.support.table import for_each_function
 from tests.support.tensors import Maker
@@ -115,3 +115,14 @@ def test_rows_that_depend_on_data(op, compiled, device):
     for count in (0, 1, 5):
         mask = torch.arange(rows, device=device) < count
         op.check(compiled_call(mask), select(mask))
+
+
+def test_a_symbol_that_has_been_specialised_serves_as_a_constant(compiled, device):
+    def twice(x, dim, width):
+        # The first call fixes the dim, which the later ones then find to be static.
+        sums = [reduce(x, "sum", dim), reduce(x, "sum", dim), nanmin(x, dim).values]
+        torch._check(width == 2)
+        return [*sums, rolling(x, "max", width, dim), reduce_window(x, 0, "max", (width, width, 1))]
+
+    calls = [(Maker(device=device)(3, 4, 5), dim, 2) for dim in (2, -2)]
+    assert count_graphs(compiled, twice, calls, dynamic=True) == len(calls)

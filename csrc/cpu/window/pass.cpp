@@ -54,6 +54,16 @@ int64_t adjoining_lines(const WindowAxis& axis, const WindowLine& line) {
                    line.element_count > 0 ? axis.size - last_element : step});
 }
 
+// So few that the rows which neighbouring windows share stay in the L1 cache.
+int64_t columns_at_a_time(StateFormat format, int64_t pitch, Extent extent, Taps taps) {
+  constexpr int64_t kWidestStrip = 128;
+  const int64_t bytes = format.bytes(extent.columns * (taps.count + 1));
+  if (bytes <= kTileBytes || extent.rows == 1 || pitch >= taps.count * taps.step) {
+    return extent.columns;
+  }
+  return ceil_div(extent.columns, kWidestStrip * ceil_div(bytes, kTileBytes)) * kWidestStrip;
+}
+
 int64_t places_per_tile(StateFormat format, const WindowPass& pass) {
   return std::max(kTileBytes / format.element_size / pass.inner, 4 * pass.axis.dilated_window());
 }
@@ -129,7 +139,14 @@ void PassRunner::run_across(States target,
   const bool is_direct = has_few_taps(pass);
   const auto fold = [&](TargetRows to, SourceRows from, Extent extent, Taps taps) {
     taps.init = init;
-    strips == 1 ? fold_rows(to, from, extent, taps) : loops_.fold(to, from, extent, taps);
+    const int64_t width = columns_at_a_time(format_, from.pitch, extent, taps);
+    for (int64_t first = 0; first < extent.columns; first += width) {
+      const TargetRows to_part{at(to.first, first), to.pitch};
+      const SourceRows from_part{at(from.first, first), from.pitch};
+      const Extent part{extent.rows, std::min(width, extent.columns - first)};
+      strips == 1 ? fold_rows(to_part, from_part, part, taps)
+                  : loops_.fold(to_part, from_part, part, taps);
+    }
   };
   const auto run_strip = [&](int64_t number) {
     const int64_t column = number * (inner / strips);
@@ -210,9 +227,10 @@ void PassRunner::run_along(States target, ConstStates source, const WindowPass& 
   // A row that is a little too long stays whole.
   const int64_t outputs =
       span_of(axis) <= places + places / 2 ? axis.out_size : ceil_div(places, axis.stride);
-  const int64_t rows = outputs < axis.out_size
-                           ? 1
-                           : std::max<int64_t>(places / std::max(span_of(axis), axis.size), 1);
+  // A long row by itself goes straight to the target, where several would need a copy.
+  const bool is_alone = outputs < axis.out_size || (axis.stride == 1 && span_of(axis) > places / 4);
+  const int64_t rows =
+      is_alone ? 1 : std::max<int64_t>(places / std::max(span_of(axis), axis.size), 1);
   for (int64_t row = 0; row < pass.outer; row += rows) {
     for (int64_t first = 0; first < axis.out_size; first += outputs) {
       const int64_t first_element = axis.elements_before(first * axis.stride);

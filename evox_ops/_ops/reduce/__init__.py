@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree as pytree
 
 from ..._runtime.library import ops, scripts_as_operator
@@ -132,10 +133,12 @@ def reduce(
         and type(keepdim) is type(skip_nan) is bool
         and is_plain_call(input, dim, correction)
     ):
+        # Torch takes a symbol that it knows the value of only in a list.
+        dims = [dim] if is_dynamo_compiling() else dim
         # Each argument that torch has to parse costs a small call several percent.
         if correction == 1 and not (keepdim or skip_nan):
-            return _REDUCE(input, function, dim)
-        return _REDUCE(input, function, dim, keepdim, correction, skip_nan)
+            return _REDUCE(input, function, dims)
+        return _REDUCE(input, function, dims, keepdim, correction, skip_nan)
     if has_proxy(input, function, dim, keepdim, correction, skip_nan):
         return record(reduce, input, function, dim, keepdim, correction, skip_nan)
     check_tensor("reduce", "input", input)

@@ -32,7 +32,13 @@ LARGE_SHAPES = [
     *(((9, rows, 8), (9, 1, 8)) for rows in (2, 8, 9)),  # the same for runs of a vector
     *(((5, 4, run), (5, 1, run)) for run in (128, 129)),
     ((9, 2, 3, 9), (9, 1, 3, 1)),
+    # Rows that are read in place: of 32 bytes with one bound each, or else of 128.
+    *(((2, 5, width), (5, 1)) for width in (3, 4, 7, 8, 15, 16, 31, 32)),
+    *(((3, 9, width), (3, 1, width)) for width in (15, 16, 31, 32, 63, 64, 127)),
+    ((5, 1), (3, 1, 37)),
+    ((2, 8_209), (2, 1)),  # a row of several blocks
     ((70_001,), (70_001,)),  # threads
+    ((3, 601, 41), (601, 1)),
     ((10_007, 7), (7,)),
 ]
 

@@ -22,6 +22,10 @@ LARGE_ONE_DIM = [
     ((3, 9_001), 0),
     ((5, 67, 9), 1),
     ((2, 1_031, 2, 3), 2),  # short runs between the dims that stay
+    *(((length, 41), 0) for length in (4, 5, 6)),  # whole sweeps, and the rows left over
+    *(((19, length), 1) for length in (4, 5)),  # the shortest rows that vectors transpose
+    ((67, 1, 131), 1),  # slices of one element
+    ((2, 8_200), 0),  # the widest tile, of bytes
     ((14_009, 5), 1),  # threads, from here on
     ((263, 271), 1),
     ((263, 271), 0),

@@ -30,6 +30,9 @@ LARGE_CALLS = [
     ((99,), 9, 0, 9, [(0, 1)]),
     ((13, 9), 7, 0, 2, "VALID"),  # four windows that overlap, and five
     ((13, 9), 5, 0, 2, "VALID"),
+    ((3, 1, 37), 1, 1),  # a dim of one element, and windows of one in a longer dim
+    ((3, 1, 37), 2, 1, 1, "CAUSAL", 1),
+    ((3, 5, 37), 1, 1, 2),
     ((201, 3), 21, 0, 1, [(-3, 30)], 1),
     ((3, 67, 37), 9, 1, 1, "SAME_LOWER", 4),  # across columns
     ((41, 19), 7, 0, 3, "VALID"),
@@ -56,6 +59,8 @@ HEAVY_CALLS = [
     ((5, 401), 2, 0, 1, [(0, 2)], 0),
     ((9, 403), 6, 0, 1, "CAUSAL", 1),  # tiles side by side
     ((70_001,), 3, 0, 1, "SAME", 2),
+    ((70_001, 1), 1),  # indices of slices, in threads
+    ((140_003,), 2, 0, 2, "VALID"),
     ((190, 187), [2, 2], [0, 1], 1, "SAME", 2),
 ]
 

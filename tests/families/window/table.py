@@ -50,6 +50,11 @@ LARGE_GEOMETRIES = [
     Geometry([1_500], [9], None, [(900, 700)], None, [301]),  # lines that lie side by side
     Geometry([11, 70], [5, 3], [2, 1], "SAME", [3, 2]),  # patterns of taps among holes
     Geometry([2, 333], [1, 97]),
+    *(Geometry([3, 70], [1, width], [1, width]) for width in (15, 16)),  # as slices, from 16 on
+    *(Geometry([70, width], [17, 1], [20, 1]) for width in (3, 7, 8)),  # and in narrow rows
+    Geometry([70], [17], [16]),
+    Geometry([9, 1_031], [5, 1], padding="SAME"),  # shared rows, in parts
+    *(Geometry([2, length], [1, 9]) for length in (1_024, 1_025)),  # the longest to share a tile
     Geometry([110_017], [3]),  # several tiles and threads, from here on
     Geometry([331, 337], [3, 3], padding="SAME"),
     Geometry([2, 19, 53, 57], [1, 1, 3, 3], [1, 1, 2, 2], "SAME"),
