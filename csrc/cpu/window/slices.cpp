@@ -1,13 +1,11 @@
 #include "cpu/window/slices.h"
 
 #include <algorithm>
-#include <cstring>
 #include <span>
-#include <vector>
 
-#include "core/base/order.h"
 #include "cpu/base/runtime.h"
 #include "cpu/reduce/reduce.h"
+#include "cpu/window/slices_loops.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -56,12 +54,9 @@ std::optional<Reduction> reduction_of_indices(const WindowCall& call, const Wind
 // For a dim of length 1.
 void mark_lone_elements(const WindowCall& call) {
   auto* indices = reinterpret_cast<int64_t*>(call.picks.data);
+  const MarkLoop mark = EVOX_FOR_ISA_UP_TO_AVX2(mark_loop)(call.input.dtype);
   parallel_for(call.input_count(), kGrainElements, [&](int64_t begin, int64_t end) {
-    visit_dtype(call.input.dtype, [=, input = call.input.data]<class T>() {
-      for (int64_t i = begin; i < end; ++i) {
-        indices[i] = -static_cast<int32_t>(is_nan(load<T>(input + i * int64_t{sizeof(T)})));
-      }
-    });
+    mark(indices + begin, call.input.data + begin * size_of(call.input.dtype), end - begin);
   });
 }
 

@@ -57,6 +57,8 @@ def rolling(
     if type(function) is type(padding) is str and is_plain_call(
         input, window, dim, stride, correction, 0 if min_count is None else min_count
     ):
+        if min_count is None and correction == 1:
+            return _ALONG_ONE_DIM(input, function, window, dim, stride, padding)
         return _ALONG_ONE_DIM(input, *options)
     if has_proxy(input, options):
         return record(rolling, input, *options)
