@@ -97,11 +97,15 @@ constexpr int kCacheLineBytes = 64;
 // How far a loop that streams through memory looks ahead.
 constexpr int kPrefetchBytes = 2048;
 
+// What is not needed at once should not push other data out of the first cache.
+enum class Cache : uint8_t { kFirst = 3, kSecond = 2 };
+
 // Asks for the cache line this many bytes on. It need not be valid memory.
+template <Cache kCache = Cache::kFirst>
 static EVOX_INLINE void prefetch(const void* data, uintptr_t bytes_ahead) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(data) + bytes_ahead;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer must not leave its array
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, static_cast<int>(kCache));
 }
 
 }  // namespace evox_ops::cpu

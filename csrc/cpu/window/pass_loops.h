@@ -23,7 +23,7 @@ void fold_strips(TargetRows target, SourceRows source, Extent extent, Taps taps)
     for (int64_t next = 0; next < extent.columns; next += S::kWidth) {
       const int64_t column = smaller(next, extent.columns - S::kWidth);
       for (int64_t byte = 0; S::kWidth > 1 && byte < S::kWidth * kBytes; byte += kCacheLineBytes) {
-        prefetch(upcoming, (ahead + column) * kBytes + byte);
+        prefetch<Cache::kSecond>(upcoming, (ahead + column) * kBytes + byte);
       }
       S strip = taps.count > 0 ? S::at(from, column + last_tap) : S::identity();
       for (int64_t tap = 1, offset = column; tap < taps.count; ++tap, offset += taps.step) {

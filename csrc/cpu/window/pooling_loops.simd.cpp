@@ -20,7 +20,7 @@ EVOX_INLINE void pick_strip(const WindowRun& run, int64_t first, int64_t output)
       const auto index = splat<Signed<V>>(static_cast<Signed<T>>(offset));
 #pragma GCC unroll 4
       for (int64_t i = 0; i < kVectors; ++i) {
-        prefetch(elements + i * kLanes<T>, kPrefetchBytes);
+        prefetch<Cache::kSecond>(elements + i * kLanes<T>, 2 * kPrefetchBytes);
         states[i] = R::append(states[i], R::lift(load<V>(elements + i * kLanes<T>), index));
       }
     }
@@ -28,7 +28,7 @@ EVOX_INLINE void pick_strip(const WindowRun& run, int64_t first, int64_t output)
 #pragma GCC unroll 4
   for (int64_t i = 0; i < kVectors; ++i) {
     const auto lanes = iota<Signed<V>>() + static_cast<Signed<T>>(i * kLanes<T>);
-    prefetch(run.picks + output + i * kLanes<T>, kPrefetchBytes);
+    prefetch<Cache::kSecond>(run.picks + output + i * kLanes<T>, 2 * kPrefetchBytes);
     Signed<T> picks[kLanes<T>];
     store(picks, states[i].extra + (states[i].extra < 0 ? Signed<V>{} : lanes));
     for (int lane = 0; lane < kLanes<T>; ++lane) {
