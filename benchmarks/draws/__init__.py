@@ -46,7 +46,9 @@ def _draw_row(seed: int, number: int) -> Row:
 
     # Torch splits a gradient at a tie, and accumulates some 16-bit floats in 16 bits.
     rounds_badly = sampler.dtype.itemsize == 2 and not workload.exact
-    same_result = workload.same_result and mode != "training" and not rounds_badly
+    # Whether partial products of sorted factors leave the range depends on their grouping.
+    may_overflow = "multiply" in workload.name and sampler.order in ("sorted", "reversed")
+    same_result = workload.same_result and not (mode == "training" or rounds_badly or may_overflow)
     peer = Peer(workload.torch_name, _binder(mode, workload.torch_way), 0.9, same_result)
     dtype = str(sampler.dtype).removeprefix("torch.")
     data = f"{sampler.shape_name} {dtype} {sampler.layout} {sampler.order}"

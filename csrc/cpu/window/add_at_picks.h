@@ -2,8 +2,23 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 namespace evox_ops::cpu {
+
+// For memory that is not in the cache, where memset's string instructions are slow on some
+// processors.
+template <class T>
+void clear(T* sums, int64_t count) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  constexpr int64_t kAhead = 64 * kLine;
+  int64_t i = 0;
+  for (; i + kAhead < count; i += kLine) {
+    __builtin_prefetch(sums + i + kAhead, /*rw=*/0, /*locality=*/2);
+    memset(sums + i, 0, kLine * sizeof(T));
+  }
+  memset(sums + i, 0, (count - i) * sizeof(T));
+}
 
 // Adds each value to sums[pick], unless its pick is negative. Neighbouring windows tend to share a
 // pick, and each addition would wait for the last one's store. So distant parts take turns.

@@ -4,7 +4,6 @@
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <numeric>
 
@@ -60,7 +59,7 @@ Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const WindowShape& s
                       [&](int64_t begin, int64_t end) {
                         for (int64_t first = begin * at_once; begin++ < end; first += at_once) {
                           const int64_t taken = std::min(at_once, items - first);
-                          memset(target + first * inputs, 0, taken * inputs * sizeof(T));
+                          cpu::clear(target + first * inputs, taken * inputs);
                           cpu::add_at_picks(target, indices + first * outputs,
                                             values + first * outputs, taken * outputs);
                         }

@@ -3,12 +3,14 @@
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/unfold_backward.h>
 
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
 #include "ops/base/tensors.h"
+#include "ops/reduce/plain_gradients.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/picks.h"
 #include "ops/window/rolling.h"
@@ -108,6 +110,31 @@ bool are_windows_full(const RollingRequest& request, const Tensor& input) {
          is_known_free_of_nan(input);
 }
 
+// Where whole windows along one dim share few elements, a spread's gradient is cheaper as that of a
+// reduction of slices. Undefined otherwise, and if a window holds a NaN or an extreme value.
+Tensor gradient_of_slices(const RollingRequest& request, const Tensor& input, const Tensor& grad) {
+  constexpr int64_t kMaxReads = 2;
+  if (request.dims.size() != 1 || !is_plain_cpu(input) || !is_plain_cpu(grad)) {
+    return {};
+  }
+  const int64_t named = request.dims[0];
+  const WindowDim& dim = request.shape.dims()[named];
+  if (dim.low != 0 || dim.high != 0 || dim.size < dim.window || request.min_count > dim.window) {
+    return {};
+  }
+  const int64_t window = dim.window.expect_int();
+  const int64_t stride = dim.stride.min(dim.size).expect_int();
+  if (window * grad.size(named) > kMaxReads * input.size(named)) {
+    return {};
+  }
+  const Reduction spread = request.statistic == Statistic::kVar ? Reduction::kVar : Reduction::kStd;
+  const Tensor slices =
+      gradient_of_plain({kRolling, spread, {input.dim()}, /*keepdim=*/true, request.correction},
+                        input.unfold(named, window, stride), grad.unsqueeze(-1));
+  return slices.defined() ? at::unfold_backward(slices, input.sizes(), named, window, stride)
+                          : Tensor();
+}
+
 std::vector<Tensor> rolling_backward(const Call& call,
                                      const Tensor& grad,
                                      const std::vector<bool>& /*wanted*/) {
@@ -117,6 +144,11 @@ std::vector<Tensor> rolling_backward(const Call& call,
   if (traits_of(request.statistic).is_selection) {
     const Tensor wide = grad.to(at::toOpMathType(dtype));
     return {sum_by_pick(wide, flat_picks(request, input), request.shape).to(dtype)};
+  }
+  if (request.statistic == Statistic::kVar || request.statistic == Statistic::kStd) {
+    if (Tensor gradient = gradient_of_slices(request, input, grad); gradient.defined()) {
+      return {std::move(gradient)};
+    }
   }
   const WindowShape back = request.shape.transposed();
   const bool is_mean = request.statistic == Statistic::kMean;
