@@ -53,11 +53,17 @@ def _switch(rng: random.Random) -> Workload:
 
 def _reduce(rng: random.Random) -> Workload:
     shape, function = _shape(rng), rng.choice(reduce.FUNCTIONS)
-    workload = reduce.reduce_workload(function, rng.randrange(len(shape)))
+    dim = rng.randrange(len(shape))
+    workload = reduce.reduce_workload(function, dim)
     takes_integers = function not in ("multiply", "var", "std", "sum_square")
     dtypes = workload.dtypes if takes_integers else FLOATS
     return replace(
-        workload, shape=shape, dtypes=dtypes, differentiable=not function.startswith("arg")
+        workload,
+        shape=shape,
+        dtypes=dtypes,
+        differentiable=not function.startswith("arg"),
+        # Torch adds a norm's terms in a chain, and a long one keeps fewer than three digits.
+        same_result=function not in ("l1", "l2") or shape[dim] < 2**18,
     )
 
 

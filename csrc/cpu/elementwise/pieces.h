@@ -1,6 +1,6 @@
 // A map over a matrix whose operands need no Tiling, which would cost a small call more than
 // the work does. Each has the output's dtype, and is dense like it or repeats one row or element.
-// The output is cut into pieces of whole rows, and each piece is one call of the inner loop.
+// The output is cut into pieces of whole rows, which are the rows of the inner loop.
 #pragma once
 
 #include <algorithm>
@@ -43,7 +43,7 @@ class Pieces {
     for (size_t i = 0; i < operands.size(); ++i) {
       const Input& input = operands[i];
       const bool is_whole = input.strides[0] != 0;
-      sources_[i] = {input.address(), {is_whole ? 1 : 0, is_whole || is_row(input) ? 1 : 0}};
+      sources_[i] = {input.address(), {is_whole ? length_ : 0, is_whole || is_row(input) ? 1 : 0}};
       if (is_row(input) && sizes[1] < length_) {
         memcpy(repeated_[i].data(), input.address(), row_bytes);
         repeat(repeated_[i].data(), row_bytes, length_ * width_);
@@ -53,13 +53,19 @@ class Pieces {
   }
 
   void run(MapLoop loop) const {
+    // Few enough to be in the cache still, if the loop has to go over them again.
+    const int64_t per_call = ceil_div(8 * kStagedBytes, length_ * width_);
     const auto run_range = [&](int64_t begin, int64_t end) {
-      for (int64_t first = begin * length_; begin++ < end; first += length_) {
-        std::array piece = sources_;
-        for (Rows& source : piece) {
-          source.data += first * source.steps.row * width_;
+      while (begin < end) {
+        std::array operands = sources_;
+        for (Rows& source : operands) {
+          source.data += begin * source.steps.row * width_;
         }
-        loop(out_ + first * width_, piece.data(), {1, std::min(length_, count_ - first)});
+        const int64_t left = count_ - begin * length_;
+        const Extent extent{std::clamp<int64_t>(left / length_, 1, std::min(per_call, end - begin)),
+                            std::min(length_, left)};
+        loop(out_ + begin * length_ * width_, operands.data(), extent);
+        begin += extent.rows;
       }
     };
     const int64_t pieces = ceil_div(count_, length_);
@@ -72,7 +78,6 @@ class Pieces {
   int64_t width_;
   int64_t count_;
   int64_t length_;
-  // A row step of 1 says that the operand moves on from piece to piece.
   std::array<Rows, kMaxMapOperands> sources_{};
   alignas(64) std::array<std::array<std::byte, kStagedBytes>, kMaxMapOperands> repeated_;
 };

@@ -261,16 +261,33 @@ void pick_from_long_rows(States out, const Leaf& leaf) {
   }
 }
 
+// A vector's share of the rows after the kRows from `top` on. Rows that adjoin are fetched as one
+// stream, which is up to twice as fast as one for each.
+template <int kRows, int kWidth, class T>
+EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t column) {
+  constexpr int64_t kSize = sizeof(T);
+  const int64_t pitch = leaf.pitch * kSize;
+  if (leaf.pitch == leaf.extent.columns) {
+    const int64_t ahead = larger<int64_t>(kRows * pitch, kPrefetchBytes) + column * kRows * kSize;
+#pragma GCC unroll 8
+    for (int byte = 0; byte < kSize * kRows * kWidth; byte += kCacheLineBytes) {
+      prefetch(top, ahead + byte);
+    }
+  } else {
+#pragma GCC unroll 8
+    for (int row = kRows; row < 2 * kRows; ++row) {
+      prefetch(top + column, row * pitch);
+    }
+  }
+}
+
 // Folds kRows rows from `first` on into the columns' states.
 template <class R, class T, int kRows>
 EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
   const T* top = static_cast<const T*>(leaf.data) + first * leaf.pitch;
   for_lanes<Widened<T>>(leaf.extent.columns, [=]<class V>(int64_t column) {
     if constexpr (kLaneCount<V> > 1) {
-#pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row) {
-        prefetch(top + row * leaf.pitch + column, 512);
-      }
+      prefetch_next_sweep<kRows, kLaneCount<V>>(top, leaf, column);
     }
     const State<R, V> state = fold_batch<R, V, kRows, 1>(top + column, leaf.pitch, first);
     store_state(out, column, first > 0 ? append<R>(load_state<R, V>(out, column), state) : state);

@@ -64,8 +64,10 @@ struct ReducePlan {
 
  private:
   static constexpr int64_t kShortLoop = 16;
-  static constexpr int64_t kSmallLeaf = 128;
+  static constexpr int64_t kSmallLeaf = 32;
   static constexpr int64_t kStagedElements = 4096;
+  // Each leaf interrupts the stream from memory, but a longer one adds more in one chain.
+  static constexpr int64_t kLongestLeaf = 16384;
   static constexpr int64_t kManyElements = 65536;
 
   // Of one field, and at most those of a float32.
@@ -89,7 +91,7 @@ struct ReducePlan {
   }
 
   void size_rows() {
-    leaf_size = smaller<int64_t>(along.size, kStagedElements);
+    leaf_size = smaller(along.size, is_buffered() ? kStagedElements : kLongestLeaf);
     const int64_t capacity = is_buffered() ? kStagedElements : 16 * kStagedElements;
     tile_size = std::clamp<int64_t>(capacity / along.size, 1, across.size);
   }
@@ -99,7 +101,9 @@ struct ReducePlan {
       rows_per_group *= 2;
     }
     is_staged = is_staged || (rows_per_group > 1 && along.strides[0] != across.size);
-    tile_size = smaller<int64_t>(across.size, is_buffered() ? 512 : 8192 / state_bytes());
+    const int64_t widest = is_buffered() ? 512 : 8192 / state_bytes();
+    // Rows that are a little too long stay whole, and so adjoin.
+    tile_size = across.size <= widest + widest / 2 ? across.size : widest;
     const int64_t groups = is_buffered() ? kStagedElements / (tile_size * rows_per_group) : 256;
     leaf_size = smaller(along.size, smaller<int64_t>(groups, 256) * rows_per_group);
   }

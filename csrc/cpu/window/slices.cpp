@@ -1,7 +1,6 @@
 #include "cpu/window/slices.h"
 
 #include <algorithm>
-#include <span>
 
 #include "cpu/base/runtime.h"
 #include "cpu/reduce/reduce.h"
@@ -62,18 +61,17 @@ void mark_lone_elements(const WindowCall& call) {
 
 // From indices within each window to indices along the dim.
 void add_starts(const WindowCall& call, const WindowPass& pass) {
-  const int64_t inner = pass.inner;
   const WindowAxis& axis = pass.axis;
-  parallel_for(pass.outer * axis.out_size, kGrainElements / inner, [&](int64_t begin, int64_t end) {
-    auto* indices = reinterpret_cast<int64_t*>(call.picks.data) + begin * inner;
-    for (int64_t output = begin % axis.out_size; begin++ < end; indices += inner) {
-      const int64_t start = output * axis.stride;
-      for (int64_t& index : std::span(indices, inner)) {
-        index += index < 0 ? 0 : start;
-      }
-      output = output + 1 < axis.out_size ? output + 1 : 0;
+  const OffsetLoop offset = EVOX_FOR_ISA_UP_TO_AVX2(offset_loop)();
+  const auto run_range = [&](int64_t begin, int64_t end) {
+    for (int64_t output = begin % axis.out_size; begin < end; output = 0) {
+      const int64_t rows = std::min(end - begin, axis.out_size - output);
+      offset(reinterpret_cast<int64_t*>(call.picks.data) + begin * pass.inner, {rows, pass.inner},
+             output, axis.stride);
+      begin += rows;
     }
-  });
+  };
+  parallel_for(pass.outer * axis.out_size, kGrainElements / pass.inner, run_range);
 }
 
 }  // namespace

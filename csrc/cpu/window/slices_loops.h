@@ -1,9 +1,10 @@
-// The inner loop of slices.h.
+// The inner loops of slices.h.
 #pragma once
 
 #include <cstdint>
 
 #include "core/base/dtype.h"
+#include "cpu/base/block.h"
 #include "cpu/base/isa.h"
 
 namespace evox_ops::cpu {
@@ -13,5 +14,11 @@ using MarkLoop = void (*)(int64_t* marks, const void* elements, int64_t count);
 
 template <Isa>
 MarkLoop mark_loop(DType dtype);
+
+// Adds (first + r) * stride to row r of dense indices, except where they are negative.
+using OffsetLoop = void (*)(int64_t* indices, Extent extent, int64_t first, int64_t stride);
+
+template <Isa>
+OffsetLoop offset_loop();
 
 }  // namespace evox_ops::cpu

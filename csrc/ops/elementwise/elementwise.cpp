@@ -120,13 +120,17 @@ class SelectionCall {
   std::vector<IValue> clipping_;
 };
 
+Tensor is_as_good(Selection selection, const Tensor& a, const Tensor& b) {
+  return selection == Selection::kMaximum ? a.ge(b) : a.le(b);
+}
+
 template <Selection kSelection>
 void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
   const SelectionCall call(op, stack);
   const std::vector<Tensor> operands = call.promoted();
   Tensor out = operands[0];
   for (size_t next = 1; next < operands.size(); ++next) {
-    out = at::where(holds(step_of(kSelection, next), out, operands[next]), out, operands[next]);
+    out = pick(step_of(kSelection, next), out, operands[next]);
   }
   call.finish(std::move(out));
 }
@@ -298,7 +302,15 @@ Tensor or_is_nan(const Tensor& mask, const Tensor& x) {
 
 // `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
-  return or_is_nan(selection == Selection::kMaximum ? a.ge(b) : a.le(b), a);
+  return or_is_nan(is_as_good(selection, a, b), a);
+}
+
+// Inductor joins masks slowly, and in a scalar loop by a branch. A gradient is cheaper with one.
+Tensor pick(Selection selection, const Tensor& a, const Tensor& b) {
+  if (!a.is_floating_point() || a.requires_grad() || b.requires_grad()) {
+    return at::where(holds(selection, a, b), a, b);
+  }
+  return at::where(a.ne(a), a, at::where(is_as_good(selection, a, b), a, b));
 }
 
 Tensor call_switch(const Tensor& label, at::TensorList values) {

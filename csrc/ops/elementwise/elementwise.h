@@ -26,6 +26,9 @@ Tensor or_is_nan(const Tensor& mask, const Tensor& x);
 // Where a maximum or minimum of `a` and `b` picks `a`.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b);
 
+// That maximum or minimum, from ATen's operators.
+Tensor pick(Selection selection, const Tensor& a, const Tensor& b);
+
 // `switch`, through the dispatcher.
 Tensor call_switch(const Tensor& label, at::TensorList values);
 

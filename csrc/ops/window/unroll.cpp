@@ -40,9 +40,9 @@ Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
     case Computation::kMul:
       return a.mul(b);
     case Computation::kMax:
-      return at::where(holds(Selection::kMaximum, a, b), a, b);
+      return pick(Selection::kMaximum, a, b);
     case Computation::kMin:
-      return at::where(holds(Selection::kMinimum, a, b), a, b);
+      return pick(Selection::kMinimum, a, b);
     case Computation::kFMax:
       return at::where(or_is_nan(a.ge(b), b), a, b);
     case Computation::kFMin:
