@@ -18,6 +18,8 @@ _BATCH_SECONDS = 1e-4  # Long enough to hide the cost of reading the clock.
 # A turn's first call pays for the page faults that the last contender left. Only one this long
 # is not repeated.
 _LONG_CALL_SECONDS = 0.1
+# Memory that a virtual machine touches for the first time can slow a call by tenths of a second.
+_NOISE_FREE_SECONDS = 1
 _MIN_ROUNDS = 3
 
 # Returns the seconds per call over a number of back-to-back calls.
@@ -70,8 +72,8 @@ def seconds_per_call(contenders: Sequence[Contender], device: str, budget: float
     gc.disable()
     try:
         turns = [[_take_turn(contender, stopwatch)] for contender in contenders]
-        # A call that alone outlasts the budget is too long for noise to matter.
-        repeated = [index for index, (seconds,) in enumerate(turns) if seconds < budget]
+        longest = max(budget, _NOISE_FREE_SECONDS)
+        repeated = [index for index, (seconds,) in enumerate(turns) if seconds < longest]
         deadline = time.perf_counter() + budget
         rounds = 1
         while repeated and (rounds < _MIN_ROUNDS or time.perf_counter() < deadline):

@@ -20,7 +20,14 @@ SIMD = under("csrc/cpu", suffixes=(".simd.cpp",))
 # But not for AVX-512; see csrc/cpu/base/isa.h.
 _UP_TO_AVX2 = [
     f"csrc/cpu/{name}loops.simd.cpp"
-    for name in ("elementwise/", "pareto/", "sort/", "window/product_", "window/slices_")
+    for name in (
+        "elementwise/",
+        "pareto/",
+        "search/dominance_",
+        "sort/",
+        "window/product_",
+        "window/slices_",
+    )
 ]
 CPU = [source for source in under("csrc/cpu", suffixes=(".cpp",)) if source not in SIMD]
 _CUDA_RUNTIME = "csrc/ops/base/cuda_runtime.cpp"

@@ -16,6 +16,7 @@ from ..rows import Inputs, Peer, Row, calling
 from ..samples import Layout, Sampler
 from ..training import compiling, forward_and_backward_of
 from ..workloads import Workload
+from .window import MAX_POOL, SUM_POOL
 
 _BATCH = (16, 64, 56, 56)
 _FRAME = (1080, 1920)
@@ -89,4 +90,4 @@ def headline_rows() -> Iterator[Row]:
 
 
 def workloads() -> Iterator[Workload]:
-    yield from ()
+    yield from (MAX_POOL, SUM_POOL)

@@ -161,4 +161,4 @@ def rolling_max_row(size: int, width: int, target: float, jax_target: float) -> 
 
 
 def workloads() -> Iterator[Workload]:
-    yield from (rolling_max(25), rolling_sum(25), MAX_POOL, SUM_POOL)
+    yield from (rolling_max(25), rolling_sum(25))

@@ -51,7 +51,10 @@ void copy(void* target, Steps to, const void* source, Steps from, Extent extent)
       return;
     }
   }
-  if (extent.columns < 8 && extent.rows > extent.columns) {
+  // A few interleaved rows would each pass over all the source's cache lines.
+  const bool is_interleaved = extent.rows >= 4 && extent.rows <= 16 && from.row < from.column &&
+                              from.column * int64_t{sizeof(T)} >= kCacheLineBytes;
+  if (is_interleaved || (extent.columns < 8 && extent.rows > extent.columns)) {
     to = {to.column, to.row};
     from = {from.column, from.row};
     extent = {extent.columns, extent.rows};

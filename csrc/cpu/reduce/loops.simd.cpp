@@ -274,9 +274,11 @@ EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t col
       prefetch(top, ahead + byte);
     }
   } else {
+    // After a leaf of few rows, the next tile goes on along the same ones.
+    const int64_t ahead = leaf.extent.rows > 2 * kRows ? kRows * pitch : 512;
 #pragma GCC unroll 8
-    for (int row = kRows; row < 2 * kRows; ++row) {
-      prefetch(top + column, row * pitch);
+    for (int row = 0; row < kRows; ++row) {
+      prefetch(top + column, ahead + row * pitch);
     }
   }
 }
@@ -349,7 +351,12 @@ constexpr bool kWidensAsItReads =
 struct SumOfNumbers : reducers::Additive<SumOfNumbers> {
   template <class V>
   static EVOX_INLINE V term(V x) {
-    return x == x ? x : V{};
+    if constexpr (kLaneCount<V> == 1) {
+      // A branch would be mispredicted.
+      return bit_cast<V>(bit_cast<Signed<V>>(x) & -static_cast<Signed<V>>(x == x));
+    } else {
+      return x == x ? x : V{};
+    }
   }
 };
 

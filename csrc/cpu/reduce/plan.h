@@ -101,7 +101,9 @@ struct ReducePlan {
       rows_per_group *= 2;
     }
     is_staged = is_staged || (rows_per_group > 1 && along.strides[0] != across.size);
-    const int64_t widest = is_buffered() ? 512 : 8192 / state_bytes();
+    // A short slice fits one buffer, so that its memory is visited once.
+    const int64_t buffered = along.size > 8 && along.size < kShortLoop ? 256 : 512;
+    const int64_t widest = is_buffered() ? buffered : 8192 / state_bytes();
     // Rows that are a little too long stay whole, and so adjoin.
     tile_size = across.size <= widest + widest / 2 ? across.size : widest;
     const int64_t groups = is_buffered() ? kStagedElements / (tile_size * rows_per_group) : 256;

@@ -22,8 +22,8 @@ struct Lines {
   size_t dim;
 };
 
-// Shorter lines are ranked faster than they are looked at one by one.
-constexpr int64_t kMinSurveyedLength = 8;
+// Shorter lines, and strided ones, are ranked faster than they are looked at one by one.
+constexpr int64_t kMinSurveyedLength = 24;
 
 std::vector<LineKey> keys_along(const std::vector<Input>& keys, size_t dim) {
   std::vector<LineKey> line_keys;
@@ -110,8 +110,9 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
     auto* ranks = reinterpret_cast<int32_t*>(spare + 2 * capacity);
     int32_t* new_ranks = ranks + capacity;
     const Steps steps{out.strides[lines.dim], across.strides[0]};
-    const bool surveys = length >= kMinSurveyedLength && steps.row == 1;
     std::vector<LineKey> line_keys = keys_along(keys, lines.dim);
+    const bool surveys = length >= kMinSurveyedLength && steps.row == 1 &&
+                         std::ranges::all_of(line_keys, [](auto& key) { return key.step == 1; });
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t first = tile % tiles_per_run * tile_size;
       const int64_t width = smaller(tile_size, across.size - first);

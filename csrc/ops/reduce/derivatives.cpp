@@ -280,8 +280,8 @@ std::vector<Tensor> backward(const Call& call,
   }
   const Request request{"reduce",         reduced.reduction,  reduced.dims,
                         /*keepdim=*/true, reduced.correction, reduced.skips_nan};
-  if (Tensor gradient = gradient_of_plain(request, input, grad); gradient.defined()) {
-    return {std::move(gradient)};
+  if (const Tensor gradient = gradient_of_plain(request, input, grad); gradient.defined()) {
+    return {gradient.to(grad.scalar_type())};
   }
   return {weights(reduced, input, grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
 }

@@ -1,5 +1,7 @@
 #include "ops/reduce/plain_gradients.h"
 
+#include <ATen/OpMathType.h>
+
 #include <algorithm>
 #include <cmath>
 #include <span>
@@ -44,19 +46,24 @@ Tensor deviations_in_range(const Request& request, const Tensor& x) {
 
 }  // namespace
 
-Tensor gradient_of_plain(const Request& request, const Tensor& x, const Tensor& grad) {
+Tensor gradient_of_plain(const Request& request, const Tensor& input, const Tensor& result_grad) {
   const Reduction reduction = request.reduction;
-  if (request.skips_nan || !is_plain_cpu(x) || !is_plain_cpu(grad) || x.numel() == 0 ||
-      x.element_size() < 4) {
+  const bool is_norm = reduction == Reduction::kL2;
+  if (!(is_norm || traits_of(reduction).flag == Flag::kSpread) || request.skips_nan ||
+      !is_plain_cpu(input) || !is_plain_cpu(result_grad) || input.numel() == 0) {
     return {};
   }
-  if (reduction == Reduction::kL2) {
+  const at::ScalarType dtype = at::toOpMathType(input.scalar_type());
+  const Tensor x = input.to(dtype);
+  const Tensor grad = result_grad.to(dtype);
+  if (is_norm) {
     const Tensor norms = normal_norms(request, x);
-    return norms.defined() ? x.div(norms).mul_(grad) : Tensor();
+    return norms.defined() ? (x.is_same(input) ? x.div(norms) : x.div_(norms)).mul_(grad)
+                           : Tensor();
   }
   const int64_t count = x.numel() / grad.numel();
   const double freedom = static_cast<double>(count) - request.correction;
-  if (traits_of(reduction).flag != Flag::kSpread || freedom <= 0) {
+  if (freedom <= 0) {
     return {};
   }
   const Tensor deviations = deviations_in_range(request, x);

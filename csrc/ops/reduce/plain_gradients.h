@@ -6,8 +6,8 @@
 
 namespace evox_ops::ops {
 
-// The request keeps its dims, and the gradient is like its result. Undefined for another reduction,
-// for 16-bit floats, and if a slice is too large, too small or not finite.
-Tensor gradient_of_plain(const Request& request, const Tensor& x, const Tensor& grad);
+// In float32 or wider. The request keeps its dims, and `result_grad` is like its result. Undefined
+// for another reduction, and if a slice is too large, too small or not finite.
+Tensor gradient_of_plain(const Request& request, const Tensor& input, const Tensor& result_grad);
 
 }  // namespace evox_ops::ops

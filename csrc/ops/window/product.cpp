@@ -50,8 +50,8 @@ at::SymDimVector check_product(const Tensor& x, Geometry geometry) {
 Tensor run_kernel(const Tensor& x, const Tensor& out_grad, Geometry geometry, Tensor out) {
   const WindowDim dim = WindowShape(x.sym_sizes().slice(2, 1), geometry).dims()[0];
   if (out.numel() > 0 && dim.out_size() > 0) {
-    const Tensor dense = x.contiguous();
-    const Tensor dense_grad = out_grad.defined() ? out_grad.contiguous() : Tensor();
+    const Tensor dense = as_contiguous(x);
+    const Tensor dense_grad = out_grad.defined() ? as_contiguous(out_grad) : Tensor();
     OnDevice<WindowKernels>(kWindowProduct, x.device())
         ->product({as_input(dense).dtype, x.size(0), x.size(1), dim.to_axis(), x.size(3),
                    as_input(dense).data, out_grad.defined() ? as_input(dense_grad).data : nullptr,

@@ -146,8 +146,8 @@ std::vector<Tensor> rolling_backward(const Call& call,
     return {sum_by_pick(wide, flat_picks(request, input), request.shape).to(dtype)};
   }
   if (request.statistic == Statistic::kVar || request.statistic == Statistic::kStd) {
-    if (Tensor gradient = gradient_of_slices(request, input, grad); gradient.defined()) {
-      return {std::move(gradient)};
+    if (const Tensor gradient = gradient_of_slices(request, input, grad); gradient.defined()) {
+      return {gradient.to(dtype)};
     }
   }
   const WindowShape back = request.shape.transposed();

@@ -131,8 +131,8 @@ Tensor exp_sums_by_kernel(const Tensor& exponents,
                           const Tensor& shifts,
                           c10::SymIntArrayRef geometry) {
   const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
-  const Tensor dense_weights = weights.contiguous();
-  const Tensor dense_shifts = shifts.contiguous();
+  const Tensor dense_weights = as_contiguous(weights);
+  const Tensor dense_shifts = as_contiguous(shifts);
   WindowCall call{Computation::kLogAddExp, WindowResult::kExpSums};
   call.weights = as_input(dense_weights);
   call.init = as_input(dense_shifts);

@@ -36,6 +36,19 @@ def test_norms_and_spreads_match_float64(function, data, is_recorded, device):
     assert (actual - expected).abs().max() <= tolerance * expected.abs().max()
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("function", TORCH_WAYS)
+def test_16_bit_gradients_round_once(function, dtype, device):
+    x = Maker(dtype, device)(5, 67)
+    kept = x.clone()
+    cotangent = torch.linspace(1, 2, 5, dtype=dtype, device=device)
+    expected = gradient_of(lambda x: TORCH_WAYS[function](x, dim=1), x.double(), cotangent.double())
+    actual = gradient_of(lambda x: reduce(x, function, 1), x, cotangent)
+    assert actual.dtype == dtype
+    torch.testing.assert_close(actual.double(), expected, rtol=torch.finfo(dtype).eps, atol=1e-6)
+    assert torch.equal(x, kept)
+
+
 @pytest.mark.parametrize("keepdim", [False, True])
 @pytest.mark.parametrize("columns", [2**15 - 1, 2**15])
 def test_log_sum_on_both_sides_of_keeping_its_sums(columns, keepdim, device):

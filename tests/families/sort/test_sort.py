@@ -134,12 +134,13 @@ def test_monotone_lines_among_others_in_either_dim(device):
     assert_matches(lexsort([key.T.contiguous().to(device)], 0), expected.T)
 
 
-@pytest.mark.parametrize("length", [7, 8, 32, 33, 65, 66, 512, 513])
+@pytest.mark.parametrize("length", [23, 24, 32, 33, 65, 66, 512, 513])
 def test_short_monotone_lines_but_for_one(length, device):
     key = torch.arange(length) // torch.randint(1, 3, (300, 1)) * torch.randint(-1, 2, (300, 1))
     key[200, 1] = 99
     check([key], device)
     check([key.flip(0).float(), key], device)
+    check([key.T.contiguous().T], device)
 
 
 @pytest.mark.parametrize("count", [254, 255, 256])
