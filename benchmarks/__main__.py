@@ -120,7 +120,7 @@ def main() -> int:
         return 0
 
     description, results = (_load if options.load else _run)(parser, options)
-    print("\n" + report.summary(results))
+    print("\n" + report.summary(ranking.worst_first(results) if options.random else results))
     if options.json:
         report.write_json(options.json, description, results)
     if options.chart:

@@ -14,7 +14,7 @@ def _ratio(result: Result) -> float:
 
 
 def _is_short(result: Result) -> bool:
-    return result.ours_ms is not None and result.ours_ms < _MIN_MILLISECONDS
+    return not result.failed and result.ours_ms is not None and result.ours_ms < _MIN_MILLISECONDS
 
 
 def worst_first(results: Sequence[Result]) -> list[Result]:

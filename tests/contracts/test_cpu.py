@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import evox_ops
-from tests.support.checks import ROOT, assert_same_bits, run_python
+from tests.support.checks import ROOT, as_function_of, assert_same_bits, run_python, tensors_in
 from tests.support.table import OPERATORS, for_each_operator
 from tests.support.tensors import Maker, ordinary, sparse
 
@@ -77,6 +77,19 @@ def test_same_bits_for_every_thread_count(op, set_num_threads):
             for threads in (2, 3):
                 set_num_threads(threads)
                 assert_same_bits(op.function(*sample), expected, sample)
+
+
+@for_each_operator(lambda op: op.differentiable and not op.is_alias)
+def test_same_gradient_for_every_thread_count(op, set_num_threads):
+    def gradients(sample, threads):
+        set_num_threads(threads)
+        call, inputs = as_function_of(op.function, sample, torch.is_floating_point)
+        inputs = [x.detach().requires_grad_() for x in inputs]
+        output = tensors_in(call(*inputs))[0]
+        return torch.autograd.grad(output, inputs, Maker()(*output.shape), materialize_grads=True)
+
+    for sample in op.samples.large(Maker()):
+        assert_same_bits(gradients(sample, 3), gradients(sample, 1), sample)
 
 
 @pytest.mark.quick

@@ -127,6 +127,23 @@ EVOX_INLINE void prefetch_batch(const void* batch) {
   }
 }
 
+// A float sum takes this many batches as one term, which keeps its chains of additions short.
+constexpr int kBlockBatches = 16;
+
+template <class R, class T>
+constexpr bool kSumsInBlocks =
+    std::is_floating_point_v<T> && reducers::kFieldCount<R> == 1 && requires { requires R::kSums; };
+
+template <class R, class Stored, class T = Widened<Stored>>
+EVOX_INLINE State<R, Vector<T>> fold_block(const Stored* data) {
+  auto state = R::template identity<Vector<T>>();
+#pragma GCC unroll 1
+  for (int64_t i = 0; i < kBlockBatches * kBatch<T>; i += kBatch<T>) {
+    state = R::combine(state, fold_batch<R, Vector<T>, kBatchVectors, 0>(data + i, kLanes<T>, 0));
+  }
+  return state;
+}
+
 // Folds elements [begin, end) of a row, at least one.
 template <class R, class Stored, class T = Widened<Stored>>
 EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) {
@@ -139,7 +156,13 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
     // vector may be taken twice by an indexed reducer, which is harmless.
     State<R, V> state =
         R::kIndexed ? fold_batch<R, V, 1, 0>(row + begin, 0, begin) : R::template identity<V>();
-    for (i = begin; i + kBatch<T> <= end; i += kBatch<T>) {
+    i = begin;
+    if constexpr (kSumsInBlocks<R, T>) {
+      for (; i + kBlockBatches * kBatch<T> <= end; i += kBlockBatches * kBatch<T>) {
+        state = R::combine(state, fold_block<R>(row + i));
+      }
+    }
+    for (; i + kBatch<T> <= end; i += kBatch<T>) {
       if constexpr (R::kIndexed || kFoldsWholeBatches<R> || reducers::kIsCounted<R>) {
         prefetch_batch(row + i);
       }
@@ -275,7 +298,7 @@ EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t col
     }
   } else {
     // After a leaf of few rows, the next tile goes on along the same ones.
-    const int64_t ahead = leaf.extent.rows > 2 * kRows ? kRows * pitch : 512;
+    const int64_t ahead = leaf.extent.rows / 2 > kRows ? kRows * pitch : 512;
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       prefetch(top + column, ahead + row * pitch);

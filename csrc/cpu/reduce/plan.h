@@ -66,7 +66,7 @@ struct ReducePlan {
   static constexpr int64_t kShortLoop = 16;
   static constexpr int64_t kSmallLeaf = 32;
   static constexpr int64_t kStagedElements = 4096;
-  // Each leaf interrupts the stream from memory, but a longer one adds more in one chain.
+  // Each leaf interrupts the stream from memory, which shows if the reducer is cheap.
   static constexpr int64_t kLongestLeaf = 16384;
   static constexpr int64_t kManyElements = 65536;
 
@@ -91,7 +91,8 @@ struct ReducePlan {
   }
 
   void size_rows() {
-    leaf_size = smaller(along.size, is_buffered() ? kStagedElements : kLongestLeaf);
+    leaf_size =
+        smaller(along.size, is_buffered() || loops.fields > 1 ? kStagedElements : kLongestLeaf);
     const int64_t capacity = is_buffered() ? kStagedElements : 16 * kStagedElements;
     tile_size = std::clamp<int64_t>(capacity / along.size, 1, across.size);
   }

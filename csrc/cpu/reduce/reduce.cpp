@@ -284,6 +284,10 @@ class TileReducer {
   double scale_ = 1;
 };
 
+void reduce_as_asked(const ReduceCall& call) {
+  reduce(call, call.skips_nan ? NanIndex::kNone : NanIndex::kOwn);
+}
+
 }  // namespace
 
 void reduce(const ReduceCall& call, NanIndex nan_index) {
@@ -312,6 +316,4 @@ void reduce(const ReduceCall& call, NanIndex nan_index) {
 
 }  // namespace evox_ops::cpu
 
-const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{[](const ReduceCall& call) {
-  cpu::reduce(call, call.skips_nan ? cpu::NanIndex::kNone : cpu::NanIndex::kOwn);
-}};
+const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{cpu::reduce_as_asked};

@@ -2,7 +2,6 @@
 // that was picked. They are written with `switch`, since torch.where takes ten times as long on
 // the CPU when its condition is unpredictable.
 
-#include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 
 #include <vector>
@@ -10,6 +9,7 @@
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/passing.h"
+#include "ops/reduce/reduce.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -33,7 +33,7 @@ std::vector<Tensor> gradients(const Call& call,
     if (wanted[i]) {
       Tensor whole = by_kernel(i);
       whole = whole.defined() ? whole : call_switch(passed_over(i), {grad, grad.new_zeros({})});
-      results[i] = at::sum_to(std::move(whole), call.shapes[i]);
+      results[i] = sum_to_shape(std::move(whole), call.shapes[i]);
     }
   }
   return results;

@@ -49,7 +49,7 @@ Tensor deviations_in_range(const Request& request, const Tensor& x) {
 Tensor gradient_of_plain(const Request& request, const Tensor& input, const Tensor& result_grad) {
   const Reduction reduction = request.reduction;
   const bool is_norm = reduction == Reduction::kL2;
-  if (!(is_norm || traits_of(reduction).flag == Flag::kSpread) || request.skips_nan ||
+  if ((!is_norm && traits_of(reduction).flag != Flag::kSpread) || request.skips_nan ||
       !is_plain_cpu(input) || !is_plain_cpu(result_grad) || input.numel() == 0) {
     return {};
   }

@@ -3,6 +3,7 @@
 
 #include "ops/reduce/reduce.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
@@ -223,6 +224,21 @@ Tensor call_reduce(const Tensor& input,
                    bool skip_nan) {
   static const auto kReduce = find_operator<decltype(private_reduce_by_kernel)>("_reduce");
   return kReduce.call(input, traits_of(reduction).name, dims, correction, skip_nan);
+}
+
+Tensor sum_to_shape(Tensor grad, c10::SymIntArrayRef shape) {
+  const auto is_plain = [&] { return is_plain_cpu(grad.requires_grad() ? grad.detach() : grad); };
+  if (!grad.is_floating_point() || !is_plain() || grad.sym_sizes() == shape) {
+    return at::sum_to(std::move(grad), shape);
+  }
+  const int64_t added = grad.dim() - std::ssize(shape);
+  at::DimVector dims;
+  for (int64_t dim = 0; dim < grad.dim(); ++dim) {
+    if (dim < added || shape[dim - added] == 1) {
+      dims.push_back(dim);
+    }
+  }
+  return call_reduce(grad, Reduction::kSum, dims).view_symint(shape);
 }
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {

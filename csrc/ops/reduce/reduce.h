@@ -19,6 +19,10 @@ Tensor call_reduce(const Tensor& input,
                    double correction = 1,
                    bool skip_nan = false);
 
+// The gradient of a tensor of this shape that was broadcast. Torch's own sum would depend on the
+// thread count, and in some layouts adds in one chain.
+Tensor sum_to_shape(Tensor grad, c10::SymIntArrayRef shape);
+
 double check_correction(Name op, const at::Scalar& correction);
 
 // The values, and 0 where the mask is true, whatever they are there. The two broadcast.

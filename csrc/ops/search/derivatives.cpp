@@ -6,6 +6,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
 
+#include "ops/reduce/reduce.h"
 #include "ops/search/nearest.h"
 
 namespace evox_ops::ops {
@@ -141,7 +142,7 @@ std::vector<Tensor> nearest_backward(const Call& call,
   const Linearised linear(call);
   const Tensor weights = at::where(linear.slopes.is_smooth, grad.to(linear.dtype).unsqueeze(-1), 0);
   if (wanted.front()) {
-    grads.front() = (weights * linear.slopes.by_query).sum(-2).sum_to_size_symint(call.shapes[0]);
+    grads.front() = sum_to_shape((weights * linear.slopes.by_query).sum(-2), call.shapes[0]);
   }
   if (wanted.back()) {
     const Tensor scattered = linear.neighbours.scatter(weights * linear.slopes.by_neighbour);

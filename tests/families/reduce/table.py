@@ -27,7 +27,7 @@ LARGE_ONE_DIM = [
     ((67, 1, 131), 1),  # slices of one element
     *(((67, 3, width), 1) for width in (10, 11)),  # the smallest dense tile
     *(((rows, 9), 1) for rows in (384, 385)),  # the most short slices in one buffer
-    *(((9, width), 0) for width in (3_072, 3_073)),  # the widest tile, whose rows adjoin
+    *(((10, width), 0) for width in (3_072, 3_073)),  # the widest tile, whose rows adjoin
     ((2, 12_300), 0),  # the same for bytes
     ((14_009, 5), 1),  # threads, from here on
     ((263, 271), 1),
