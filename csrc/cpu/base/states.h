@@ -30,6 +30,14 @@ struct BasicStates {
 using States = BasicStates<std::byte>;
 using ConstStates = BasicStates<const std::byte>;
 
+template <auto kFunction>
+struct Identified {};
+
+template <class R, class State = reducers::Single<int32_t>>
+concept StatesAreResults = reducers::kFieldCount<R> == 1 && std::is_same_v<R, typename R::Fold> &&
+                           std::is_same_v<Identified<&R::template finish<State>>,
+                                          Identified<&reducers::Defaults::finish<State>>>;
+
 template <int kField = 1, class State>
 EVOX_INLINE void load_later_fields(State& state, ConstStates at) {
   auto& field = reducers::field<kField>(state);

@@ -403,6 +403,9 @@ void widen_while_reading(ReduceLoops& loops, DType stored) {
 
 template <class R, class T>
 void finish(void* results, ConstStates states, int64_t count, Tally tally) {
+  if (StatesAreResults<R> && results == states.value) {
+    return;
+  }
   const auto finish_lanes = [=]<class V>(int64_t i) {
     store(static_cast<T*>(results) + i, R::finish(load_state<R, V>(states, i), tally));
   };

@@ -47,21 +47,12 @@ template <class R, class T>
 constexpr PassLoops kPassLoops<R, T>{kVectorBytes, AsBytes<R, sizeof(T)>::fold,
                                      AsBytes<R, sizeof(T)>::sweep, AsBytes<R, sizeof(T)>::merge};
 
-template <auto kFunction>
-struct Identified {};
-
 // Whether R's states are its elements and its results, so that neither needs a copy.
 template <class R>
 constexpr bool is_bare() {
-  using reducers::Defaults;
-  using State = reducers::Single<int32_t>;
-  if constexpr (reducers::kFieldCount<R> == 1 && std::is_same_v<R, typename R::Fold>) {
+  if constexpr (StatesAreResults<R>) {
     return std::is_same_v<Identified<&R::template term<int32_t>>,
-                          Identified<&Defaults::term<int32_t>>> &&
-           requires {
-             requires std::is_same_v<Identified<&R::template finish<State>>,
-                                     Identified<&Defaults::finish<State>>>;
-           };
+                          Identified<&reducers::Defaults::term<int32_t>>>;
   }
   return false;
 }

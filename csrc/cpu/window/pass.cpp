@@ -12,6 +12,9 @@ namespace {
 // Up to this many taps, windows of windows beat a sweep, if they may overlap.
 constexpr int64_t kMaxOverlappedTaps = 96;
 constexpr int64_t kRadix = 4;
+// Lines of up to this many windows do not repay a call each, so a call folds one window of them
+// all.
+constexpr int64_t kMaxShortLine = 4;
 // A tile and its partial results stay close to the L1 cache.
 constexpr int64_t kTileBytes = 16384;
 
@@ -157,11 +160,17 @@ void PassRunner::run_across(States target,
       // A step that is never taken may be too large to multiply.
       const int64_t target_pitch = std::min(line.output_step, axis.out_size) * inner;
       const int64_t source_pitch = std::min(line.element_step, axis.size) * inner;
-      for (int64_t outer = 0; outer < pass.outer; ++outer) {
-        const TargetRows to{at(target, (outer * axis.out_size + first_output) * inner + column),
-                            target_pitch};
-        const SourceRows from{at(source, (outer * axis.size + line.first_element) * inner + column),
-                              source_pitch};
+      const States first_target = at(target, first_output * inner + column);
+      const ConstStates first_source = at(source, line.first_element * inner + column);
+      const bool is_short = is_direct && line.output_count <= std::min(kMaxShortLine, pass.outer);
+      for (int64_t output = 0; is_short && output < line.output_count; ++output) {
+        fold({at(first_target, output * target_pitch), axis.out_size * inner},
+             {at(first_source, line.begin(output) * source_pitch), axis.size * inner},
+             {pass.outer, count * width}, {line.end(output) - line.begin(output), source_pitch});
+      }
+      for (int64_t outer = 0; !is_short && outer < pass.outer; ++outer) {
+        const TargetRows to{at(first_target, outer * axis.out_size * inner), target_pitch};
+        const SourceRows from{at(first_source, outer * axis.size * inner), source_pitch};
         is_direct ? fold_line(to, from, count * width, line, fold)
                   : sweep_for(count * width)(to, from, count * width, line);
       }

@@ -120,6 +120,11 @@ class SelectionCall {
   std::vector<IValue> clipping_;
 };
 
+// Inductor vectorises `!=` on the CPU, but not isnan.
+Tensor or_is_nan(const Tensor& mask, const Tensor& x) {
+  return x.is_floating_point() ? mask.bitwise_or(x.ne(x)) : mask;
+}
+
 Tensor is_as_good(Selection selection, const Tensor& a, const Tensor& b) {
   return selection == Selection::kMaximum ? a.ge(b) : a.le(b);
 }
@@ -129,8 +134,10 @@ void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
   const SelectionCall call(op, stack);
   const std::vector<Tensor> operands = call.promoted();
   Tensor out = operands[0];
+  const bool is_strided = out.dim() > 0 && out.sym_stride(-1).maybe_as_int() != 1;
   for (size_t next = 1; next < operands.size(); ++next) {
-    out = pick(step_of(kSelection, next), out, operands[next]);
+    const Tensor mask = is_as_good(step_of(kSelection, next), out, operands[next]);
+    out = where_or_nan(mask, out, out, operands[next], is_strided);
   }
   call.finish(std::move(out));
 }
@@ -295,22 +302,19 @@ void define_family(torch::Library& library, const std::string& name) {
 
 }  // namespace
 
-// Inductor vectorises `!=` on the CPU, but not isnan.
-Tensor or_is_nan(const Tensor& mask, const Tensor& x) {
-  return x.is_floating_point() ? mask.bitwise_or(x.ne(x)) : mask;
-}
-
 // `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
   return or_is_nan(is_as_good(selection, a, b), a);
 }
 
-// Inductor joins masks slowly, and in a scalar loop by a branch. A gradient is cheaper with one.
-Tensor pick(Selection selection, const Tensor& a, const Tensor& b) {
-  if (!a.is_floating_point() || a.requires_grad() || b.requires_grad()) {
-    return at::where(holds(selection, a, b), a, b);
+// One selection compiles to the fastest loop. But Inductor joins the masks of float64 lane by lane,
+// and in the scalar loop of a strided operand by a branch.
+Tensor where_or_nan(
+    const Tensor& mask, const Tensor& x, const Tensor& a, const Tensor& b, bool is_strided) {
+  if (x.scalar_type() == at::kDouble || (is_strided && x.is_floating_point())) {
+    return at::where(x.ne(x), a, at::where(mask, a, b));
   }
-  return at::where(a.ne(a), a, at::where(is_as_good(selection, a, b), a, b));
+  return at::where(or_is_nan(mask, x), a, b);
 }
 
 Tensor call_switch(const Tensor& label, at::TensorList values) {

@@ -21,13 +21,12 @@ constexpr Selection step_of(Selection selection, size_t index) {
   return index == 1 ? Selection::kMaximum : Selection::kMinimum;
 }
 
-Tensor or_is_nan(const Tensor& mask, const Tensor& x);
+// `a` where the mask holds or `x` is NaN, and `b` elsewhere.
+Tensor where_or_nan(
+    const Tensor& mask, const Tensor& x, const Tensor& a, const Tensor& b, bool is_strided = false);
 
 // Where a maximum or minimum of `a` and `b` picks `a`.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b);
-
-// That maximum or minimum, from ATen's operators.
-Tensor pick(Selection selection, const Tensor& a, const Tensor& b);
 
 // `switch`, through the dispatcher.
 Tensor call_switch(const Tensor& label, at::TensorList values);

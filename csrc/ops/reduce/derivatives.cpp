@@ -278,6 +278,12 @@ std::vector<Tensor> backward(const Call& call,
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {spread_over_numbers(reduced, input, grad)};
   }
+  // These round once even in 16 bits. Twice a float16 gradient could overflow.
+  if (!reduced.skips_nan &&
+      (reduced.reduction == Reduction::kL1 ||
+       (reduced.reduction == Reduction::kSumSquare && input.scalar_type() == at::kBFloat16))) {
+    return {weights_of_numbers(reduced, input, grad)};
+  }
   const Request request{"reduce",         reduced.reduction,  reduced.dims,
                         /*keepdim=*/true, reduced.correction, reduced.skips_nan};
   if (const Tensor gradient = gradient_of_plain(request, input, grad); gradient.defined()) {

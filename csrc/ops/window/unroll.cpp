@@ -2,7 +2,6 @@
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/where.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
@@ -40,13 +39,13 @@ Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
     case Computation::kMul:
       return a.mul(b);
     case Computation::kMax:
-      return pick(Selection::kMaximum, a, b);
+      return where_or_nan(a.ge(b), a, a, b);
     case Computation::kMin:
-      return pick(Selection::kMinimum, a, b);
+      return where_or_nan(a.le(b), a, a, b);
     case Computation::kFMax:
-      return at::where(or_is_nan(a.ge(b), b), a, b);
+      return where_or_nan(a.ge(b), b, a, b);
     case Computation::kFMin:
-      return at::where(or_is_nan(a.le(b), b), a, b);
+      return where_or_nan(a.le(b), b, a, b);
     case Computation::kAnd:
       return a.bitwise_and(b);
     case Computation::kOr:

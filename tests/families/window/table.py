@@ -45,6 +45,8 @@ LARGE_GEOMETRIES = [
     Geometry([90, 3], [40, 2], [40, 1], [(0, 0), (40, 40)], [1, 9]),
     Geometry([3, 9, 10, 11], [2, 3, 2, 3], padding="SAME"),
     Geometry([2, 7, 9, 37], [1, 3, 2, 1], [1, 2, 1, 1], "SAME"),  # picks across channels
+    # The most windows in a line for which one call spans all lines, and more.
+    *(Geometry([5, size, 37], [1, 3, 1], [1, 2, 1], [(0, 0), (4, 0), (0, 0)]) for size in (5, 7)),
     Geometry([9, 17], [4, 1], [3, 1], [(7, -1), (0, 0)]),
     Geometry([3, 131], [1, 7], None, [(0, 0), (30, -2)], None, [1, 9]),  # runs of equal taps
     Geometry([1_500], [9], None, [(900, 700)], None, [301]),  # lines that lie side by side
