@@ -38,11 +38,13 @@ def _peers(function: str, window: int, has_columns: bool) -> Iterator[Peer]:
     # Its indices count back from the window's end.
     yield replace(bottleneck, same_result=not function.startswith("arg"))
     if function in ("sum", "mean", "std"):
-        yield numpy_peer(
+        numbagg = numpy_peer(
             f"numbagg.move_{function}",
             lambda move, x: move(x, window=window, min_count=2, axis=0),
             3 if has_columns else None,
         )
+        # Its std of two nearly equal elements can be NaN.
+        yield replace(numbagg, same_result=function != "std")
     if not function.startswith("arg"):
         target = 4 if function in ("min", "max") else None
         yield polars_peer(f"rolling_{function}", target, window_size=window, min_samples=2)
