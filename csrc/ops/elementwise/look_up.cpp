@@ -101,6 +101,13 @@ Tensor pick_rows(const Tensor& stack, const StackRows& rows, c10::SymIntArrayRef
 // Torch's own ways need the terms widened first, and take short rows an element at a time.
 template <class T>
 void add_short_rows(double* sums, const T* terms, std::span<const int64_t> picks, int64_t width) {
+  // Entering the inner loop would cost more than its one addition.
+  if (width == 1) {
+    for (const int64_t pick : picks) {
+      sums[pick] += *terms++;
+    }
+    return;
+  }
   for (const int64_t pick : picks) {
     for (double& sum : std::span(sums + pick * width, width)) {
       sum += *terms++;
