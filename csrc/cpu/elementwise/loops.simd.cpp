@@ -51,10 +51,14 @@ EVOX_INLINE void map_row(Lane* __restrict out,
     for_lanes<Lane>(count, apply);
     return;
   }
-  // It does not prefetch, which costs up to a third of the time on AMD's processors.
+  const bool prefetches = prefetches_each_stream();
   constexpr int64_t kPerLine = kCacheLineBytes / sizeof(Lane);
   int64_t i = 0;
   for (; i + kPerLine <= count; i += kPerLine) {
+    if (prefetches) {
+      prefetch(reader.template at<kRepeats>(0, i), kPrefetchBytes);
+      prefetch(out + i, kPrefetchBytes);
+    }
 #pragma GCC unroll 4
     for (int64_t lane = 0; lane < kPerLine; lane += kLanes<Lane>) {
       apply.template operator()<Vector<Lane>>(i + lane);

@@ -284,13 +284,18 @@ void pick_from_long_rows(States out, const Leaf& leaf) {
   }
 }
 
-// A vector's share of the rows after the kRows from `top` on. Rows that adjoin are fetched as one
-// stream, which is up to twice as fast as one for each.
+// A vector's share of what follows the kRows from `top` on. Rows that adjoin are fetched as one
+// stream, which on AMD's processors is up to twice as fast as one for each.
 template <int kRows, int kWidth, class T>
 EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t column) {
   constexpr int64_t kSize = sizeof(T);
   const int64_t pitch = leaf.pitch * kSize;
-  if (leaf.pitch == leaf.extent.columns) {
+  if (prefetches_each_stream() && pitch >= kPrefetchBytes) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      prefetch(top + column, row * pitch + kPrefetchBytes / 4);
+    }
+  } else if (leaf.pitch == leaf.extent.columns) {
     const int64_t ahead = larger<int64_t>(kRows * pitch, kPrefetchBytes) + column * kRows * kSize;
 #pragma GCC unroll 8
     for (int byte = 0; byte < kSize * kRows * kWidth; byte += kCacheLineBytes) {
