@@ -287,7 +287,7 @@ std::vector<Tensor> backward(const Call& call,
   const Request request{"reduce",         reduced.reduction,  reduced.dims,
                         /*keepdim=*/true, reduced.correction, reduced.skips_nan};
   if (const Tensor gradient = gradient_of_plain(request, input, grad); gradient.defined()) {
-    return {gradient.to(grad.scalar_type())};
+    return {gradient.to(grad.scalar_type()).expand_symint(reduced.shape)};
   }
   return {weights(reduced, input, grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
 }

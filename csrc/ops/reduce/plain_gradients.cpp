@@ -44,18 +44,31 @@ Tensor deviations_in_range(const Request& request, const Tensor& x) {
                                                                              : Tensor();
 }
 
+// Sums of 16-bit elements round once more than widened ones would, and need no copy of the input.
+// Undefined if one overflows.
+Tensor over_sums(const Request& request, const Tensor& input, const Tensor& grad) {
+  const Tensor sums = per_slice(request, Reduction::kSum, input).to(grad.scalar_type());
+  return holds_for_all(sums, [](auto sum) { return std::isfinite(sum); }) ? grad.div(sums)
+                                                                          : Tensor();
+}
+
 }  // namespace
 
 Tensor gradient_of_plain(const Request& request, const Tensor& input, const Tensor& result_grad) {
   const Reduction reduction = request.reduction;
   const bool is_norm = reduction == Reduction::kL2;
-  if ((!is_norm && traits_of(reduction).flag != Flag::kSpread) || request.skips_nan ||
-      !is_plain_cpu(input) || !is_plain_cpu(result_grad) || input.numel() == 0) {
+  const bool is_log_sum = reduction == Reduction::kLogSum;
+  if ((!is_norm && !is_log_sum && traits_of(reduction).flag != Flag::kSpread) ||
+      request.skips_nan || !is_plain_cpu(input) || !is_plain_cpu(result_grad) ||
+      input.numel() == 0) {
     return {};
   }
   const at::ScalarType dtype = at::toOpMathType(input.scalar_type());
-  const Tensor x = input.to(dtype);
   const Tensor grad = result_grad.to(dtype);
+  if (is_log_sum) {
+    return over_sums(request, input, grad);
+  }
+  const Tensor x = input.to(dtype);
   if (is_norm) {
     const Tensor norms = normal_norms(request, x);
     return norms.defined() ? (x.is_same(input) ? x.div(norms) : x.div_(norms)).mul_(grad)

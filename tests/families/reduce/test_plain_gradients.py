@@ -49,6 +49,17 @@ def test_16_bit_gradients_round_once(function, dtype, device):
     assert torch.equal(x, kept)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("scale", [1, 4096], ids=["in range", "beyond float16"])
+def test_16_bit_log_sum_gradient_matches_float64(scale, dtype, device):
+    x = (Maker(dtype, device)(5, 134).abs().clamp(0.5, 2) * scale)[:, ::2]
+    cotangent = torch.linspace(1, 2, 5, dtype=dtype, device=device) * scale
+    expected = gradient_of(lambda x: x.sum(1).log(), x.double(), cotangent.double())
+    actual = gradient_of(lambda x: reduce(x, "log_sum", 1), x, cotangent)
+    assert actual.dtype == dtype
+    torch.testing.assert_close(actual.double(), expected, rtol=torch.finfo(dtype).eps, atol=0)
+
+
 @pytest.mark.parametrize("keepdim", [False, True])
 @pytest.mark.parametrize("columns", [2**15 - 1, 2**15])
 def test_log_sum_on_both_sides_of_keeping_its_sums(columns, keepdim, device):
