@@ -142,14 +142,7 @@ void PassRunner::run_across(States target,
   const bool is_direct = has_few_taps(pass);
   const auto fold = [&](TargetRows to, SourceRows from, Extent extent, Taps taps) {
     taps.init = init;
-    const int64_t width = columns_at_a_time(format_, from.pitch, extent, taps);
-    for (int64_t first = 0; first < extent.columns; first += width) {
-      const TargetRows to_part{at(to.first, first), to.pitch};
-      const SourceRows from_part{at(from.first, first), from.pitch};
-      const Extent part{extent.rows, std::min(width, extent.columns - first)};
-      strips == 1 ? fold_rows(to_part, from_part, part, taps)
-                  : loops_.fold(to_part, from_part, part, taps);
-    }
+    fold_across(to, from, extent, taps, /*is_only_strip=*/strips == 1);
   };
   const auto run_strip = [&](int64_t number) {
     const int64_t column = number * (inner / strips);
@@ -181,6 +174,18 @@ void PassRunner::run_across(States target,
       run_strip(i);
     }
   });
+}
+
+// Strips may run on several threads, and so cannot share out what is to be prefetched.
+void PassRunner::fold_across(
+    TargetRows target, SourceRows source, Extent extent, Taps taps, bool is_only_strip) {
+  const int64_t width = columns_at_a_time(format_, source.pitch, extent, taps);
+  for (int64_t first = 0; first < extent.columns; first += width) {
+    const TargetRows to{at(target.first, first), target.pitch};
+    const SourceRows from{at(source.first, first), source.pitch};
+    const Extent part{extent.rows, std::min(width, extent.columns - first)};
+    is_only_strip ? fold_rows(to, from, part, taps) : loops_.fold(to, from, part, taps);
+  }
 }
 
 // Windows that reach past neither end repeat their pattern of taps, so one call folds many.

@@ -69,6 +69,8 @@ class PassRunner {
 
   bool has_few_taps(const WindowPass& pass) const;
   void run_across(States target, ConstStates source, const WindowPass& pass, const std::byte* init);
+  void fold_across(
+      TargetRows target, SourceRows source, Extent extent, Taps taps, bool is_only_strip);
   template <class Fold>
   void fold_line(TargetRows target,
                  SourceRows source,
