@@ -13,12 +13,8 @@ template <int kRows, int kWidth, class T>
 EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t column) {
   constexpr int64_t kSize = sizeof(T);
   const int64_t pitch = leaf.pitch * kSize;
-  if (prefetches_each_stream() && pitch >= kPrefetchBytes) {
-#pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      prefetch(top + column, row * pitch + kPrefetchBytes / 4);
-    }
-  } else if (leaf.pitch == leaf.extent.columns) {
+  const bool follows_each_row = prefetches_each_stream() && pitch >= kPrefetchBytes;
+  if (!follows_each_row && leaf.pitch == leaf.extent.columns) {
     const int64_t ahead = larger<int64_t>(kRows * pitch, kPrefetchBytes) + column * kRows * kSize;
 #pragma GCC unroll 8
     for (int byte = 0; byte < kSize * kRows * kWidth; byte += kCacheLineBytes) {
@@ -26,7 +22,7 @@ EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t col
     }
   } else {
     // After a leaf of few rows, the next tile goes on along the same ones.
-    const int64_t ahead = leaf.extent.rows / 2 > kRows ? kRows * pitch : 512;
+    const int64_t ahead = !follows_each_row && leaf.extent.rows / 2 > kRows ? kRows * pitch : 512;
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       prefetch(top + column, ahead + row * pitch);
