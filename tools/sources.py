@@ -25,6 +25,7 @@ _UP_TO_AVX2 = [
         "pareto/",
         "search/dominance_",
         "sort/",
+        "window/morphology_",
         "window/product_",
         "window/slices_",
     )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
+#include "cpu/window/morphology.h"
 #include "cpu/window/plan.h"
 #include "cpu/window/pooling.h"
 #include "cpu/window/product.h"
@@ -42,6 +44,7 @@ class TileRunner {
         width_(size_of(plan.accumulator)),
         loops_(plan.loops),
         runner_(plan.format, plan.loops.scalar_sweep, plan.max_sliding_bytes),
+        morphology_(Morphology::of(call, plan)),
         reader_(call.input.dtype, plan.accumulator),
         init_reader_(call.init.dtype, plan.accumulator),
         writer_(plan.accumulator, call.out.dtype),
@@ -107,6 +110,10 @@ class TileRunner {
     const int64_t count = tile.items * axes_[0].size * plan_->input_row;
     const int64_t offset = (tile.first_item * banded.size + first_element) * plan_->input_row;
     ConstStates source = lift(offset, count);
+    if (morphology_ &&
+        morphology_->fold(out.data(), source.value, tile.items, axes_[0], buffers_[1])) {
+      return {out.data()};
+    }
     const int64_t next_count = std::min(count, call_->input_count() - offset - count);
     const int64_t input_width = size_of(call_->input.dtype);
     runner_.expect(out, {call_->input.data + (offset + count) * input_width,
@@ -210,6 +217,7 @@ class TileRunner {
   int64_t width_;
   WindowLoops loops_;
   PassRunner runner_;
+  std::optional<Morphology> morphology_;
   BlockReader reader_;
   BlockReader init_reader_;
   RunWriter writer_;

@@ -72,6 +72,24 @@ HEAVY_GEOMETRIES = [
 ]
 
 
+def morphology_geometries(itemsize):
+    """Both sides of each limit of the CPU's route for `max` and `min`, which counts bytes."""
+    short, long, piece = (size // itemsize for size in (512, 1_024, 8_192))
+    yield from (Geometry([2, length], [2, 8], padding="SAME") for length in (short - 1, short))
+    yield from (Geometry([3, length], [2, 3], padding="SAME") for length in (long - 1, long))
+    for width in (4, 7, 8, 15, 16, 96, 97):  # how far windows grow in registers, and after that
+        yield Geometry([2, long + 101], [1, width])
+    yield Geometry([3, long + 9], [2, 4], None, [(1, -1), (-2, 3)])
+    yield Geometry([2, 3, long + 9], [1, 2, 5], None, [(0, 0), (-1, 1), (4, -3)])
+    # The most rows that are folded directly, and windows that hold only padding.
+    yield from (Geometry([19, long + 3], [height, 2], padding="SAME") for height in (7, 8))
+    yield from (Geometry([3, long], [2, 2], None, [(0, pad), (pad, 0)]) for pad in (1, 2))
+    yield Geometry([11, long + 1], [9, 2])
+    yield from (Geometry([2, length], [2, 9], padding="SAME") for length in (piece, piece + 1))
+    for channels in (3, 64 // itemsize - 1, 64 // itemsize):
+        yield Geometry([3, long // channels + 9, channels], [2, 9, 1], padding="SAME")
+
+
 def random_geometry(rng, crop=True):
     """Rank 0 to 5. One dim may be long and have a wide window; the rest stay small."""
     rank = rng.randint(0, 5)
@@ -110,7 +128,8 @@ def small_window(make, computation):
 
 def large_window(make, computation):
     heavy = HEAVY_GEOMETRIES if make.dtype == torch.float32 else []
-    for geometry in LARGE_GEOMETRIES + heavy:
+    routed = morphology_geometries(make.dtype.itemsize) if computation in ("max", "min") else []
+    for geometry in (*LARGE_GEOMETRIES, *heavy, *routed):
         yield window_sample(make, computation, geometry)
 
 
