@@ -150,9 +150,23 @@ void pass_to_numbers(void* out, const Rows* operands, Extent extent) {
 
 template <class T>
 void read_labels(int32_t* __restrict choices, const void* labels, int32_t last, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    choices[i] = label_to_choice(static_cast<const T*>(labels)[i], last);
+  const auto read = [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      choices[i] = label_to_choice(static_cast<const T*>(labels)[i], last);
+    }
+  };
+  constexpr int64_t kStep = 32;
+  int64_t done = 0;
+  // Narrower labels are too small a part of the traffic.
+  if (sizeof(T) >= 4 && prefetches_each_stream()) {
+    for (; done + kStep <= count; done += kStep) {
+      for (size_t byte = 0; byte < kStep * sizeof(T); byte += kCacheLineBytes) {
+        prefetch(static_cast<const T*>(labels) + done, kPrefetchBytes + byte);
+      }
+      read(done, done + kStep);
+    }
   }
+  read(done, count);
 }
 
 // kCount is the number of values, or 0 if only `value_count` knows it.
@@ -165,7 +179,14 @@ void blend_values(
   for (int value = 0; value < source_count; ++value) {
     sources[value] = static_cast<const T*>(values[value]);
   }
+  const bool prefetches = kCount > 0 && prefetches_each_stream();
   for_lanes<T>(count, [&]<class V>(int64_t i) {
+    if (prefetches) {
+      prefetch(out + i, kPrefetchBytes / 2);
+      for (int value = 0; value < kCount; ++value) {
+        prefetch(sources[value] + i, kPrefetchBytes / 2);
+      }
+    }
     const V choice = load<V>(choices + i);
     V chosen = load<V>(sources[0] + i);
     V candidate{};

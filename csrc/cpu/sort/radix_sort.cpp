@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "cpu/base/vector.h"
+
 namespace evox_ops::cpu {
 namespace {
 
@@ -26,6 +28,20 @@ void scatter(Words words, uint64_t* __restrict target, Digit digit, Count* __res
 #pragma GCC unroll 4
   for (const uint64_t word : words) {
     target[places[digit.of(word)]++] = word;
+  }
+}
+
+// For a target outside the cache, where the processor cannot follow so many streams by itself.
+void scatter_far(Words words,
+                 uint64_t* __restrict target,
+                 Digit digit,
+                 int64_t* __restrict places) {
+#pragma GCC unroll 4
+  for (const uint64_t& word : words) {
+    prefetch(&word, kPrefetchBytes);
+    uint64_t* place = target + places[digit.of(word)]++;
+    *place = word;
+    prefetch(place, kCacheLineBytes);
   }
 }
 
@@ -148,7 +164,7 @@ std::vector<int64_t> partition_by_top_bits(Words words, uint64_t* target, int lo
       next += std::exchange(places[chunk * buckets + bucket], next);
     }
   }
-  for_each_chunk([&](Words chunk, int64_t* own) { scatter(chunk, target, digit, own); });
+  for_each_chunk([&](Words chunk, int64_t* own) { scatter_far(chunk, target, digit, own); });
   return starts;
 }
 
