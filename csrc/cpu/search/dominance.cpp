@@ -1,6 +1,7 @@
 // dominance_sum: a range query on a k-d tree with subtree totals, in O(r^(1 - 1/m)) for each query
 // (Lee and Wong 1977). For few queries the points stay in their order, and the walk is a scan.
 
+#include <algorithm>
 #include <functional>
 
 #include "cpu/search/loops.h"
@@ -27,16 +28,24 @@ class DominanceSums {
     const int64_t x_start = layout_.sets.offset(set, SearchSets::kX);
     W* out = reinterpret_cast<W*>(out_.data) + layout_.sets.offset(set, SearchSets::kResult);
     const Layout& queries = layout_.queries;
+    const int64_t room =
+        std::clamp<int64_t>(kGrainElements / (call_.columns + 1), 1, kQueriesPerWalk);
     parallel_for(queries.count(), query_grain(call_), [&](int64_t begin, int64_t end) {
-      std::vector<T> dense(call_.columns);
-      for (int64_t query = begin; query < end; ++query) {
-        const Row<T> row = rows_at<T>(call_.x, x_start + queries.offset(query, SearchSets::kX))[0];
-        for (int64_t column = 0; row.step != 1 && column < call_.columns; ++column) {
-          dense[column] = row[column];
+      std::vector<T> dense(smaller(end - begin, room) * call_.columns);
+      for (int64_t first = begin; first < end; first += room) {
+        const auto count = static_cast<int>(smaller(end - first, room));
+        for (int i = 0; i < count; ++i) {
+          const Row<T> row =
+              rows_at<T>(call_.x, x_start + queries.offset(first + i, SearchSets::kX))[0];
+          for (int64_t column = 0; column < call_.columns; ++column) {
+            dense[i * call_.columns + column] = row[column];
+          }
         }
-        Total<W> total{};
-        loop(tree_.view(), weights_, row.step == 1 ? row.data : dense.data(), &total);
-        out[queries.offset(query, SearchSets::kResult)] = static_cast<W>(total);
+        Total<W> totals[kQueriesPerWalk];
+        loop(tree_.view(), weights_, dense.data(), count, totals);
+        for (int i = 0; i < count; ++i) {
+          out[queries.offset(first + i, SearchSets::kResult)] = static_cast<W>(totals[i]);
+        }
       }
     });
   }

@@ -64,6 +64,13 @@ EVOX_INLINE Vector<W> add_chosen(Vector<W> sum, const W* weights, uint32_t chose
   return wrapping_add(sum, own);
 }
 
+template <class Body>
+EVOX_INLINE void for_each_bit(uint64_t bits, const Body& body) {
+  for (; bits != 0; bits &= bits - 1) {
+    body(__builtin_ctzll(bits));
+  }
+}
+
 template <class T, class W>
 struct Walk {
   // So many tiles of points share one loop over the columns.
@@ -71,7 +78,7 @@ struct Walk {
 
   const TreeView& tree;
   const TreeWeights& weights;
-  const T* query;
+  const T* queries;
 
   EVOX_INLINE const T* tile_in(const void* corners, int64_t tile) const {
     return static_cast<const T*>(corners) + tile * tree.columns * kTileEntries;
@@ -83,7 +90,10 @@ struct Walk {
 
   // `chosen` has a bit for each tile of points, from `first_tile` on, that is to be opened. A
   // query that the filling of a tile lies below has every box wholly below it, and opens none.
-  EVOX_INLINE Vector<W> add_points(Vector<W> sum, int64_t first_tile, uint32_t chosen) const {
+  EVOX_INLINE Vector<W> add_points(Vector<W> sum,
+                                   const T* query,
+                                   int64_t first_tile,
+                                   uint32_t chosen) const {
     int64_t count = 0;
     while (chosen != 0) {
       int64_t tiles[kTilesPerStep];
@@ -112,29 +122,52 @@ struct Walk {
     return wrapping_add(sum, Vector<W>{static_cast<W>(count)});
   }
 
-  // Each tile of boxes has a sum of its own, so the rounding error grows with the tree's height.
-  [[gnu::noinline]] Vector<W> sum_of(int level, int64_t tile) const {
+  // Adds a tile of boxes to the totals of the queries that have a bit in `visitors`. They take each
+  // box in turn, so that its points stay in the first cache. Each tile has sums of its own, so the
+  // rounding error grows with the tree's height.
+  [[gnu::noinline]] void add_boxes(Vector<W>* totals,
+                                   uint64_t visitors,
+                                   int level,
+                                   int64_t tile) const {
     const TreeLevel& boxes = tree.levels[level];
-    uint32_t below[2] = {};
-    find_below({tile_in(boxes.low, tile), tile_in(boxes.high, tile)}, query, tree.columns, below);
-    const auto [touched, whole] = below;
-    Vector<W> sum = add_chosen(Vector<W>{}, weights_in(level, tile), whole);
-    uint32_t cut = touched & ~whole;
-    if (level == 1) {
-      return add_points(sum, tile * kTileEntries, cut);
+    Vector<W> sums[kQueriesPerWalk];
+    uint64_t cutters[kTileEntries] = {};
+    for_each_bit(visitors, [&](int visitor) {
+      const T* query = queries + visitor * tree.columns;
+      uint32_t below[2] = {};
+      find_below({tile_in(boxes.low, tile), tile_in(boxes.high, tile)}, query, tree.columns, below);
+      const auto [touched, whole] = below;
+      sums[visitor] = add_chosen(Vector<W>{}, weights_in(level, tile), whole);
+      if (level == 1) {
+        sums[visitor] = add_points(sums[visitor], query, tile * kTileEntries, touched & ~whole);
+      } else {
+        for_each_bit(touched & ~whole, [&](int box) { cutters[box] |= uint64_t{1} << visitor; });
+      }
+    });
+    for (int box = 0; level > 1 && box < kTileEntries; ++box) {
+      if (cutters[box] != 0) {
+        add_boxes(sums, cutters[box], level - 1, tile * kTileEntries + box);
+      }
     }
-    for (; cut != 0; cut &= cut - 1) {
-      sum = wrapping_add(sum, sum_of(level - 1, tile * kTileEntries + __builtin_ctz(cut)));
-    }
-    return sum;
+    for_each_bit(visitors, [&](int visitor) {
+      totals[visitor] = wrapping_add(totals[visitor], sums[visitor]);
+    });
   }
 };
 
 template <class T, class W>
-void sum_below(const TreeView& tree, const TreeWeights& weights, const void* query, void* total) {
-  const Walk<T, W> walk{tree, weights, static_cast<const T*>(query)};
-  store(total,
-        fold_lanes(walk.sum_of(tree.top, 0), [](auto a, auto b) { return wrapping_add(a, b); }));
+void sum_below(const TreeView& tree,
+               const TreeWeights& weights,
+               const void* queries,
+               int count,
+               void* totals) {
+  Vector<W> lanes[kQueriesPerWalk] = {};
+  const Walk<T, W> walk{tree, weights, static_cast<const T*>(queries)};
+  walk.add_boxes(lanes, UINT64_MAX >> (64 - count), tree.top, 0);
+  for (int query = 0; query < count; ++query) {
+    store(static_cast<W*>(totals) + query,
+          fold_lanes(lanes[query], [](auto a, auto b) { return wrapping_add(a, b); }));
+  }
 }
 
 }  // namespace

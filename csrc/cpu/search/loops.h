@@ -53,11 +53,12 @@ struct TreeWeights {
   const void* levels[kMaxTreeLevels];
 };
 
-// Stores one W: the weight of the points that are nowhere above the dense `query`.
-using DominanceLoop = void (*)(const TreeView& tree,
-                               const TreeWeights& weights,
-                               const void* query,
-                               void* total);
+inline constexpr int kQueriesPerWalk = 64;
+
+// Stores a W for each of 1 to kQueriesPerWalk dense queries: the weight of the points that are
+// nowhere above it.
+using DominanceLoop = void (*)(
+    const TreeView& tree, const TreeWeights& weights, const void* queries, int count, void* totals);
 
 // W is Total of the weights' type.
 template <Isa>
