@@ -26,13 +26,18 @@ inline void repeat(std::byte* data, int64_t filled, int64_t bytes) {
   }
 }
 
+// Amid scalar code, a few wide conversions would only lower the clock (see isa.h).
+enum class Amid : uint8_t { kVectors, kScalars };
+
 class BlockReader {
  public:
-  BlockReader(DType from, DType to)
-      : from_(from),
-        to_(to),
-        copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(from))),
-        convert_(converts() ? EVOX_FOR_ACTIVE_ISA(convert_loop)(to, from) : nullptr) {}
+  BlockReader(DType from, DType to, Amid amid = Amid::kVectors)
+      : from_(from), to_(to), copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(from))) {
+    if (converts()) {
+      convert_ = (amid == Amid::kVectors ? EVOX_FOR_ACTIVE_ISA(convert_loop)
+                                         : EVOX_FOR_ISA_UP_TO_AVX2(convert_loop))(to, from);
+    }
+  }
 
   bool converts() const {
     return needs_conversion(from_, to_);
@@ -81,15 +86,15 @@ class BlockReader {
   DType from_;
   DType to_;
   CopyLoop copy_;
-  ConvertLoop convert_;
+  ConvertLoop convert_ = nullptr;
   Scratch gathered_;
   Scratch staged_;
 };
 
 class RunWriter {
  public:
-  RunWriter(DType from, DType to)
-      : converter_(from, to), copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(to))) {}
+  RunWriter(DType from, DType to, Amid amid = Amid::kVectors)
+      : converter_(from, to, amid), copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(to))) {}
 
   // Stores `count` dense elements, `step` apart.
   void write(std::byte* target, int64_t step, const std::byte* source, int64_t count) {

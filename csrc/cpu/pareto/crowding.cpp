@@ -59,7 +59,7 @@ void crowding_distance(const ParetoCall& call, const Input& mask) {
     const Scratch memory(call.points * int64_t{sizeof(double) + sizeof(int32_t)});
     auto* distances = memory.data<double>();
     const std::span room(reinterpret_cast<int32_t*>(distances + call.points), call.points);
-    RunWriter writer(DType::kFloat64, call.out.dtype);
+    RunWriter writer(DType::kFloat64, call.out.dtype, Amid::kScalars);
     for (int64_t set = begin; set < end; ++set) {
       if (const std::span rows = apply_mask(mask, set, room, distances); !rows.empty()) {
         add_crowding_terms(costs_of(call, set), call.costs.dtype, rows, distances);

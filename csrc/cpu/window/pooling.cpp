@@ -11,6 +11,9 @@ namespace {
 
 // With more reads of each element than this, the general passes are faster.
 constexpr int64_t kMaxReads = 16;
+// Memory bounds so few reads of so large an input, and wider vectors then cost about 6%.
+constexpr int64_t kFewReads = 4;
+constexpr int64_t kLargeBytes = int64_t{1} << 22U;
 
 // The elements that an output's window holds.
 struct Held {
@@ -37,22 +40,26 @@ std::optional<Pooling> Pooling::of(const WindowCall& call) {
     }
   };
   take_identities(pooling.outer);
-  int64_t reads = 1;
   for (int taken = 0; taken < 2 && axis != call.axes.end() && !axis->is_identity();
        ++taken, ++axis) {
     pooling.rows = std::exchange(pooling.columns, *axis);
     const bool is_plain = axis->base_dilation == 1 && axis->window_dilation == 1;
-    reads *=
+    pooling.reads *=
         is_plain ? std::min(ceil_div(axis->window, axis->stride), kMaxReads + 1) : kMaxReads + 1;
   }
   take_identities(pooling.channels);
   const bool fills_vectors = pooling.channels * size_of(call.input.dtype) >= 64;
-  return axis == call.axes.end() && reads <= kMaxReads && fills_vectors ? std::optional(pooling)
-                                                                        : std::nullopt;
+  return axis == call.axes.end() && pooling.reads <= kMaxReads && fills_vectors
+             ? std::optional(pooling)
+             : std::nullopt;
 }
 
 void Pooling::pick(const WindowCall& call) const {
-  const PickLoop loop = EVOX_FOR_ACTIVE_ISA(pick_loop)(call.computation, call.input.dtype);
+  const bool is_bound_by_memory =
+      reads <= kFewReads && call.input_count() * size_of(call.input.dtype) >= kLargeBytes;
+  const auto find_loop =
+      is_bound_by_memory ? EVOX_FOR_ISA_UP_TO_AVX2(pick_loop) : EVOX_FOR_ACTIVE_ISA(pick_loop);
+  const PickLoop loop = find_loop(call.computation, call.input.dtype);
   const int64_t input_row = columns.size * channels;
   const auto pick_row = [&](int64_t number) {
     const Held down(rows, number % rows.out_size);

@@ -14,6 +14,7 @@ struct Pooling {
   WindowAxis rows;
   WindowAxis columns;
   int64_t channels;
+  int64_t reads = 1;  // the most of one element
 
   // Empty for a call that suits the general passes better.
   static std::optional<Pooling> of(const WindowCall& call);

@@ -149,3 +149,14 @@ def test_backward_of_a_selection_reuses_the_picks_of_its_forward_pass(device):
     result = reduce_window(x, -inf, "max", [2])
     assert "evox_ops::_window_picks" not in operators_called(lambda: result.sum().backward())
     assert x.grad.tolist() == [0, 2, 0, 1]
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("height", [127, 128])
+def test_pooling_gradient_on_both_sides_of_4_megabytes(height, stride):
+    """There the CPU changes its vector width, if the windows overlap little."""
+    x = Maker(layout=channels_last)(1, 64, height, 128)
+    geometry = [1, 1, 3, 3], [1, 1, stride, stride]
+    ours = gradient(lambda x: reduce_window(x, -inf, "max", *geometry), x)
+    assert torch.equal(ours, gradient(lambda x: torch.max_pool2d(x, 3, stride), x))
