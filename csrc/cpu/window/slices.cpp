@@ -9,11 +9,14 @@
 namespace evox_ops::cpu {
 namespace {
 
-// The passes are faster for a shorter window, and across rows of a vector or more.
-constexpr int64_t kMinWindow = 16;
-constexpr int64_t kMaxInnerBytes = 32;
 // For an index, whose passes cost more.
 constexpr int64_t kMaxReads = 4;
+
+// The passes are faster for a shorter window, and across rows of a vector or more.
+bool is_long_and_narrow(const WindowCall& call, const WindowPass& pass) {
+  const int64_t least = pass.inner > 1 ? 64 : call.result == WindowResult::kPicks ? 24 : 16;
+  return pass.axis.window >= least && pass.inner * size_of(call.input.dtype) < 32;
+}
 
 // The reduction that gives the same values, with no need for the init value.
 std::optional<Reduction> reduction_of_values(const WindowCall& call) {
@@ -31,6 +34,15 @@ std::optional<Reduction> reduction_of_values(const WindowCall& call) {
   return call.computation == Computation::kMin && init == kHighest<double>
              ? std::optional(Reduction::kMin)
              : std::nullopt;
+}
+
+// The reduction that finds each pick, unless that is the init value.
+std::optional<Reduction> reduction_of_picks(const WindowCall& call) {
+  const bool is_max = call.computation == Computation::kMax;
+  if (call.init_count != 1 || (!is_max && call.computation != Computation::kMin)) {
+    return std::nullopt;
+  }
+  return is_max ? Reduction::kArgMax : Reduction::kArgMin;
 }
 
 // The reduction that finds the same element, if an index counts along the pass's dim alone and any
@@ -74,6 +86,30 @@ void add_starts(const WindowCall& call, const WindowPass& pass) {
   parallel_for(pass.outer * axis.out_size, kGrainElements / pass.inner, run_range);
 }
 
+// From indices within each window to flat ones, and their values. The init value wins a tie.
+template <class Best, class T>
+void settle_picks(const WindowCall& call, const WindowPass& pass) {
+  const WindowAxis& axis = pass.axis;
+  const T* elements = reinterpret_cast<const T*>(call.input.data);
+  const T init = load<T>(call.init.address());
+  auto* picks = reinterpret_cast<int64_t*>(call.picks.data);
+  const auto run_range = [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t start = row / axis.out_size * axis.size + row % axis.out_size * axis.stride;
+      for (int64_t column = 0; column < pass.inner; ++column) {
+        const int64_t output = row * pass.inner + column;
+        const int64_t pick = (start + picks[output]) * pass.inner + column;
+        const bool init_holds = Best::holds(convert<double>(init), convert<double>(elements[pick]));
+        picks[output] = init_holds ? -1 : pick;
+        if (call.out.data != nullptr) {
+          reinterpret_cast<T*>(call.out.data)[output] = init_holds ? init : elements[pick];
+        }
+      }
+    }
+  };
+  parallel_for(pass.outer * axis.out_size, kGrainElements / pass.inner, run_range);
+}
+
 }  // namespace
 
 std::optional<Slices> Slices::of(const WindowCall& call) {
@@ -97,9 +133,10 @@ std::optional<Slices> Slices::of(const WindowCall& call) {
   std::optional<Reduction> reduction;
   if (call.result == WindowResult::kStatistic && reads <= kMaxReads) {
     reduction = reduction_of_indices(call, pass);
-  } else if (call.result == WindowResult::kValues && reads == 1 && axis.window >= kMinWindow &&
-             pass.inner * size_of(call.input.dtype) < kMaxInnerBytes) {
-    reduction = reduction_of_values(call);
+  } else if (reads == 1 && is_long_and_narrow(call, pass)) {
+    reduction = call.result == WindowResult::kValues  ? reduction_of_values(call)
+                : call.result == WindowResult::kPicks ? reduction_of_picks(call)
+                                                      : std::nullopt;
   }
   return reduction ? std::optional(Slices{pass, *reduction}) : std::nullopt;
 }
@@ -112,14 +149,22 @@ void Slices::fold(const WindowCall& call) const {
   }
   const Dims strides{axis.size * inner, axis.stride * inner, inner, 1};
   const Dims out_strides{axis.out_size * inner, inner, inner, 1};
+  const bool has_picks = call.result == WindowResult::kPicks;
   reduce({reduction,
           {outer, axis.out_size, axis.window, inner},
           {false, false, true, false},
           {call.input.data, call.input.dtype, strides},
-          {call.out.data, call.out.dtype, out_strides},
+          {has_picks ? nullptr : call.out.data, call.out.dtype, out_strides},
           {call.picks.data, call.picks.dtype, out_strides}},
-         NanIndex::kNone);
-  if (call.picks.data != nullptr && axis.out_size > 1) {
+         has_picks ? NanIndex::kOwn : NanIndex::kNone);
+  if (has_picks) {
+    visit_dtype(call.input.dtype, [&]<class T>() {
+      if constexpr (kIsFloat<T>) {
+        (reduction == Reduction::kArgMax ? settle_picks<reducers::Max, T>
+                                         : settle_picks<reducers::Min, T>)(call, pass);
+      }
+    });
+  } else if (call.picks.data != nullptr && axis.out_size > 1) {
     add_starts(call, pass);
   }
 }

@@ -53,7 +53,9 @@ LARGE_GEOMETRIES = [
     Geometry([11, 70], [5, 3], [2, 1], "SAME", [3, 2]),  # patterns of taps among holes
     Geometry([2, 333], [1, 97]),
     *(Geometry([3, 70], [1, width], [1, width]) for width in (15, 16)),  # as slices, from 16 on
-    *(Geometry([70, width], [17, 1], [20, 1]) for width in (3, 7, 8)),  # and in narrow rows
+    *(Geometry([3, 79], [1, width], [1, 25]) for width in (23, 24)),  # or from 24, for picks
+    Geometry([2, 140, 3], [1, 63, 1], [1, 70, 1]),  # or from 64, in narrow rows
+    *(Geometry([2, 140, width], [1, 64, 1], [1, 70, 1]) for width in (3, 7, 8)),
     Geometry([70], [17], [16]),
     Geometry([9, 1_031], [5, 1], padding="SAME"),  # shared rows, in parts
     *(Geometry([2, length], [1, 9]) for length in (1_024, 1_025)),  # the longest to share a tile

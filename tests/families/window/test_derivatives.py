@@ -1,7 +1,7 @@
 """The derivatives of `reduce_window` against those of the naive loop."""
 
 import random
-from math import inf
+from math import inf, nan
 
 import pytest
 import torch
@@ -160,3 +160,22 @@ def test_pooling_gradient_on_both_sides_of_4_megabytes(height, stride):
     geometry = [1, 1, 3, 3], [1, 1, stride, stride]
     ours = gradient(lambda x: reduce_window(x, -inf, "max", *geometry), x)
     assert torch.equal(ours, gradient(lambda x: torch.max_pool2d(x, 3, stride), x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize(("computation", "sign"), [("max", 1), ("min", -1)])
+def test_long_separate_windows_pick_init_then_the_first_nan_or_best(
+    computation, sign, dtype, device
+):
+    x = torch.zeros(4, 30, dtype=dtype, device=device)
+    x[1, [5, 9]] = sign  # a tie with the init value
+    x[2, [7, 20]] = 2 * sign
+    x[3, 2], x[3, [11, 12]] = 2 * sign, nan
+    x.requires_grad_()
+    init = x.new_tensor(sign).requires_grad_()
+    result = reduce_window(x.flatten(), init, computation, [30], [30])
+    expected = x.new_tensor([sign, sign, 2 * sign, nan])
+    torch.testing.assert_close(result, expected, rtol=0, atol=0, equal_nan=True)
+    of_x, of_init = torch.autograd.grad(result.sum(), (x, init))
+    assert of_x.nonzero().tolist() == [[2, 7], [3, 11]]
+    assert of_init == 2
