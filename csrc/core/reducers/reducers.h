@@ -110,6 +110,11 @@ struct Extreme : Plain<Extreme<kToward, kNanRule>> {
     } else if constexpr (kNanRule == Nan::kPropagate && kLaneCount<V> > 1) {
       // A true lane's bits are a NaN.
       return bit_cast<V>(bit_cast<Signed<V>>(best) | (b != b));
+#ifndef __CUDA_ARCH__
+    } else if constexpr (kNanRule == Nan::kPropagate) {
+      // A branch on the comparison would be mispredicted, and one on NaN seldom is.
+      return b == b ? best : b;
+#endif
     } else {
       return holds(a, b) ? a : b;
     }

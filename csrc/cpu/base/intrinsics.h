@@ -91,10 +91,32 @@ static EVOX_INLINE uint32_t sign_bits(V lanes) {
   return bits;
 }
 
-// Loads lanes from elements of their own type, or float32 lanes from 16-bit floats.
+// AVX2 has no instruction for this. Each half goes into the significand of a power of two, and only
+// the last addition rounds.
+template <class V>
+static EVOX_INLINE V load_int64_as_double(const void* source) {
+  if constexpr (kLaneCount<V> == 1) {
+    return static_cast<V>(load<int64_t>(source));
+  } else {
+    const auto x = load<Unsigned<V>>(source);
+    const auto low = bit_cast<V>((x & 0xffffffffU) | 0x4330000000000000U);
+    const auto high = bit_cast<V>((x >> 32U) ^ 0x4530000080000000U);
+    return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+  }
+}
+
+// An int64 that is read as a float64.
+struct RealInt64 {
+  int64_t value;
+};
+
+// Loads lanes from elements of their own type, float32 lanes from 16-bit floats, or float64 lanes
+// from RealInt64.
 template <class V, class Stored>
 static EVOX_INLINE V load_widened(const Stored* source) {
-  if constexpr (!kIs16BitFloat<Stored>) {
+  if constexpr (std::is_same_v<Stored, RealInt64>) {
+    return load_int64_as_double<V>(source);
+  } else if constexpr (!kIs16BitFloat<Stored>) {
     return load<V>(source);
   } else if constexpr (kLaneCount<V> == 1) {
     return convert<V>(*source);
@@ -161,14 +183,9 @@ static EVOX_INLINE int64_t convert_in_hardware([[maybe_unused]] To* target,
   }
 #endif
 #if defined(__AVX2__) && !defined(__AVX512DQ__)
-  // Each half goes into the significand of a power of two. Only the last addition rounds.
   if constexpr (std::is_same_v<From, int64_t> && std::is_same_v<To, double>) {
-    using Bits = Vector<uint64_t>;
     for (; done + 4 <= count; done += 4) {
-      const Bits x = load<Bits>(source + done);
-      const auto low = bit_cast<Vector<double>>((x & 0xffffffffU) | 0x4330000000000000U);
-      const auto high = bit_cast<Vector<double>>((x >> 32U) ^ 0x4530000080000000U);
-      store(target + done, (high - (0x1p84 + 0x1p63 + 0x1p52)) + low);
+      store(target + done, load_int64_as_double<Vector<double>>(source + done));
     }
   }
 #endif

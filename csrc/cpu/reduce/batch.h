@@ -14,7 +14,10 @@ using State = typename R::template State<V>;
 
 // The accumulator's type, for elements that are stored as this one.
 template <class Stored>
-using Widened = std::conditional_t<kIs16BitFloat<Stored>, float, Stored>;
+using Widened =
+    std::conditional_t<kIs16BitFloat<Stored>,
+                       float,
+                       std::conditional_t<std::is_same_v<Stored, RealInt64>, double, Stored>>;
 
 // Joins the state of some elements with that of later ones.
 template <class R, class S>

@@ -41,6 +41,10 @@ void widen_while_reading(ReduceLoops& loops, DType stored) {
     } else if (stored == DType::kBFloat16) {
       fold_with<R, BFloat16>(loops, stored);
     }
+  } else if constexpr (std::is_same_v<R, reducers::Sum> && std::is_same_v<T, double>) {
+    if (stored == DType::kInt64) {
+      fold_with<R, RealInt64>(loops, stored);
+    }
   }
 }
 

@@ -42,12 +42,14 @@ struct ReducePlan {
     reduced_count = other_reduced.count();
     accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
     along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
-    const size_t position = first_long_loop(other_kept, ceil_div(kSmallLeaf, along.size));
+    const bool is_thin = has_thin_slices();
+    const size_t position =
+        first_long_loop(other_kept, is_thin ? kShortLoop : ceil_div(kSmallLeaf, along.size));
     for (size_t inner = 0; inner < position; ++inner) {
       interleaved_runs *= other_kept.loops()[inner].size;
     }
     across = other_kept.take(position);
-    by_rows = along.size >= kShortLoop || across.size < 4;
+    by_rows = (along.size >= kShortLoop && !is_thin) || across.size < 4;
     if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
       by_rows = false;
     }
@@ -69,6 +71,14 @@ struct ReducePlan {
   // Each leaf interrupts the stream from memory, which shows if the reducer is cheap.
   static constexpr int64_t kLongestLeaf = 16384;
   static constexpr int64_t kManyElements = 65536;
+
+  // Whether a few slices are interleaved, and even together are too short for vectors. They are
+  // then gathered across a longer loop.
+  bool has_thin_slices() const {
+    const auto& kept = other_kept.loops();
+    return !kept.empty() && kept[0].size < 4 && kept[0].strides[0] < along.strides[0] &&
+           along.size * kept[0].size >= kSmallLeaf && along.size < 64;
+  }
 
   // Of one field, and at most those of a float32.
   int64_t state_bytes() const {

@@ -44,6 +44,9 @@ EVOX_INLINE State<R, Vector<T>> fold_block(const Stored* data) {
   auto state = R::template identity<Vector<T>>();
 #pragma GCC unroll 1
   for (int64_t i = 0; i < kBlockBatches * kBatch<T>; i += kBatch<T>) {
+    if constexpr (std::is_same_v<Stored, RealInt64>) {
+      prefetch_batch(data + i);
+    }
     state = R::combine(state, fold_batch<R, Vector<T>, kBatchVectors, 0>(data + i, kLanes<T>, 0));
   }
   return state;

@@ -21,6 +21,8 @@ LARGE_ONE_DIM = [
     *(((37, width), 0) for width in (32, 333)),
     ((3, 9_001), 0),
     ((5, 67, 9), 1),
+    *(((37, length, 3), 1) for length in (10, 11, 63, 64)),  # interleaved slices, too short alone
+    ((37, 20, 4), 1),
     ((2, 1_031, 2, 3), 2),  # short runs between the dims that stay
     *(((length, 41), 0) for length in (4, 5, 6)),  # whole sweeps, and the rows left over
     *(((19, length), 1) for length in (4, 5)),  # the shortest rows that vectors transpose

@@ -299,3 +299,6 @@ def test_int64_becomes_the_nearest_float64(default_float64, device):
     numbers = [0, -1, 2**32 - 1, -(2**32), 2**62 + 513, 2**63 - 1, -(2**63), 1 - 2**31, *ties]
     x = torch.tensor([numbers], device=device)
     assert reduce(x, "average", 0).tolist() == [float(number) for number in numbers]
+    # Rows that are summed in whole blocks, where zeros add no rounding.
+    rows = torch.nn.functional.pad(x.T, (700, 1_347))
+    assert reduce(rows, "average", 1).tolist() == [float(number) / 2_048 for number in numbers]
