@@ -82,13 +82,31 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
   return {computation, std::move(shape)};
 }
 
+// Contiguous, as the meta function says. A selection's values do not depend on the order of its
+// dims, so where windows shrink a transposed operand, it is the result that is copied.
+Tensor fold_values(WindowCall call, const Tensor& operand, const WindowShape& shape) {
+  const auto order = is_selection(call.computation) && call.init_count == 1
+                         ? other_memory_order(operand)
+                         : std::nullopt;
+  Tensor out = allocate_windows(kOp, /*is_meta=*/false, shape, operand.options());
+  if (!order || out.numel() > operand.numel() / 2) {
+    run_window_kernel(kOp, std::move(call), operand, shape, out, {});
+    return out;
+  }
+  const WindowShape permuted = shape.permuted(*order);
+  out = out.view_symint(permuted.out_sizes());
+  run_window_kernel(kOp, std::move(call), operand.permute(*order), permuted, out, {});
+  return as_contiguous(out.permute(inverse_of(*order)));
+}
+
 // The kernel and the meta function of _reduce_window, _window_picks and _window_select.
 template <bool kIsMeta, bool kHasValues, bool kHasPicks>
 auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
   constexpr WindowResult kResult = kHasPicks ? WindowResult::kPicks : WindowResult::kValues;
   const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
-  const Tensor values =
-      kHasValues ? allocate_windows(kOp, kIsMeta, shape, operand.options()) : Tensor();
+  Tensor values = kHasValues && (kIsMeta || kHasPicks)
+                      ? allocate_windows(kOp, kIsMeta, shape, operand.options())
+                      : Tensor();
   const Tensor picks =
       kHasPicks ? allocate_windows(kOp, kIsMeta, shape, operand.options().dtype(at::kLong))
                 : Tensor();
@@ -102,7 +120,11 @@ auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArray
     Tensor dense_init = saturate(init, operand.scalar_type()).contiguous();
     call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
     call.init_count = init.numel();
-    run_window_kernel(kOp, std::move(call), operand, shape, values, picks);
+    if constexpr (kHasPicks) {
+      run_window_kernel(kOp, std::move(call), operand, shape, values, picks);
+    } else {
+      values = fold_values(std::move(call), operand, shape);
+    }
   }
   if constexpr (kHasValues && kHasPicks) {
     return std::tuple(values, picks);
@@ -253,9 +275,7 @@ Tensor fold_from_number(const Tensor& operand,
   const auto run = [&](const Tensor& tensor, const WindowShape& its_shape) {
     WindowCall call{computation, WindowResult::kValues};
     call.init = as_constant(saturate(init, dtype), dtype, 0);
-    Tensor out = allocate_windows(kOp, /*is_meta=*/false, its_shape, operand.options());
-    run_window_kernel(kOp, std::move(call), tensor, its_shape, out, {});
-    return out;
+    return fold_values(std::move(call), tensor, its_shape);
   };
   const auto order = order_to_fold_in(operand, computation, shape);
   return order ? run(operand.permute(*order), shape.permuted(*order)).permute(inverse_of(*order))

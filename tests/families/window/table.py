@@ -133,6 +133,11 @@ def large_window(make, computation):
     routed = morphology_geometries(make.dtype.itemsize) if computation in ("max", "min") else []
     for geometry in (*LARGE_GEOMETRIES, *heavy, *routed):
         yield window_sample(make, computation, geometry)
+    # A selection folds a transposed operand where it lies, if at most half as much comes out.
+    for rows in (6, 7):
+        geometry = Geometry([37, rows], [2, 3], [2, 1], [(0, 1), (1, 0)] if rows == 6 else "SAME")
+        operand, *rest = window_sample(make, computation, geometry)
+        yield operand.mT.contiguous().mT, *rest
 
 
 def typical_window(make, rows, columns, computation):
