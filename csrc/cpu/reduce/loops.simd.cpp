@@ -116,6 +116,8 @@ ReduceLoops loops_of(DType accumulator, DType stored, bool skips_nan) {
   } else if constexpr (kHasFloatLanes<T> &&
                        (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
     loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
+  } else if constexpr (std::is_same_v<Fold, reducers::Variance>) {
+    loops.fold_rows = spread_of_rows<T>;
   } else if (loops.replace_nan == nullptr) {
     widen_while_reading<Fold, T>(loops, stored);
   } else if constexpr (kIsFloat<T> && std::is_same_v<Fold, reducers::Sum>) {

@@ -42,6 +42,7 @@ struct ReducePlan {
     reduced_count = other_reduced.count();
     accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
     along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
+    loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     const bool is_thin = has_thin_slices();
     const size_t position =
         first_long_loop(other_kept, is_thin ? kShortLoop : ceil_div(kSmallLeaf, along.size));
@@ -53,7 +54,6 @@ struct ReducePlan {
     if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
       by_rows = false;
     }
-    loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
     by_rows ? size_rows() : size_columns();
     tiles_per_run = ceil_div(across.size, tile_size);
@@ -72,12 +72,14 @@ struct ReducePlan {
   static constexpr int64_t kLongestLeaf = 16384;
   static constexpr int64_t kManyElements = 65536;
 
-  // Whether a few slices are interleaved, and even together are too short for vectors. They are
-  // then gathered across a longer loop.
+  // Whether short slices are interleaved, and too few to fill vectors. They are then gathered
+  // across a longer loop, which pays sooner for a costly reducer and for slices too short to be
+  // grouped.
   bool has_thin_slices() const {
     const auto& kept = other_kept.loops();
-    return !kept.empty() && kept[0].size < 4 && kept[0].strides[0] < along.strides[0] &&
-           along.size * kept[0].size >= kSmallLeaf && along.size < 64;
+    const int64_t enough = int64_t{loops.fields > 1 ? 8 : 4} * (along.size < kShortLoop ? 2 : 1);
+    return along.size > 1 && along.size < 64 && !kept.empty() && kept[0].size < enough &&
+           kept[0].strides[0] < along.strides[0];
   }
 
   // Of one field, and at most those of a float32.

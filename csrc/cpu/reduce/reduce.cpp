@@ -284,10 +284,6 @@ class TileReducer {
   double scale_ = 1;
 };
 
-void reduce_as_asked(const ReduceCall& call) {
-  reduce(call, call.skips_nan ? NanIndex::kNone : NanIndex::kOwn);
-}
-
 }  // namespace
 
 void reduce(const ReduceCall& call, NanIndex nan_index) {
@@ -315,5 +311,3 @@ void reduce(const ReduceCall& call, NanIndex nan_index) {
 }
 
 }  // namespace evox_ops::cpu
-
-const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{cpu::reduce_as_asked};

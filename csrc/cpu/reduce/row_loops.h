@@ -101,6 +101,50 @@ void fold_rows(States out, const Leaf& leaf) {
   }
 }
 
+// The sum of `term(x)` over a row of at least a vector.
+template <class T, class Term>
+EVOX_INLINE T sum_of_terms(const T* row, int64_t length, const Term& term) {
+  using V = Vector<T>;
+  constexpr int64_t kStep = kLanes<T>;
+  V even{};
+  V odd{};
+  int64_t i = 0;
+  for (; i + 2 * kStep <= length; i += 2 * kStep) {
+    even += term(load<V>(row + i));
+    odd += term(load<V>(row + i + kStep));
+  }
+  if (i + kStep <= length) {
+    even += term(load<V>(row + i));
+  }
+  // The last vector overlaps its neighbour.
+  const auto is_new = iota<Signed<V>>() >= static_cast<Signed<T>>(kStep - length % kStep);
+  odd += is_new ? term(load<V>(row + length - kStep)) : V{};
+  return fold_lanes(even + odd, [](auto a, auto b) { return a + b; });
+}
+
+// A short row is read twice, for its mean and then its deviations. Merging states would cost a
+// division for each halving of the lanes, and for each element left over.
+template <class T>
+void spread_of_rows(States out, const Leaf& leaf) {
+  constexpr int64_t kMostBytes = 2048;
+  const int64_t length = leaf.extent.columns;
+  if (length < kLanes<T> || length * int64_t{sizeof(T)} > kMostBytes) {
+    fold_rows<reducers::Variance, T>(out, leaf);
+    return;
+  }
+  const auto count = static_cast<T>(length);
+  const T* row = static_cast<const T*>(leaf.data);
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    const T pivot = row[0];
+    const T offset = sum_of_terms(row, length, [=](auto x) { return x - pivot; }) / count;
+    const T squares = sum_of_terms(row, length, [=](auto x) {
+      const auto deviation = (x - pivot) - offset;
+      return deviation * deviation;
+    });
+    store_state(out, i, State<reducers::Variance, T>{squares, pivot, offset, count});
+  }
+}
+
 // Adds the elements up beside the processor's own max or min, on execution units that those leave
 // idle. Only if the sum is NaN can one of them have been.
 template <class R>

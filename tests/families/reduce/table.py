@@ -21,8 +21,10 @@ LARGE_ONE_DIM = [
     *(((37, width), 0) for width in (32, 333)),
     ((3, 9_001), 0),
     ((5, 67, 9), 1),
-    *(((37, length, 3), 1) for length in (10, 11, 63, 64)),  # interleaved slices, too short alone
-    ((37, 20, 4), 1),
+    *(((37, length, 3), 1) for length in (63, 64)),  # interleaved slices, too thin for vectors
+    *(((19, 16, width), 1) for width in (3, 4, 7, 8)),
+    *(((19, 15, width), 1) for width in (7, 8, 15, 16)),
+    *(((3, length), 1) for length in (256, 257, 512, 513)),  # the longest spreads in two passes
     ((2, 1_031, 2, 3), 2),  # short runs between the dims that stay
     *(((length, 41), 0) for length in (4, 5, 6)),  # whole sweeps, and the rows left over
     *(((19, length), 1) for length in (4, 5)),  # the shortest rows that vectors transpose
@@ -56,9 +58,16 @@ def small_nan_extreme(make):
     yield (make(),)
 
 
+# With its last two dims swapped, is the input large enough, its dense dim short enough, and the
+# two together long enough for the results to be made in the input's order?
+LARGE_SWAPPED = [(63, 8, 8), (64, 8, 8), (3, 25, 63), (3, 25, 64), (67, 9, 7), (3, 2, 3, 41, 7)]
+
+
 def large_nan_extreme(make):
     for shape, dim in LARGE_ONE_DIM:
         yield make(*shape), dim
+    for shape in LARGE_SWAPPED:
+        yield make(*shape).mT, 0
 
 
 def typical_nan_extreme(make, rows, columns):
@@ -96,6 +105,8 @@ def small_reduce(make, function):
 def large_reduce(make, function):
     for shape, dim in LARGE_ONE_DIM + LARGE_ANY_DIMS:
         yield input_for(function, make, shape), function, dim
+    for shape in LARGE_SWAPPED:
+        yield input_for(function, make, shape).mT, function, 0
 
 
 def typical_reduce(make, rows, columns, function):
