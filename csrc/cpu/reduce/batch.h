@@ -4,6 +4,7 @@
 
 #include "cpu/base/intrinsics.h"
 #include "cpu/base/merge.h"
+#include "cpu/base/spread.h"
 #include "cpu/reduce/loops.h"
 
 namespace evox_ops::cpu {
@@ -29,31 +30,6 @@ EVOX_INLINE S append(S state, S later) {
   }
 }
 
-// Sums of distances from the largest number need one division, where merging needs one for each
-// element. Among so few numbers, their cancellation costs at most a digit.
-template <class V, int kCount>
-EVOX_INLINE State<reducers::CountedVariance, V> spread_of_numbers(const Element<V>* data,
-                                                                  int64_t step) {
-  V pivot = splat<V>(kLowest<Element<V>>);
-#pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i) {
-    pivot = larger(pivot, load<V>(data + i * step));
-  }
-  V count{};
-  V sum{};
-  V squares{};
-#pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i) {
-    const V x = load<V>(data + i * step);
-    const V distance = x == x ? x - pivot : V{};
-    count += reducers::count_of(x);
-    sum += distance;
-    squares += distance * distance;
-  }
-  const V offset = sum / larger(count, splat<V>(1));
-  return {squares - sum * offset, pivot, offset, count};
-}
-
 // The state of kCount vectors that lie `step` elements apart and whose positions rise from
 // `position` by kRise. Batches do not depend on each other, so the processor overlaps them.
 template <class R, class V, int kCount, int kRise, class Stored>
@@ -72,7 +48,7 @@ EVOX_INLINE State<R, V> fold_batch(const Stored* data, int64_t step, int64_t pos
       state.extra += R::power(load<V>(data + i * step), state.value);
     }
   } else if constexpr (std::is_same_v<R, reducers::CountedVariance> && kCount > 1) {
-    state = spread_of_numbers<V, kCount>(data, step);
+    state = spread_of_numbers<V>(data, step, kCount);
   } else if constexpr (!R::kIndexed && kCount > 2) {
     // A tree's operations wait less for one another than a chain's.
     constexpr int kHalf = kCount / 2;

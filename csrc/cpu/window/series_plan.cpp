@@ -11,6 +11,8 @@ constexpr int64_t kMaxChunk = 512;
 // A shorter line costs more to find in the series than to fold.
 constexpr int64_t kMinLineElements = 48;
 constexpr int64_t kMaxDirectWindow = 5;
+// A spread that is folded directly also saves divisions.
+constexpr int64_t kMaxDirectSpread = 8;
 constexpr int64_t kDirectElements = 4096;
 constexpr int64_t kLaneElements = 1024;
 // Not a power of two, whose rows would share a few sets of the cache.
@@ -53,8 +55,11 @@ std::optional<SeriesPlan> SeriesPlan::of(const WindowCall& call, DType accumulat
       return std::nullopt;
     }
   }
-  plan.is_direct =
-      loops.fold_directly != nullptr && axis.window <= kMaxDirectWindow && inner <= kMaxTileColumns;
+  const bool is_spread =
+      call.rolling.statistic == Statistic::kVar || call.rolling.statistic == Statistic::kStd;
+  plan.is_direct = loops.fold_directly != nullptr &&
+                   axis.window <= (is_spread ? kMaxDirectSpread : kMaxDirectWindow) &&
+                   inner <= kMaxTileColumns;
   const bool is_narrow = !plan.is_direct && plan.format.is_narrow(inner);
   plan.lanes = is_narrow ? loops.states.passes.vector_bytes / plan.format.element_size : 1;
   plan.column_tiles = ceil_div(inner, kMaxTileColumns);

@@ -1,5 +1,6 @@
 #include "cpu/window/statistic_loops.h"
 
+#include "cpu/base/spread.h"
 #include "cpu/base/transpose.h"
 #include "cpu/window/pass_loops.h"
 
@@ -113,9 +114,13 @@ void fold_directly(
   for_lanes<T>(extent.columns, [=, ends = StatisticEnds<R, T>(rolling)]<class V>(int64_t i) {
     const T* column = static_cast<const T*>(elements) + i;
     auto state = ends.lift(load<V>(column), Signed<V>{});
-    for (int64_t row = 1; row < extent.rows; ++row) {
-      keep_loop_scalar();
-      state = R::combine(state, ends.lift(load<V>(column + row * pitch), Signed<V>{}));
+    if constexpr (std::is_same_v<R, reducers::CountedVariance>) {
+      state = spread_of_numbers<V>(column, pitch, extent.rows);
+    } else {
+      for (int64_t row = 1; row < extent.rows; ++row) {
+        keep_loop_scalar();
+        state = R::combine(state, ends.lift(load<V>(column + row * pitch), Signed<V>{}));
+      }
     }
     store(static_cast<T*>(results) + i, ends.template finish<V>(state));
   });

@@ -302,3 +302,10 @@ def test_int64_becomes_the_nearest_float64(default_float64, device):
     # Rows that are summed in whole blocks, where zeros add no rounding.
     rows = torch.nn.functional.pad(x.T, (700, 1_347))
     assert reduce(rows, "average", 1).tolist() == [float(number) / 2_048 for number in numbers]
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [(torch.float32, 2.4e-23), (torch.float64, 1.4e-162)])
+def test_a_variance_that_underflows_is_not_negative(dtype, gap, device):
+    x = torch.zeros(8, 64, dtype=dtype, device=device)
+    x[0] = gap
+    assert not reduce(x, "var", 0, skip_nan=True).signbit().any()

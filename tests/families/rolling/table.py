@@ -25,6 +25,7 @@ LARGE_CALLS = [
     ((7, 48), 5, -1, 2, "SAME", 3),
     ((57, 11), 4, 0, 1, "SAME", 2),
     ((5, 131), 6, 1, 2, "CAUSAL", 5),  # in lanes
+    *(((2, 97), window, 1, 1, "SAME", 3) for window in (8, 9)),  # for a spread, from 9 on
     ((3, 41, 26), [3, 5], [1, 2], [4, 5], "VALID"),  # as a reduction of slices, and nearly so
     ((3, 41, 26), [3, 5], [1, 2], [4, 5], "VALID", 14),
     ((99,), 9, 0, 9, [(0, 1)]),
@@ -41,7 +42,7 @@ LARGE_CALLS = [
     ((3, 23, 29), [3, 6], [1, 2], [2, 1], "SAME", 5),
     ((9, 5, 7, 3), [2, 3], [2, 0], 1, "CAUSAL", 1),
     ((70,), 200, 0, 9, [(300, 450)], 1),
-    ((70_001,), 6, 0, 1, "CAUSAL", 2),  # several tiles and threads
+    ((70_001,), 9, 0, 1, "CAUSAL", 2),  # several tiles and threads
 ]
 # The reference is slow on these, so they run for one dtype only.
 HEAVY_CALLS = [
