@@ -157,12 +157,16 @@ Tensor product_of_others(const Reduced& reduced, const Tensor& x, const Tensor& 
 }
 
 // x minus its mean. Taking the middle of the range off first keeps that accurate where the mean
-// dwarfs the spread, and exactly 0 on constant data.
+// dwarfs the spread, and exactly 0 on constant data. `std` needs only their direction, and gets
+// them in units of half the range, where they can neither overflow nor be subnormal.
 Tensor deviations(const Reduced& reduced, const Tensor& x) {
-  const Tensor middle = reduced.apply_to_numbers(Reduction::kMin, x.detach())
-                            .mul(0.5)
-                            .add(reduced.apply_to_numbers(Reduction::kMax, x.detach()), 0.5);
-  const Tensor near_zero = x.sub(middle);
+  const Tensor half_low = reduced.apply_to_numbers(Reduction::kMin, x.detach()).mul(0.5);
+  const Tensor half_high = reduced.apply_to_numbers(Reduction::kMax, x.detach()).mul(0.5);
+  Tensor near_zero = x.sub(half_high.add(half_low));
+  if (reduced.reduction == Reduction::kStd) {
+    const Tensor unit = half_high.sub(half_low);
+    near_zero = near_zero.div(unit.where(unit.gt(0), 1));
+  }
   return reduced.without_skipped(
       x, near_zero.sub(reduced.apply_to_numbers(Reduction::kAverage, near_zero)));
 }

@@ -78,3 +78,14 @@ def test_vast_expanded_input_counts_every_copy_against_the_correction():
     result = reduce(x[:1].double().expand_as(x), "var", correction=copies)
     assert result.item() == pytest.approx(statistics.variance(row), rel=1e-12)
     assert reduce(x, "std").item() == pytest.approx(statistics.pstdev(row), rel=1e-6)
+
+
+@pytest.mark.parametrize("skip_nan", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "high", "low"),
+    [(torch.float32, 3e38, -3e38), (torch.float64, 1.7e308, -1.7e308), (torch.float32, 1e-44, 0)],
+)
+def test_std_has_its_gradient_at_the_ends_of_the_range(dtype, high, low, skip_nan, device):
+    x = torch.tensor([high, low, low, low], dtype=dtype, device=device, requires_grad=True)
+    (slopes,) = torch.autograd.grad(reduce(x, "std", skip_nan=skip_nan), x)
+    torch.testing.assert_close(slopes, x.new_tensor([3, -1, -1, -1]) / 6)
