@@ -55,8 +55,11 @@ template <class R, class T>
                              int64_t width,
                              const WindowLine& line) {
   // Only the commonest cases are worth the compile time of more loops.
-  constexpr bool kIsCommon = kIsTuned && (kHasFloatLanes<T> || std::is_same_v<T, uint8_t>) &&
-                             reducers::kFieldCount<R> == 1;
+  constexpr bool kIsUsualFold = R::kSums || R::kAlgebra == Algebra::kSelection;
+  constexpr bool kIsCommon =
+      kIsTuned &&
+      (kHasFloatLanes<T> || std::is_same_v<T, uint8_t> || (sizeof(T) >= 4 && kIsUsualFold)) &&
+      reducers::kFieldCount<R> == 1;
   if constexpr (kIsCommon) {
     using Wide = Strip<R, Vector<T>, 8>;
     if (width >= Wide::kWidth && !(kRounds<R, T> && line.reach() > kSumBlock)) {

@@ -37,6 +37,7 @@ LARGE_GEOMETRIES = [
     Geometry([3, 333], [1, 70], [1, 64]),  # barely overlapping
     Geometry([333, 3], [70, 1], padding="SAME"),  # wide along another, with a narrow trailing dim
     Geometry([101, 70], [40, 1], [2, 1], [(9, 39), (0, 0)]),  # and with a wide one
+    *(Geometry([29, width], [9, 1], padding="SAME") for width in (31, 32, 63, 64)),  # 8 vectors
     Geometry([101, 37], [35, 1], [1, 1], [(4, -3), (0, 0)], [2, 1], [3, 1]),
     Geometry([2, 333], [1, 50], [1, 2], [(0, 0), (-7, 60)], [1, 3], [1, 2]),
     Geometry([2, 2_503], [1, 1_030]),
