@@ -23,7 +23,6 @@ _UP_TO_AVX2 = [
     for name in (
         "elementwise/",
         "pareto/",
-        "search/dominance_",
         "sort/",
         "window/morphology_",
         "window/product_",

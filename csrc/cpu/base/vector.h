@@ -97,14 +97,18 @@ constexpr int kCacheLineBytes = 64;
 // How far a loop that streams through memory looks ahead.
 constexpr int kPrefetchBytes = 2048;
 
-// Whether dense streams gain from a prefetch each. They gain a fifth on Intel's processors, and
-// lose up to a third on AMD's.
-static EVOX_INLINE bool prefetches_each_stream() {
+static EVOX_INLINE bool is_intel() {
 #ifdef __x86_64__
   return __builtin_cpu_is("intel");
 #else
   return false;
 #endif
+}
+
+// Whether dense streams gain from a prefetch each. They gain a fifth on Intel's processors, and
+// lose up to a third on AMD's.
+static EVOX_INLINE bool prefetches_each_stream() {
+  return is_intel();
 }
 
 // What is not needed at once should not push other data out of the first cache.

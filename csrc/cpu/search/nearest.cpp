@@ -13,8 +13,6 @@
 namespace evox_ops::cpu {
 namespace {
 
-// With so few columns, most of the time goes on walking the tree.
-constexpr int64_t kMaxColumnsForAvx2 = 4;
 // Queries go to the loops in chunks, so that a scan reads each tile once for many of them.
 constexpr int64_t kQueriesPerChunk = 128;
 constexpr int64_t kElementsPerChunk = int64_t{1} << 16;

@@ -11,6 +11,9 @@
 
 namespace evox_ops::cpu {
 
+// With so few columns, most of the time goes on walking the tree.
+inline constexpr int64_t kMaxColumnsForAvx2 = 4;
+
 // How many queries are worth a thread.
 inline int64_t query_grain(const SearchCall& call) {
   constexpr int64_t kLeastWork = 64;

@@ -91,7 +91,7 @@ def lowered(points):
 
 def large_dominance(make):
     # Up to 64 queries share a walk, and fewer if they have 1024 columns or more.
-    walks = [((64, 3), (300, 3)), ((65, 3), (300, 3)), ((64, 1_024), (2, 1_024))]
+    walks = [((64, 4), (300, 4)), ((65, 5), (300, 5)), ((64, 1_024), (2, 1_024))]
     for x_shape, y_shape in LARGE_SHAPES + walks:
         y = make(*y_shape, domain=lowered)
         yield make(*x_shape), y, make.choose((None, make(*y_shape[:-1]), make(y_shape[-2])))
