@@ -23,9 +23,12 @@ std::optional<Dims> better_strides(const ReduceCall& call) {
   const auto starts_short_loop = [&](size_t dim) {
     return is_kept(dim) && strides[dim] == 1 && call.sizes[dim] < kLongLoop;
   };
+  if (element_count(call.sizes) < kManyElements) {
+    return std::nullopt;
+  }
   Dims order(strides.size());
   std::iota(order.begin(), order.end(), 0);
-  if (element_count(call.sizes) < kManyElements || std::ranges::none_of(order, starts_short_loop)) {
+  if (std::ranges::none_of(order, starts_short_loop)) {
     return std::nullopt;
   }
   std::ranges::sort(order, {}, [&](size_t dim) { return strides[dim]; });

@@ -113,10 +113,11 @@ void fold_directly(
     void* results, const void* elements, int64_t pitch, Extent extent, const Rolling& rolling) {
   for_lanes<T>(extent.columns, [=, ends = StatisticEnds<R, T>(rolling)]<class V>(int64_t i) {
     const T* column = static_cast<const T*>(elements) + i;
-    auto state = ends.lift(load<V>(column), Signed<V>{});
+    typename R::template State<V> state;
     if constexpr (std::is_same_v<R, reducers::CountedVariance>) {
       state = spread_of_numbers<V>(column, pitch, extent.rows);
     } else {
+      state = ends.lift(load<V>(column), Signed<V>{});
       for (int64_t row = 1; row < extent.rows; ++row) {
         keep_loop_scalar();
         state = R::combine(state, ends.lift(load<V>(column + row * pitch), Signed<V>{}));
