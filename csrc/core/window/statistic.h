@@ -45,6 +45,10 @@ constexpr decltype(auto) visit_row(Statistic statistic, const Visitor& visitor) 
   return visitor(StatisticRow<CountedSum>{});
 }
 
+constexpr bool is_spread(Statistic statistic) {
+  return statistic == Statistic::kVar || statistic == Statistic::kStd;
+}
+
 struct StatisticTraits {
   const char* name;
   const char* alias;

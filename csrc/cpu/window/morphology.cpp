@@ -17,7 +17,6 @@ constexpr int64_t kPieceBytes = 8192;
 constexpr int64_t kMaxWindowBytes = 2048;
 // Room on either side of a piece, for its padding or its shared window.
 constexpr int64_t kLineMargin = kMaxWindowBytes + 2 * kSpreadMargin;
-constexpr int64_t kRadix = 4;
 static_assert(kMinRowBytes >= kSpreadMargin);
 
 // Whether there is a window at every place, and each holds an element.
@@ -68,20 +67,18 @@ Morphology::Morphology(const WindowCall& call,
       is_series_(across_dim == 0),
       inner_(inner),
       width_(plan.format.element_size) {
-  const int64_t window = plan.axes[across_dim].window;
-  while (inner == 1 && reach_ < kMaxSpreadReach && reach_ * kRadix <= window) {
+  const Taps window{plan.axes[across_dim].window, inner};
+  while (inner == 1 && reach_ < kMaxSpreadReach && reach_ * kRadix <= window.count) {
     reach_ *= kRadix;
   }
   const auto find_loop = EVOX_FOR_ISA_UP_TO_AVX2(spread_loop);
   combine_ = find_loop(call.computation == Computation::kMax, plan.accumulator, 1);
   spread_ = find_loop(call.computation == Computation::kMax, plan.accumulator, reach_);
-  // Windows grow fourfold at each step, until a few of them cover the whole.
   int64_t covered = reach_;
-  for (; covered * (kRadix + 2) < window; covered *= kRadix) {
+  for (; !few_cover(window, covered); covered *= kRadix) {
     steps_.push_back({kRadix, covered * inner});
   }
-  const int64_t taps = ceil_div(window, covered);
-  steps_.push_back({taps, covered * inner, (taps * covered - window) * inner});
+  steps_.push_back(covering_taps(window, covered));
   for (size_t i = 0; i < std::min(steps_.size(), lines_.size()); ++i) {
     lines_.at(i).reserve(kPieceBytes + 2 * kLineMargin);
   }

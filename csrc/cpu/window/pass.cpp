@@ -11,7 +11,6 @@ namespace {
 
 // Up to this many taps, windows of windows beat a sweep, if they may overlap.
 constexpr int64_t kMaxOverlappedTaps = 96;
-constexpr int64_t kRadix = 4;
 // Lines of up to this many windows do not repay a call each, so a call folds one window of them
 // all.
 constexpr int64_t kMaxShortLine = 4;
@@ -333,15 +332,13 @@ void PassRunner::slide(
 void PassRunner::slide_with_overlap(
     States target, ConstStates source, int64_t count, Taps window, size_t level) {
   int64_t covered = 1;
-  for (; covered <= kRadix && covered * (kRadix + 2) < window.count; covered *= kRadix) {
+  for (; covered <= kRadix && !few_cover(window, covered); covered *= kRadix) {
     const int64_t partial_count = count + (window.count - covered * kRadix) * window.step;
     const States partial = reserve(levels_.at(level++), partial_count);
     fold_run(partial, source, partial_count, {kRadix, covered * window.step});
     source = partial;
   }
-  const int64_t taps = ceil_div(window.count, covered);
-  fold_run(target, source, count,
-           {taps, covered * window.step, (taps * covered - window.count) * window.step});
+  fold_run(target, source, count, covering_taps(window, covered));
 }
 
 void PassRunner::fold_rows(TargetRows target, SourceRows source, Extent extent, Taps taps) {

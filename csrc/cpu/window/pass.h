@@ -31,6 +31,19 @@ struct StateFormat {
   }
 };
 
+// Windows that may overlap grow by this factor at each step, until a few of them cover the whole.
+inline constexpr int64_t kRadix = 4;
+
+inline bool few_cover(Taps window, int64_t covered) {
+  return covered * (kRadix + 2) >= window.count;
+}
+
+// The taps that make the whole window from ones of `covered` places.
+inline Taps covering_taps(Taps window, int64_t covered) {
+  const int64_t taps = ceil_div(window.count, covered);
+  return {taps, covered * window.step, (taps * covered - window.count) * window.step};
+}
+
 // The most scratch memory that it takes to run a pass with vectors along its dim. 0 if they would
 // run across it anyway.
 int64_t sliding_bytes(StateFormat format, const WindowPass& pass);

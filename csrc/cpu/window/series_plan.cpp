@@ -55,11 +55,9 @@ std::optional<SeriesPlan> SeriesPlan::of(const WindowCall& call, DType accumulat
       return std::nullopt;
     }
   }
-  const bool is_spread =
-      call.rolling.statistic == Statistic::kVar || call.rolling.statistic == Statistic::kStd;
-  plan.is_direct = loops.fold_directly != nullptr &&
-                   axis.window <= (is_spread ? kMaxDirectSpread : kMaxDirectWindow) &&
-                   inner <= kMaxTileColumns;
+  const int64_t most_taps = is_spread(call.rolling.statistic) ? kMaxDirectSpread : kMaxDirectWindow;
+  plan.is_direct =
+      loops.fold_directly != nullptr && axis.window <= most_taps && inner <= kMaxTileColumns;
   const bool is_narrow = !plan.is_direct && plan.format.is_narrow(inner);
   plan.lanes = is_narrow ? loops.states.passes.vector_bytes / plan.format.element_size : 1;
   plan.column_tiles = ceil_div(inner, kMaxTileColumns);

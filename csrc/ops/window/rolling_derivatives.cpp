@@ -145,7 +145,7 @@ std::vector<Tensor> rolling_backward(const Call& call,
     const Tensor wide = grad.to(at::toOpMathType(dtype));
     return {sum_by_pick(wide, flat_picks(request, input), request.shape).to(dtype)};
   }
-  if (request.statistic == Statistic::kVar || request.statistic == Statistic::kStd) {
+  if (is_spread(request.statistic)) {
     if (const Tensor gradient = gradient_of_slices(request, input, grad); gradient.defined()) {
       return {gradient.to(dtype)};
     }

@@ -150,7 +150,7 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   if (traits.is_indexed && !dims.empty() && dims.back() - dims.front() >= std::ssize(dims)) {
     return indices_in_scattered_dims(input, request);
   }
-  if ((statistic == Statistic::kVar || statistic == Statistic::kStd) && may_lose_digits(input)) {
+  if (is_spread(statistic) && may_lose_digits(input)) {
     return spread_of_large_integers(input, request);
   }
   return run_statistic_kernel(input, request);
