@@ -1,7 +1,6 @@
 """The names that pickles hold. `objects.pickle` was written by 0.1.0 itself."""
 
 import importlib
-import importlib.util
 import inspect
 import io
 import pickle
@@ -12,16 +11,10 @@ import torch
 
 import evox_ops
 from tests.compatibility import SAVED
-from tests.support.checks import run_python
 from tests.support.exporting import needs_torchscript
 
 pytestmark = pytest.mark.quick
 
-MODULES = [
-    *("_arguments", "_build_record", "_dtensor", "_elementwise", "_library", "_onnx", "_pareto"),
-    *("_patch", "_random", "_rebuild", "_reduce", "_sharded_call", "_sharding_rules", "_shards"),
-    *("_sort", "_vmap", "_window", "_window_general", "compat"),
-]
 PUBLIC = {name: getattr(evox_ops, name) for name in evox_ops.__all__ if name != "compat"}
 
 
@@ -30,18 +23,10 @@ def saved():
     return pickle.loads((SAVED / "0.1.0" / "objects.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_released_module_resolves(name):
-    module = importlib.import_module(f"evox_ops.{name}")
-    assert module is getattr(evox_ops, name)
-    assert importlib.util.find_spec(f"evox_ops.{name}")
-    # This imports the module that it stands for, so that must exist.
-    assert not hasattr(module, "no_such_name")
-
-
-def test_released_modules_hold_their_public_objects(saved):
-    for name, module in saved["modules"].items():
-        assert getattr(importlib.import_module(module), name) is PUBLIC[name]
+def test_other_private_modules_of_a_release_are_gone():
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("evox_ops._arguments")
+    assert not hasattr(evox_ops, "_reduce")
 
 
 def test_released_pickles_load(saved):
@@ -109,18 +94,6 @@ def test_exported_program_returns_the_named_tuple():
     result = reloaded(torch.export, torch.export.export(Least(), (x,))).module()(x)
     assert type(result) is evox_ops.ValuesAndIndices
     assert result.values == 3
-
-
-def test_released_names_import_nothing_heavy():
-    script = """
-import inspect, sys, torch
-before = set(sys.modules)
-import evox_ops._shards, evox_ops._sharded_call, evox_ops._onnx
-inspect.getmodule(sys._getframe())  # It visits every module.
-print(*set(sys.modules) - before)
-"""
-    heavy = ("torch.distributed.tensor", "torch._dynamo", "onnx", "torch.onnx")
-    assert not [name for name in run_python("-c", script).split() if name.startswith(heavy)]
 
 
 def test_result_saved_under_its_released_name_loads_with_weights_only(monkeypatch):

@@ -28,7 +28,7 @@ def demo(monkeypatch, capsys, tmp_path):
 
 def test_nsga2_finds_the_front_both_ways(tmp_path):
     plot = tmp_path / "front.png"
-    printed = run_python("examples/nsga2_dtlz2.py", "--population=100", f"--plot={plot}")
+    printed = run_python("examples/evox_dtlz2.py", "--population=100", f"--plot={plot}")
     patched, unpatched = map(float, re.findall(r"IGD (\S+)", printed))
     assert max(patched, unpatched) < 0.1
     assert plot.read_bytes().startswith(b"\x89PNG")
