@@ -11,7 +11,7 @@ from .arguments import as_bool, check_tensor
 
 
 @scripts_as_operator
-def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = False) -> Tensor:
+def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = True) -> Tensor:
     """Each point's Pareto front: 0 if nothing dominates it, 1 if only front 0 does, and so on.
 
     Objectives are minimised. Equal points share a rank.
@@ -19,10 +19,11 @@ def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = Fals
     Args:
         x: Costs of shape [..., points, objectives]. The leading dims are batch dims.
         cv: Each point's total constraint violation, of shape [..., points]. At or below 0 is
-            feasible, and NaN counts as +inf. A smaller violation dominates a larger one, and among
-            equal ones the objectives decide.
+            feasible. A smaller violation dominates a larger one, and among equal ones the
+            objectives decide.
         nan_last: Whether the rows with a NaN, in `x` or `cv`, share a rank after all others. If
-            not, such a row's objectives neither dominate nor are dominated.
+            not, such a row's objectives neither dominate nor are dominated, so selection favours
+            it, and a NaN in `cv` counts as +inf.
 
     Returns:
         int32 ranks of shape [..., points].

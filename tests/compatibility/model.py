@@ -106,7 +106,7 @@ def answers(x, labels):
         pareto.non_dominate_rank(x[:, :2]),
         pareto.crowding_distance(x, x[:, 0] < 1),
         pareto.non_dominate_rank(x, x[:, 0] - 0.5, nan_last=True),
-        pareto.non_dominate_rank(x, x[:, 2]),
+        pareto.non_dominate_rank(x, x[:, 2], nan_last=False),
         reduce.reduce(x, "var", [1], correction=0),
         reduce.reduce(x, "std", [0], keepdim=True, correction=1.5),
         window.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], padding, [1, 2], [2, 1]),

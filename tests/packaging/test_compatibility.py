@@ -10,18 +10,28 @@ from tests.compatibility import (
     registered_schemas,
     snapshot_schemas,
 )
-from tests.families.pareto.reference import crowding_distance
+from tests.families.pareto.reference import crowding_distance, non_dominate_rank
 from tests.support.checks import Match, assert_matches
 from tests.support.exporting import needs_torchscript
 
 pytestmark = pytest.mark.quick
 
-# Saved answers that were wrong, by position. 0.1.0 let a NaN or an inf erase an objective.
+# Rows with a NaN used to rank first.
+RANKS = {14: lambda x, _: non_dominate_rank(x), 21: lambda x, _: non_dominate_rank(x[:, :2])}
+# This call passed nan_last=False, which was the default, and so was not saved.
+CONSTRAINED_RANKS = {24: lambda x, _: non_dominate_rank(x, x[:, 2])}
+CHANGED_DEFAULTS = {"bool nan_last=False": "bool nan_last=True"}
+
+# Saved answers that were wrong, by position.
 CORRECTIONS = {
+    "0.2.0": RANKS | CONSTRAINED_RANKS,
+    "0.2.0-statistics": RANKS | CONSTRAINED_RANKS,
     "0.1.0": {
+        **RANKS,
+        # A NaN or an inf used to erase an objective.
         15: lambda x, _: crowding_distance(x),
         22: lambda x, _: crowding_distance(x, x[:, 0] < 1),
-    }
+    },
 }
 
 
@@ -32,6 +42,8 @@ def load(path):
 def serves(current, old):
     """Whether `current` is `old`, with at most some more defaulted arguments at the end."""
     head, returns = str(old).split(") -> ")
+    for before, after in CHANGED_DEFAULTS.items():
+        head = head.replace(before, after)
     current_head, current_returns = str(current).split(") -> ")
     return (
         f"{current_head},".startswith(f"{head}," if old.arguments else head)

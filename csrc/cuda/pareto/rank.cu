@@ -202,17 +202,20 @@ struct RaiseLowerBounds {
 
 Scratch<int64_t> sort_points(const ParetoCall& call,
                              const Violations& source,
-                             bool has_violations) {
+                             const RankOptions& options) {
   const Dims sizes{call.sets, call.points};
   const Input& costs = call.costs;
   std::vector<Input> columns;
   columns.reserve(call.objectives + 1);
   Scratch<uint64_t> violations;
-  if (has_violations) {
+  if (options.violations || options.nan_last) {
     violations = Scratch<uint64_t>(element_count(sizes));
     launch(element_count(sizes), FindViolations{Divisor(call.points), violations.data(), source});
-    columns.push_back({reinterpret_cast<std::byte*>(violations.data()), DType::kUInt64,
-                       row_major_strides(sizes)});
+    // With none given, a key is 0 or kFailed, and one of its bytes saves the sort seven passes.
+    const DType dtype = options.violations ? DType::kUInt64 : DType::kUInt8;
+    const int64_t step = size_of(DType::kUInt64) / size_of(dtype);
+    columns.push_back(
+        {reinterpret_cast<std::byte*>(violations.data()), dtype, {call.points * step, step}});
   }
   for (int64_t objective = 0; objective < call.objectives; ++objective) {
     columns.push_back({costs.data + objective * costs.strides[2] * size_of(costs.dtype),
@@ -232,7 +235,7 @@ void rank_by_keys(const ParetoCall& call, const RankOptions& options) {
   const Violations source(call, options);
   const bool has_violations = options.violations || options.nan_last;
   const bool is_small = call.points <= kTilePoints;
-  const auto order = is_small ? Scratch<int64_t>() : sort_points(call, source, has_violations);
+  const auto order = is_small ? Scratch<int64_t>() : sort_points(call, source, options);
 
   const int64_t padded_size = ceil_div(call.points, kWarpSize) * kWarpSize;
   const auto tile_size = [&](int64_t first) {

@@ -115,7 +115,7 @@ Tensor crowding_by_composite(const Tensor& costs, const PerPoint& mask) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
-  const std::string rank_arguments = "(Tensor x, Tensor? cv=None, bool nan_last=False) -> Tensor";
+  const std::string rank_arguments = "(Tensor x, Tensor? cv=None, bool nan_last=True) -> Tensor";
   Operator(library, "non_dominate_rank" + rank_arguments)
       .composite(TORCH_FN(rank_by_composite))
       .kernel(TORCH_FN(rank_by_kernel))

@@ -4,7 +4,7 @@ import torch
 from tests.support.numpy_bridge import to_numpy, to_torch
 
 
-def non_dominate_rank(x, cv=None, nan_last=False):
+def non_dominate_rank(x, cv=None, nan_last=True):
     costs = to_numpy(x)
     violations = np.zeros(x.shape[:-1]) if cv is None else to_numpy(cv)
     is_last = (np.isnan(costs).any(-1) | np.isnan(violations)) & nan_last

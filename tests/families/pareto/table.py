@@ -41,7 +41,7 @@ def with_constraints(make, costs):
 def small_rank(make):
     for shape in SMALL_SHAPES:
         yield (make(*shape),)
-    yield make(2, 9, 2), None, True
+    yield make(2, 9, 2), None, False
     for turn, shape in enumerate([(19, 2), (19, 4), (2, 3, 7, 2), (0, 2), (4, 0)]):
         yield make(*shape), make(*shape[:-1], values=special), turn % 2 == 1
     yield make(2, 19, 3), make(2, 19, dtype=another_dtype(make.dtype)), True
@@ -125,7 +125,7 @@ OPERATORS = [
         onnx_refuses=DTYPES,
     )
     for name, samples, signature in [
-        ("non_dominate_rank", RANK, "x, cv=None, nan_last=False"),
+        ("non_dominate_rank", RANK, "x, cv=None, nan_last=True"),
         ("crowding_distance", CROWDING, "costs, mask=None"),
     ]
 ]

@@ -20,8 +20,12 @@ KNOWN_ANSWERS = {
         non_dominate_rank, floats([[1, 1], [1, 1], [2, 2], [0, 3]]), gives=ranks([0, 0, 1, 0])
     ),
     "no points": KnownAnswer(non_dominate_rank, torch.ones(0, 2), gives=ranks([])),
-    "a row with a NaN has rank 0 and dominates nothing": KnownAnswer(
-        non_dominate_rank, floats([[0, nan], [1, 1], [nan, 9], [2, 2]]), gives=ranks([0, 0, 0, 1])
+    "without nan_last a row with a NaN has rank 0 and dominates nothing": KnownAnswer(
+        non_dominate_rank,
+        floats([[0, nan], [1, 1], [nan, 9], [2, 2]]),
+        None,
+        False,
+        gives=ranks([0, 0, 0, 1]),
     ),
     "infinities are ordinary": KnownAnswer(
         non_dominate_rank, floats([[inf, inf], [-inf, inf], [0, inf]]), gives=ranks([2, 0, 1])
@@ -42,19 +46,26 @@ KNOWN_ANSWERS = {
         non_dominate_rank,
         floats([[3], [2], [1], [1], [0], [2]]),
         floats([-inf, -1, -0.0, inf, nan, -nan]),
+        False,
         gives=ranks([2, 1, 0, 4, 3, 5]),
     ),
     "integer violations keep their digits": KnownAnswer(
         non_dominate_rank, floats([[0], [1]]), integers([2**62 + 1, 2**62]), gives=ranks([1, 0])
     ),
-    "a row with a NaN joins the first front of its violation": KnownAnswer(
+    "without nan_last a row with a NaN joins the first front of its violation": KnownAnswer(
         non_dominate_rank,
         floats([[0], [nan], [1], [2], [0]]),
         floats([0, 1, 1, 1, 2]),
+        False,
         gives=ranks([0, 1, 1, 2, 3]),
     ),
-    "nan_last": KnownAnswer(
-        non_dominate_rank, floats([[0, nan], [1, 1], [2, 2]]), None, True, gives=ranks([2, 0, 1])
+    "a failed evaluation comes last": KnownAnswer(
+        non_dominate_rank, floats([[nan, nan], [1, 1], [2, 2]]), gives=ranks([2, 0, 1])
+    ),
+    "also through torch.ops": KnownAnswer(
+        torch.ops.evox_ops.non_dominate_rank,
+        floats([[0, nan], [1, 1], [2, 2]]),
+        gives=ranks([2, 0, 1]),
     ),
     "nan_last leaves no rank unused": KnownAnswer(
         non_dominate_rank,
@@ -238,7 +249,7 @@ def test_constrained_ranks_are_evomos(objectives):
     for kind, levels in itertools.product([tied, with_inf_and_nan], [3, 10_000]):
         x, cv = kind(200, objectives), violations(200, levels)
         cv[:3] = inf
-        assert_matches(non_dominate_rank(x, cv), evomo.non_dominate_rank(x, cv))
+        assert_matches(non_dominate_rank(x, cv, nan_last=False), evomo.non_dominate_rank(x, cv))
 
 
 @pytest.mark.cpu_kernels

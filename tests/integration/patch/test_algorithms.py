@@ -79,4 +79,6 @@ def test_pareto_operators_agree_with_evoxs(objectives):
     expected = selection.crowding_distance(costs, mask)
     assert_matches(evox_ops.crowding_distance(costs, mask), expected, Match.UP_TO_ROUNDING)
     costs = costs.round(decimals=1).masked_fill(costs < 0.02, torch.nan)
-    assert_matches(evox_ops.non_dominate_rank(costs), selection.non_dominate_rank(costs))
+    assert_matches(
+        evox_ops.non_dominate_rank(costs, nan_last=False), selection.non_dominate_rank(costs)
+    )
