@@ -87,6 +87,12 @@ def _draw_awkward(kind: str) -> Inputs:
     return [draw(10_000) for draw in _AWKWARD[kind]]
 
 
+def _draw_with_infinities() -> Inputs:
+    """Queries and candidates of which 5% are infinite, and then the same without."""
+    clean = _draw_uniform(150_000, 150_000, 3)
+    return [*(x.masked_fill(torch.rand(len(x), 1) < 0.05, torch.inf) for x in clean), *clean]
+
+
 def nearest_row(sizes: tuple[int, int, int], peers: list[Peer], k: int = 1) -> Row:
     name = "nearest {} in {}x{}".format(*sizes) + (f" k={k}" if k > 1 else "")
     return Row(name, partial(_draw_uniform, *sizes), calling(_distances(k)), peers, exact=False)
@@ -143,6 +149,12 @@ def headline_rows() -> Iterator[Row]:
             calling(_distances()),
             [torch_peer("our scan", _scan, target)],
         )
+    yield Row(
+        "nearest 150000 in 150000x3 5% inf",
+        _draw_with_infinities,
+        calling(lambda x, y, *_: _distances()(x, y)),
+        [torch_peer("ours, all finite", lambda *xs: _distances()(*xs[2:]), 0.7, same_result=False)],
+    )
     for columns in (3, 8):
         yield Row(
             f"dominance_sum 10000 in 4000x{columns}",

@@ -1,6 +1,7 @@
 // Points as they lie in a tensor.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/base/operands.h"
@@ -22,6 +23,14 @@ struct Row {
       is_found |= (*this)[column] != (*this)[column];
     }
     return is_found;
+  }
+
+  EVOX_INLINE bool is_finite(int64_t columns) const {
+    bool are_all = true;
+    for (int64_t column = 0; column < columns; ++column) {
+      are_all &= std::fabs((*this)[column]) < kHighest<T>;
+    }
+    return are_all;
   }
 };
 

@@ -3,7 +3,9 @@
 // one that fails there too by measuring every candidate.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <limits>
 
 #include "core/search/exact.h"
 #include "cpu/search/loops.h"
@@ -24,16 +26,33 @@ bool is_tree_worthwhile(int64_t queries, int64_t members, int64_t columns) {
   return scan_to_order_ratio(queries, members, columns) > (columns <= kMostColumnsForTree ? 2 : 30);
 }
 
+// The largest magnitude of a finite coordinate.
+template <class Y>
+double finite_peak(Row<Y> row, int64_t columns) {
+  double peak = 0;
+  for (int64_t column = 0; column < columns; ++column) {
+    peak = larger<double>(peak, std::isfinite(row[column]) ? std::fabs(row[column]) : 0);
+  }
+  return peak;
+}
+
+// The loops get this in place of an infinity. It differs from itself by 0, and from any other
+// number by so much that the square is infinite.
+template <class T>
+constexpr T kEdge = std::numeric_limits<T>::max();
+
+template <class T>
+T within_edges(double scaled) {
+  return larger(-kEdge<T>, smaller(static_cast<T>(scaled), kEdge<T>));
+}
+
 // A power of two that takes a typical coordinate to 2^20, where squares have room both ways.
 template <class Y>
 double choose_scale(Rows<Y> points, int64_t columns, std::span<const int32_t> members) {
   constexpr size_t kSampleSize = 7;
   double peaks[kSampleSize] = {};
   for (size_t i = 0; i < kSampleSize && !members.empty(); ++i) {
-    const Row<Y> row = points[members[i * members.size() / kSampleSize]];
-    for (int64_t column = 0; column < columns; ++column) {
-      peaks[i] = larger<double>(peaks[i], std::isfinite(row[column]) ? std::fabs(row[column]) : 0);
-    }
+    peaks[i] = finite_peak(points[members[i * members.size() / kSampleSize]], columns);
   }
   std::ranges::sort(peaks);
   const double typical = peaks[kSampleSize / 2];
@@ -85,6 +104,8 @@ class NearestSearch {
   };
 
   void read_candidates(Rows<X> y) {
+    are_finite_ = true;
+    peak_ = kNan<double>;
     if constexpr (std::is_same_v<Y, double>) {
       if (options_.metric == Metric::kAngle) {
         auto* directions = directions_.reserve<double>(call_.candidates * columns_);
@@ -97,8 +118,13 @@ class NearestSearch {
     }
     if constexpr (std::is_same_v<X, Y>) {
       candidates_ = y;
-      list_members(call_.candidates, members_,
-                   [&](int32_t row) { return !y[row].has_nan(columns_); });
+      list_members(call_.candidates, members_, [&](int32_t row) {
+        if (y[row].is_finite(columns_)) [[likely]] {
+          return true;
+        }
+        are_finite_ = false;
+        return !y[row].has_nan(columns_);
+      });
     }
   }
 
@@ -162,9 +188,13 @@ class NearestSearch {
     }
     const double scale = choose_scale(candidates_, columns_, members_);
     const bool has_boxes = is_tree_worthwhile(open, std::ssize(members_), columns_);
-    tree.set_points(candidates_, columns_, members_,
-                    has_boxes ? std::optional(Split::kWidest) : std::nullopt,
-                    [scale](Y value) { return static_cast<T>(value * scale); });
+    const auto set_points = [&](const auto& convert) {
+      tree.set_points(candidates_, columns_, members_,
+                      has_boxes ? std::optional(Split::kWidest) : std::nullopt, convert);
+    };
+    // With few queries, most of the time goes on this.
+    are_finite_ ? set_points([scale](Y value) { return static_cast<T>(value * scale); })
+                : set_points([scale](Y value) { return within_edges<T>(value * scale); });
     if (has_boxes) {
       tree.add_boxes();
     }
@@ -194,7 +224,7 @@ class NearestSearch {
       }
       loop(tree, {count, k_, chunk.scaled.data(), chunk.own_rows.data(), chunk.picks.data()});
       for (int64_t place = 0; place < count; ++place) {
-        if (measure_picks(chunk, place)) {
+        if (measure_picks(chunk, place, scale)) {
           answer(chunk.queries[place], chunk.measured);
         }
       }
@@ -209,32 +239,71 @@ class NearestSearch {
       return false;
     }
     T* target = chunk.scaled.data() + start_of_query(place, columns_);
-    bool is_finite = true;
+    bool is_inside = true;
     for (int64_t column = 0; column < columns_; ++column) {
-      const auto scaled = static_cast<T>(exact[column] * scale);
+      const T scaled = within_edges<T>(exact[column] * scale);
       target[column * kQueriesPerGroup] = scaled;
-      is_finite &= std::isfinite(scaled);
+      is_inside &= std::fabs(scaled) < kEdge<T>;
     }
     chunk.queries[place] = query;
     chunk.own_rows[place] = own_row(query);
-    return is_finite;
+    return is_inside || never_overflows<T>(exact, scale);
+  }
+
+  // Whether only the infinities of this query and of the candidates reach the edge, or make a
+  // square infinite. Most searches never ask, and so are spared a pass over the candidates.
+  template <class T>
+  [[gnu::noinline]] bool never_overflows(const double* query, double scale) {
+    double peak = peak_;
+    if (std::isnan(peak)) {
+      peak = 0;
+      for (const int32_t member : members_) {
+        peak = larger(peak, finite_peak(candidates_[member], columns_));
+      }
+      peak_ = peak;
+    }
+    const double widest = (peak + finite_peak(Row<double>{query, 1}, columns_)) * scale;
+    return widest * widest * static_cast<double>(columns_) < kEdge<T> / 2;
   }
 
   // Returns whether the squares can be trusted to have picked the nearest.
   template <class T>
-  bool measure_picks(Chunk<T>& chunk, int64_t place) const {
+  bool measure_picks(Chunk<T>& chunk, int64_t place, double scale) {
+    const double* query = chunk.exact.data() + place * columns_;
+    int64_t found = 0;
     for (int64_t i = 0; i < k_; ++i) {
       const SquaredNeighbour<T> pick = chunk.picks[place * k_ + i];
       if (pick.index < 0) {
-        return false;
+        continue;
       }
-      const double apart = distance_to(chunk.exact.data() + place * columns_, pick.index);
+      const double apart = distance_to(query, pick.index);
       if (!is_trusted<X>(options_.metric, bit_cast<T>(pick.key), apart)) {
         return false;
       }
-      chunk.measured[i] = {apart, pick.index};
+      chunk.measured[found++] = {apart, pick.index};
+    }
+    if (found < k_) {
+      if (!never_overflows<T>(query, scale)) {
+        return false;
+      }
+      add_infinitely_far(query, chunk.own_rows[place], chunk.measured, found);
     }
     return true;
+  }
+
+  // Fills up `neighbours`, of which the first `found` hold every candidate at a finite distance.
+  [[gnu::noinline]] void add_infinitely_far(const double* query,
+                                            int32_t own,
+                                            std::span<Measured> neighbours,
+                                            int64_t found) const {
+    const auto is_far = [](const Measured& neighbour) { return std::isinf(neighbour.key); };
+    auto next = std::remove_if(neighbours.begin(), neighbours.begin() + found, is_far);
+    for (auto row = members_.begin(); row != members_.end() && next != neighbours.end(); ++row) {
+      const Measured neighbour{distance_to(query, *row), *row};
+      if (*row != own && is_far(neighbour)) {
+        *next++ = neighbour;
+      }
+    }
   }
 
   void answer_the_rest(int64_t begin, int64_t end) {
@@ -261,6 +330,8 @@ class NearestSearch {
   int64_t k_ = 0;  // how many neighbours a query has
   Rows<Y> candidates_{};
   std::vector<int32_t> members_;  // the candidates that are not skipped
+  bool are_finite_ = true;
+  std::atomic<double> peak_;      // their finite_peak, or NaN until a thread needs it
   std::vector<uint8_t> is_open_;  // whether each query still lacks its answer
   Scratch directions_;
   Tree<float> narrow_tree_;
