@@ -57,6 +57,18 @@ void check_tensor(Name op, Argument argument, const Tensor& tensor, Also also) {
              tensor.sym_sizes(), ", whose size overflows, expected ", size_limit(dtype));
 }
 
+void check_stack(Name op, Name name, const Tensor& stack, Also also) {
+  // One that is expanded or empty can have more slices than a list could hold.
+  constexpr int64_t kMaxSlices = int64_t{1} << 24;
+  check_tensor(op, {name}, stack, also);
+  EVOX_CHECK(ValueError, stack.dim() > 0, op, name,
+             " is 0-d, expected a tensor stacked along dim 0");
+  EVOX_CHECK_SYM(stack.sym_size(0).sym_gt(0), op, name, " is empty, expected at least one slice");
+  EVOX_CHECK(ValueError, stack.sym_size(0).maybe_as_int().value_or(1) <= kMaxSlices, op, name,
+             " has shape ", stack.sym_sizes(),
+             ", expected at most 2^24 tensors stacked along dim 0");
+}
+
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank) {
   const int64_t dims = std::max<int64_t>(rank, 1);
   EVOX_CHECK(IndexError, dim >= -dims && dim < dims, op, "dim is ", dim, ", expected ", -dims,

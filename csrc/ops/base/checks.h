@@ -40,6 +40,9 @@ enum class Also : uint8_t { kNone, kComplex, kWideUnsigned };
 // A dense tensor of such a dtype.
 void check_tensor(Name op, Argument argument, const Tensor& tensor, Also also = Also::kNone);
 
+// A tensor that stands for the list of its slices along dim 0, which is not empty.
+void check_stack(Name op, Name name, const Tensor& stack, Also also);
+
 // The non-negative form of `dim`. A 0-d tensor counts as having one dim, as in torch.
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank);
 

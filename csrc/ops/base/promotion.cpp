@@ -1,10 +1,15 @@
 #include "ops/base/promotion.h"
 
 #include <ATen/native/TypeProperties.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/fill.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <torch/csrc/api/include/torch/version.h>
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <vector>
 
 #include "ops/base/registration.h"
@@ -60,6 +65,26 @@ Tensor saturate_to_wide_unsigned(const Tensor& tensor, at::ScalarType dtype) {
   const Tensor wrapped = wide.where(wide.lt(0x1p63), wide.sub(0x1p64));
   const Tensor is_high = wide.ge(0x1p64);
   return wrapped.masked_fill(is_high, -1).to(at::kLong).to(dtype);
+}
+
+// The ONNX exporter rounds every float in a graph to float32, and keeps ints whole. So a graph gets
+// this float64 as its digits times powers of two, which a compiler folds again.
+Tensor from_digits(double number, at::TensorOptions options) {
+  constexpr int kDigits = std::numeric_limits<double>::digits;
+  constexpr int kMaxShift = -std::numeric_limits<float>::min_exponent;
+  int exponent = 0;
+  const auto digits = static_cast<int64_t>(std::ldexp(std::frexp(number, &exponent), kDigits));
+  Tensor result = at::scalar_tensor(digits, options.dtype(at::kLong)).to(at::kDouble);
+  for (exponent -= kDigits; exponent != 0;) {
+    const int shift = std::clamp(exponent, -kMaxShift, kMaxShift);
+    result = result.mul(at::scalar_tensor(std::ldexp(1.0, shift), options));
+    exponent -= shift;
+  }
+  return result;
+}
+
+bool fits_float32(double number) {
+  return std::isnan(number) || number == static_cast<float>(number);
 }
 
 }  // namespace
@@ -125,6 +150,17 @@ Tensor with_plain_bools(const Tensor& tensor) {
   return (kCanView ? tensor.view(at::kByte) : tensor.to(at::kByte)).ne(0);
 }
 
+at::ScalarType running_sum_dtype(const Tensor& tensor) {
+  return at::promoteTypes(tensor.scalar_type(),
+                          tensor.is_cpu() || tensor.is_cuda() ? at::kDouble : at::kFloat);
+}
+
+Tensor on_device(const Tensor& tensor, at::Device device) {
+  return tensor.device() == device
+             ? tensor
+             : at::fill(at::empty({}, tensor.options().device(device)), tensor);
+}
+
 Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options) {
   const at::ScalarType dtype = options.dtype().toScalarType();
   if (operand.isTensor()) {
@@ -135,7 +171,11 @@ Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options) {
   if (number.isSymbolic() || dtype == at::kUInt64) {
     return saturate(at::scalar_tensor(number, options.dtype(number.type())), dtype);
   }
-  return at::scalar_tensor(saturate(number, dtype), options);
+  const at::Scalar value = saturate(number, dtype);
+  const bool needs_digits =
+      dtype == at::kDouble && !fits_float32(value.toDouble()) &&
+      c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::PROXY);
+  return needs_digits ? from_digits(value.toDouble(), options) : at::scalar_tensor(value, options);
 }
 
 Input to_input(const c10::IValue& operand, at::ScalarType dtype, size_t rank, Tensor& keep_alive) {

@@ -24,6 +24,14 @@ Tensor saturate(const Tensor& tensor, at::ScalarType dtype);
 // since torch's `where` copies the bytes, and compiled code computes with them.
 Tensor with_plain_bools(const Tensor& tensor);
 
+// The dtype for a running sum of the tensor's elements, which in float32 stalls at 2^24 terms, and
+// in bfloat16 at 256. Other devices than the CPU and CUDA may lack float64.
+at::ScalarType running_sum_dtype(const Tensor& tensor);
+
+// A 0-d CPU tensor goes there as a kernel's argument, since CUDA graphs forbid a copy from the
+// host. Any other tensor is on that device already.
+Tensor on_device(const Tensor& tensor, at::Device device);
+
 // A tensor or a number, which may be symbolic, as a tensor of `options`' dtype. A number is put on
 // `options`' device.
 Tensor to_tensor(const c10::IValue& operand, at::TensorOptions options);

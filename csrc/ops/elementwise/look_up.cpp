@@ -4,9 +4,9 @@
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
-#include <span>
 #include <vector>
 
+#include "ops/base/add_rows.h"
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
@@ -66,7 +66,8 @@ class StackRows {
 
   // The row for each of the result's.
   Tensor picks(at::Device device) const {
-    const Tensor choices = choices_of(label_, count_).to(device).reshape_symint(label_shape_);
+    const Tensor choices =
+        choices_of(on_device(label_, device), count_).reshape_symint(label_shape_);
     const c10::SymInt per_value = numel_of(value_shape_);
     if (TORCH_GUARD_OR_FALSE(per_value.sym_eq(1))) {
       return choices.flatten();
@@ -85,34 +86,15 @@ class StackRows {
   bool repeats_ = false;
 };
 
-// A repeated row's gradient is a running sum, which in float32 stalls at 2^24 terms, and in
-// bfloat16 at 256.
+// A repeated row's gradient is a running sum.
 at::ScalarType accumulator_of(const Tensor& tensor, const StackRows& rows) {
-  const at::ScalarType widest = tensor.is_cpu() || tensor.is_cuda() ? at::kDouble : at::kFloat;
-  return rows.repeats() ? at::promoteTypes(tensor.scalar_type(), widest) : tensor.scalar_type();
+  return rows.repeats() ? running_sum_dtype(tensor) : tensor.scalar_type();
 }
 
 Tensor pick_rows(const Tensor& stack, const StackRows& rows, c10::SymIntArrayRef shape) {
   const Tensor picked =
       stack.reshape_symint(rows.shape()).index_select(0, rows.picks(stack.device()));
   return with_plain_bools(picked.reshape_symint(shape));
-}
-
-// Torch's own ways need the terms widened first, and take short rows an element at a time.
-template <class T>
-void add_short_rows(double* sums, const T* terms, std::span<const int64_t> picks, int64_t width) {
-  // Entering the inner loop would cost more than its one addition.
-  if (width == 1) {
-    for (const int64_t pick : picks) {
-      sums[pick] += *terms++;
-    }
-    return;
-  }
-  for (const int64_t pick : picks) {
-    for (double& sum : std::span(sums + pick * width, width)) {
-      sum += *terms++;
-    }
-  }
 }
 
 std::vector<Tensor> look_up_backward(const Call& call,
@@ -128,17 +110,9 @@ std::vector<Tensor> look_up_backward(const Call& call,
   const auto finish = [&] {
     return std::vector{Tensor(), sums.to(grad.scalar_type()).reshape_symint(call.shapes[1])};
   };
-  if ((has_short_rows || sums.dim() == 1) && is_plain_cpu(grad) && is_plain_cpu(picks) &&
-      sums.scalar_type() == at::kDouble && grad.element_size() >= 4) {
-    const Tensor dense = terms.contiguous();
-    const Tensor dense_picks = picks.contiguous();
-    const auto add = [&](const auto* data) {
-      add_short_rows(sums.mutable_data_ptr<double>(), data,
-                     std::span(dense_picks.const_data_ptr<int64_t>(), picks.numel()),
-                     sums.dim() == 1 ? 1 : sums.size(1));
-    };
-    grad.scalar_type() == at::kFloat ? add(dense.const_data_ptr<float>())
-                                     : add(dense.const_data_ptr<double>());
+  if ((has_short_rows || sums.dim() == 1) && sums.scalar_type() == at::kDouble &&
+      can_add_rows(picks, terms)) {
+    add_rows(sums, picks, terms);
     return finish();
   }
 

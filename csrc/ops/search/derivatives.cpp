@@ -5,7 +5,10 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
+#include <c10/core/GradMode.h>
 
+#include "ops/base/add_rows.h"
+#include "ops/base/promotion.h"
 #include "ops/reduce/reduce.h"
 #include "ops/search/nearest.h"
 
@@ -28,35 +31,61 @@ class Neighbours {
     rows_ = sets * y.sym_size(-2);
     // One list of all sets' rows, so that a `y` which broadcasts is not copied. Row 0 is the zeros.
     const Tensor starts = at::arange(sets, indices.options()).view_symint(sets_shape);
-    const Tensor places = at::where(indices < 0, 0, indices + starts * y.sym_size(-2) + 1);
-    places_ = places.reshape_symint({indices.sym_numel(), 1})
-                  .expand_symint({indices.sym_numel(), columns});
+    picks_ = at::where(indices < 0, 0, indices + starts * y.sym_size(-2) + 1).flatten();
+    places_ = picks_.unsqueeze(1).expand_symint({indices.sym_numel(), columns});
   }
 
   // From [..., r, m] to [..., n, k, m].
   Tensor gather(const Tensor& like_y) const {
     const Tensor list = like_y.reshape_symint({rows_, y_shape_.back()});
-    return at::constant_pad_nd(list, {0, 0, 1, 0}).gather(0, places_).reshape_symint(pairs_shape_);
+    // Its own gradient is a scatter too.
+    const Tensor wide = c10::GradMode::is_enabled() ? list.to(running_sum_dtype(list)) : list;
+    return at::constant_pad_nd(wide, {0, 0, 1, 0})
+        .gather(0, places_)
+        .to(list.scalar_type())
+        .reshape_symint(pairs_shape_);
   }
 
-  // Its transpose.
+  // Its transpose, in a wider dtype: every query may pick the same row.
   Tensor scatter(const Tensor& pairs) const {
-    return pairs.new_zeros_symint({rows_ + 1, y_shape_.back()})
-        .scatter_add(0, places_, pairs.reshape_symint(places_.sym_sizes()))
-        .slice(0, 1)
-        .reshape_symint(y_shape_);
+    const Tensor terms = pairs.reshape_symint(places_.sym_sizes());
+    Tensor sums = terms.new_zeros_symint({rows_ + 1, y_shape_.back()},
+                                         terms.options().dtype(running_sum_dtype(terms)));
+    if (can_add_rows(picks_, terms)) {
+      add_rows(sums, picks_, terms);
+    } else {
+      sums = sums.scatter_add(0, places_, terms.to(sums.scalar_type()));
+    }
+    return sums.slice(0, 1).reshape_symint(y_shape_);
   }
 
  private:
   at::SymDimVector y_shape_;
   at::SymDimVector pairs_shape_;
   c10::SymInt rows_;
-  Tensor places_;
+  Tensor picks_;   // [pairs]
+  Tensor places_;  // the same in each column
 };
 
 Tensor dot_rows(const Tensor& a, const Tensor& b) {
   return (a * b).sum(-1, /*keepdim=*/true);
 }
+
+// A quotient that may overflow, so it is divided last: a factor of 0 must give 0.
+struct Slope {
+  Tensor numerator;
+  Tensor denominator{};  // undefined for 1
+
+  Tensor times(const Tensor& factor) const {
+    return divide(factor * numerator);
+  }
+  Tensor along(const Tensor& tangent) const {
+    return divide(dot_rows(numerator, tangent));
+  }
+  Tensor divide(const Tensor& product) const {
+    return denominator.defined() ? product / denominator : product;
+  }
+};
 
 // Vectors along the last dim. One that is zero or infinite has no direction, and gets any.
 struct Directions {
@@ -75,8 +104,8 @@ struct Directions {
     unit = scaled / length_in_peaks;
   }
 
-  Tensor divide_by_length(const Tensor& numerator) const {
-    return numerator / length_in_peaks / peak;
+  Slope over_length(const Tensor& numerator) const {
+    return {numerator / length_in_peaks, peak};
   }
 };
 
@@ -84,15 +113,15 @@ struct Directions {
 // only where `is_smooth`, which is [..., n, k, 1], and are finite elsewhere.
 struct Slopes {
   Tensor is_smooth;
-  Tensor by_query;
-  Tensor by_neighbour;
+  Slope by_query;
+  Slope by_neighbour;
 };
 
 Slopes length_slopes(const Tensor& query, const Tensor& neighbour, Metric metric) {
   const Tensor gaps = neighbour - query;
   // Equal infinities leave a NaN, and count as no gap.
   const Directions apart(at::where(metric == Metric::kPlus ? gaps > 0 : gaps == gaps, gaps, 0));
-  return {apart.exists, -apart.unit, apart.unit};
+  return {apart.exists, {-apart.unit}, {apart.unit}};
 }
 
 // Each vector lessens the angle by turning toward the other. That way is found from the shorter of
@@ -106,8 +135,8 @@ Slopes angle_slopes(const Tensor& query, const Tensor& neighbour) {
   const Directions across_b(chord - dot_rows(chord, b.unit) * b.unit);
   const Tensor is_smooth = across_a.exists.logical_and(across_b.exists);
   const Tensor away_from_a = at::where(is_acute, across_b.unit, -across_b.unit);
-  return {is_smooth, a.divide_by_length(at::where(is_smooth, -across_a.unit, 0)),
-          b.divide_by_length(at::where(is_smooth, away_from_a, 0))};
+  return {is_smooth, a.over_length(at::where(is_smooth, -across_a.unit, 0)),
+          b.over_length(at::where(is_smooth, away_from_a, 0))};
 }
 
 // Without `y` the call has one tensor, which plays both parts.
@@ -142,10 +171,10 @@ std::vector<Tensor> nearest_backward(const Call& call,
   const Linearised linear(call);
   const Tensor weights = at::where(linear.slopes.is_smooth, grad.to(linear.dtype).unsqueeze(-1), 0);
   if (wanted.front()) {
-    grads.front() = sum_to_shape((weights * linear.slopes.by_query).sum(-2), call.shapes[0]);
+    grads.front() = sum_to_shape(linear.slopes.by_query.times(weights).sum(-2), call.shapes[0]);
   }
   if (wanted.back()) {
-    const Tensor scattered = linear.neighbours.scatter(weights * linear.slopes.by_neighbour);
+    const Tensor scattered = linear.neighbours.scatter(linear.slopes.by_neighbour.times(weights));
     grads.back() = grads.back().defined() ? grads.back() + scattered : scattered;
   }
   for (size_t i = 0; i < grads.size(); ++i) {
@@ -158,11 +187,11 @@ Tensor nearest_tangent(const Call& call, const std::vector<Tensor>& tangents) {
   const Linearised linear(call);
   Tensor change;
   if (tangents.front().defined()) {
-    change = dot_rows(linear.slopes.by_query, tangents.front().to(linear.dtype).unsqueeze(-2));
+    change = linear.slopes.by_query.along(tangents.front().to(linear.dtype).unsqueeze(-2));
   }
   if (tangents.back().defined()) {
     const Tensor moved = linear.neighbours.gather(tangents.back().to(linear.dtype));
-    const Tensor term = dot_rows(linear.slopes.by_neighbour, moved);
+    const Tensor term = linear.slopes.by_neighbour.along(moved);
     change = change.defined() ? change + term : term;
   }
   return at::where(linear.slopes.is_smooth, change, 0)

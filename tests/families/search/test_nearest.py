@@ -193,6 +193,23 @@ def test_what_is_skipped_and_what_is_left(device):
         assert_matches(nearest(x, y, 4, metric), (floats(distances), torch.tensor(indices)))
 
 
+@for_each_width
+@pytest.mark.parametrize("metric", ["euclidean", "plus"])
+@pytest.mark.parametrize("share", [0.05, 0.6, 1])
+def test_infinite_coordinates(share, metric, dtype, device):
+    """Also where few candidates are at a finite distance, or a finite one is nearly as far."""
+    shape = TREE_QUERIES + 100, 3
+    infinities = drawn_from([inf, -inf], shape, torch.float64, None)
+    points = infinities.where(torch.rand(shape) < share, grid(*shape)).to(device, dtype)
+    x, y = points.split(TREE_QUERIES)
+    for k in (1, 7):
+        result = nearest(x, y, k, metric)
+        BY_NAME["nearest"].check([part[::4] for part in result], (x[::4], y, k, metric))
+    check(y, None, 99, metric)
+    y = torch.cat([y, y[:9].nan_to_num().clamp(min=0) * floats([1, 0, 0], dtype).to(device)])
+    check(x[:100], y, 2, metric)
+
+
 def test_memory_is_linear_also_where_y_broadcasts(device, set_num_threads):
     set_num_threads(1)
     x, y = torch.randn(20, 1, 10, 3, device=device), torch.randn(2, 500, 3, device=device)
@@ -250,6 +267,27 @@ def test_gradient_of_a_small_angle(device):
     x, y = floats([[1, 1]]).to(device), floats([[1, 1 + 2**-20]]).to(device)
     assert_close(gradients(x, y, metric="angle")[0], [0.5, -0.5])
     assert_close(gradients(x, -y, metric="angle")[0], [-0.5, 0.5])
+
+
+def test_gradient_of_a_row_that_every_query_picks_does_not_drift(device):
+    count = 2**20
+    x = floats([[3, 4]]).to(device).expand(count, 2)
+    y = x.new_zeros(1, 2).requires_grad_()
+    distances = nearest(x, y).distances
+    (slope,) = torch.autograd.grad(distances.sum(), y, create_graph=True)
+    assert_close(slope.detach() / count, [[-0.6, -0.8]])
+    assert_close(torch.autograd.grad(slope[0, 0], y)[0] / count, [[0.128, -0.096]], units=8)
+
+
+@for_each_metric
+def test_unused_distance_puts_no_nan_into_a_gradient(metric, device):
+    awkward = [[5e-324, 0], [1e308, -1e308], [inf, 1], [-inf, inf], [nan, 0], [0, 0]]
+    x, y = (floats([row, *awkward], torch.float64).to(device) for row in ([1, 2], [1.25, 2.25]))
+    is_used = nearest(x, y, 8, metric).indices == 0
+    is_used[1:] = False
+    by_x, by_y = gradients(x, y, 8, metric, lambda distances: distances[is_used].sum())
+    assert_matches((by_x[:1], by_y[:1]), gradients(x[:1], y[:1], 1, metric))
+    assert by_x[1:].tolist() == by_y[1:].tolist() == [[0, 0]] * len(awkward)
 
 
 # Compiling, and errors
