@@ -26,7 +26,7 @@ _SMALL = 2**30 - 1
 # Halfway from the largest float64 to 2^1024.
 _ROUNDS_TO_INFINITY = 2**1024 - 2**970
 
-# A range, or a tensor that is expanded or empty, can stand for more items than a list could hold.
+# A range can stand for more items than a list could hold.
 _MAX_ITEMS = 2**24
 
 _HELD_AS_THEY_ARE = (float, bool, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -155,22 +155,8 @@ def as_correction(op: str, value: Any) -> float:
     return number if isinstance(number, float) else as_int(op, "correction", number, "a number")
 
 
-def check_stack(op: str, name: str, items: Tensor) -> None:
-    check_tensor(op, name, items)
-    if items.dim() == 0:
-        raise ValueError(f"evox_ops.{op}: {name} is 0-d, expected a tensor stacked along dim 0")
-    if items.shape[0] > _MAX_ITEMS:
-        raise ValueError(
-            f"evox_ops.{op}: {name} has shape {list(items.shape)}, "
-            "expected at most 2^24 tensors stacked along dim 0"
-        )
-
-
 def as_list(op: str, name: str, items: object) -> list[Any]:
-    """A list or tuple, or the slices of a tensor that is stacked along dim 0."""
-    if isinstance(items, Tensor):
-        check_stack(op, name, items)
-        return list(items.unbind())
+    """For an argument that may also be a stacked tensor, but is not."""
     if not isinstance(items, (list, tuple)):
         refuse_type(op, name, items, "a list, a tuple or a stacked tensor")
     return list(items)

@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 
-# `torch.ops.evox_ops.NAME`, which stands for all its overloads.
-Operator = OpOverloadPacket
+# `torch.ops.evox_ops.NAME`, which stands for all its overloads, or one of those.
+Operator = OpOverloadPacket | OpOverload
 
 
 def overloads(operators: Sequence[Operator]) -> list[OpOverload]:
-    return [getattr(operator, name) for operator in operators for name in operator.overloads()]
+    found: list[OpOverload] = []
+    for op in operators:
+        found += [op] if isinstance(op, OpOverload) else [getattr(op, n) for n in op.overloads()]
+    return found
 
 
 @functools.cache

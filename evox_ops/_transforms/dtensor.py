@@ -73,6 +73,17 @@ def register_handler(handler: Callable[[Call], Any], *operators: Operator) -> No
         _intercept(op, handler)
 
 
+def register_stacked(op: OpOverload, stack: str) -> None:
+    """For an overload whose composite passes the slices of `stack` on to other operators."""
+
+    def handler(call: Call) -> Any:
+        from .sharded_call import run_on_slices
+
+        return run_on_slices(call, stack)
+
+    register_handler(handler, op)
+
+
 def register(rule: Rule, *operators: Operator) -> None:
     """The operators run on local shards, cut along the free dims that `rule` gives."""
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from .call import Call
-from .dtensor import FreeDims
+from .dtensor import FreeDims, is_dtensor
 from .shards import Plan
 
 
@@ -26,3 +26,13 @@ def run_on_shards(call: Call, free_dims: FreeDims) -> Any:
         return plan.result(result)
     # Autograd keeps nanmin's indices, and would not notice a change made through a DTensor.
     return tuple(plan.result(local.clone()) for local in result)
+
+
+def run_on_slices(call: Call, name: str) -> Any:
+    stack = call[name]
+    # Torch unbinds no sharded dim.
+    if is_dtensor(stack) and any(placement.is_shard(0) for placement in stack.placements):
+        free_dims = [{dim: dim for dim in range(1, stack.dim())}]
+        plan = Plan(call.op.overloadpacket.__name__, [stack], free_dims)
+        stack = plan.result(*plan.shards())
+    return call.op.decompose(**(call.given | {name: stack}))

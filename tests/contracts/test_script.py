@@ -60,6 +60,19 @@ def test_python_function(op, device):
 
 
 @pytest.mark.quick
+def test_scripted_module_takes_stacked_tensors(device):
+    class Stacked(torch.nn.Module):
+        def forward(self, label, stack):
+            return evox_ops.switch(label, stack), evox_ops.lexsort(stack)
+
+    scripted, label = torch.jit.script(Stacked()), torch.tensor([0, 1], device=device)
+    picked, order = scripted(label, torch.tensor([[1, 2], [4, 3]], device=device))
+    assert (picked.tolist(), order.tolist()) == ([1, 3], [1, 0])
+    with pytest.raises(RuntimeError, match=r"evox_ops\.lexsort: keys .* pass \[key\]"):
+        scripted(label, label)
+
+
+@pytest.mark.quick
 def test_scripted_module_has_named_results_keywords_and_gradients(device):
     class Best(torch.nn.Module):
         def forward(self, x):

@@ -323,7 +323,7 @@ def check_numbers_and_plain_scalars():
 
 def check_stacked_operands():
     keys, label = Maker()(3, 5, 4), torch.arange(4) % 3
-    for placement in (Shard(1), Shard(2)):
+    for placement in (Shard(0), Shard(1), Shard(2)):
         placed = place(keys, placement)
         assert_matches(whole(evox_ops.lexsort(placed)), keys[-1].argsort(stable=True))
         picked = evox_ops.switch(place(label, Replicate()), placed)

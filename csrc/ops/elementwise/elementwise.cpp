@@ -60,6 +60,18 @@ class Result {
     return C10_AS_INTARRAYREF_SLOW(shape_).vec();
   }
 
+  // A condition for torch.where. Each `where` of a chain that is smaller than the result would sum
+  // and round the gradient on its own, which 16 bits cannot afford.
+  Tensor as_condition(const Tensor& mask) const {
+    return at::isReducedFloatingType(dtype()) ? on_device(mask, device_.get()).expand_symint(shape_)
+                                              : as_branch(mask);
+  }
+
+  // torch.where would copy a CPU scalar to the device. A compiler passes it by value.
+  Tensor as_branch(const Tensor& tensor) const {
+    return is_plain_cpu(tensor) ? on_device(tensor, device_.get()) : tensor;
+  }
+
   Tensor allocate_like(const std::vector<Input>& inputs) const {
     return ops::allocate_like(op_, C10_AS_INTARRAYREF_SLOW(shape_), options(), inputs);
   }
@@ -95,8 +107,7 @@ class SelectionCall {
     return result;
   }
 
-  std::vector<Tensor> promoted() const {
-    const at::TensorOptions options = check().options();
+  std::vector<Tensor> promoted(at::TensorOptions options) const {
     std::vector<Tensor> tensors;
     for (const IValue& operand : operands()) {
       tensors.push_back(to_tensor(operand, options));
@@ -132,12 +143,14 @@ Tensor is_as_good(Selection selection, const Tensor& a, const Tensor& b) {
 template <Selection kSelection>
 void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
   const SelectionCall call(op, stack);
-  const std::vector<Tensor> operands = call.promoted();
-  Tensor out = operands[0];
+  const Result result = call.check();
+  const std::vector<Tensor> operands = call.promoted(result.options());
+  Tensor out = result.as_branch(operands[0]);
   const bool is_strided = out.dim() > 0 && out.sym_stride(-1).maybe_as_int() != 1;
   for (size_t next = 1; next < operands.size(); ++next) {
     const Tensor mask = is_as_good(step_of(kSelection, next), out, operands[next]);
-    out = where_or_nan(mask, out, out, operands[next], is_strided);
+    out = where_or_nan(result.as_condition(mask), out, out, result.as_branch(operands[next]),
+                       is_strided);
   }
   call.finish(std::move(out));
 }
@@ -171,7 +184,9 @@ void select_by_kernel(const c10::OperatorHandle& op, Stack* stack) {
 
 template <Selection kSelection>
 void select_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-  Call call{SelectionCall(op, stack).promoted(), {static_cast<int64_t>(kSelection)}, {}};
+  const SelectionCall selection(op, stack);
+  Call call{
+      selection.promoted(selection.check().options()), {static_cast<int64_t>(kSelection)}, {}};
   call_with_formula(kSelectionFormula, std::move(call), op, keys, stack);
 }
 
@@ -197,17 +212,21 @@ Tensor switch_by_composite(const Tensor& label, at::TensorList values) {
   const Result result = check_switch(label, values);
   const at::ScalarType dtype = result.dtype();
   if (const auto small = find_small_values(values, result.shape())) {
-    return look_up_in_list(label, values, *small, dtype);
+    return look_up_in_list(label, values, *small, result.shape(), result.options());
   }
-  const auto value = [&](int64_t i) { return saturate(with_plain_bools(values[i]), dtype); };
+  const auto value = [&](int64_t i) {
+    return result.as_branch(saturate(with_plain_bools(values[i]), dtype));
+  };
   const bool is_bool = label.scalar_type() == at::kBool;
   // A narrow label's dtype cannot hold every i.
   const Tensor wide = is_bool || label.element_size() >= 4 ? label : label.to(at::kFloat);
   Tensor out = value(std::ssize(values) - 1);
   for (int64_t i = std::max<int64_t>(std::ssize(values) - 2, 0); i >= 0; --i) {
     // A bool serves only as a condition, where any byte but 0 is true.
-    out = is_bool && i == 0 ? at::where(label, out, value(i))
-                            : at::where(is_bool ? label.new_ones({}) : wide.le(i), value(i), out);
+    out = is_bool && i == 0
+              ? at::where(result.as_condition(label), out, value(i))
+              : at::where(result.as_condition(is_bool ? label.new_ones({}) : wide.le(i)), value(i),
+                          out);
   }
   return out;
 }
@@ -240,7 +259,7 @@ void switch_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys
   const Result result = check_switch(label, values);
   if (const auto small = find_small_values(values, result.shape())) {
     torch::jit::drop(*stack, arguments.size());
-    stack->emplace_back(look_up_in_list(label, values, *small, result.dtype()));
+    stack->emplace_back(look_up_in_list(label, values, *small, result.shape(), result.options()));
     return;
   }
   Call call{{label.detach()}, {}, {}};
@@ -253,11 +272,7 @@ void switch_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys
 // Refuses what `switch` would for the slices along dim 0.
 Result check_look_up(const Tensor& label, const Tensor& values) {
   check_tensor("switch", {"label"}, label);
-  check_tensor("switch", {"values", 0}, values, Also::kComplex);
-  EVOX_CHECK(ValueError, values.dim() > 0, "switch",
-             "values is 0-d, expected a tensor stacked along dim 0");
-  EVOX_CHECK_SYM(values.sym_size(0).sym_gt(0), "switch",
-                 "values is empty, expected at least one value");
+  check_stack("switch", "values", values, Also::kComplex);
   return check_switch(label, values.select(0, 0));
 }
 
@@ -273,6 +288,12 @@ void look_up_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet key
   const at::Device device = check_look_up(call.tensors[0], call.tensors[1]).options().device();
   call.tensors = {call.tensors[0].detach(), call.tensors[1].to(device)};
   call_with_formula(kLookUpFormula, std::move(call), op, keys, stack);
+}
+
+Tensor switch_in_stack(const Tensor& label, const Tensor& values) {
+  check_stack("switch", "values", values, Also::kComplex);
+  return values.sym_size(0) > kMaxUnstackedValues ? call_look_up(label, values)
+                                                  : call_switch(label, values.unbind());
 }
 
 // Defines `name`, `name_float` and `name_int` for each mix of tensors and numbers. They differ only
@@ -330,6 +351,11 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library, "switch(Tensor label, Tensor[] values) -> Tensor")
       .composite(TORCH_FN(switch_by_composite))
       .kernel<switch_with_formula>(TORCH_FN(switch_by_kernel))
+      .legacy_batched_by_composite();
+  // `torch.ops` tries overloads in this order, and each miss costs an exception.
+  Operator(library, "switch.stacked(Tensor label, Tensor values) -> Tensor")
+      .composite(TORCH_FN(switch_in_stack))
+      .batched_by_composite()
       .legacy_batched_by_composite();
   Operator(library, "_look_up(Tensor label, Tensor values) -> Tensor")
       .composite(TORCH_FN(look_up<look_up_by_composite>))

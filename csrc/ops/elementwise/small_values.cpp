@@ -1,5 +1,6 @@
 #include "ops/elementwise/small_values.h"
 
+#include <ATen/OpMathType.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
@@ -13,9 +14,6 @@
 namespace evox_ops::ops {
 namespace {
 
-// Up to here a pass per value is as fast, and fuses. evox_ops/_ops/elementwise has the same limit.
-constexpr int64_t kMaxUnstackedValues = 8;
-
 // Any plan gives the same result, so a guess stands for a symbolic size. Asking it would add a
 // guard, which costs a recompilation, or an export its dynamic dim.
 double estimate_numel(c10::SymIntArrayRef shape) {
@@ -25,6 +23,13 @@ double estimate_numel(c10::SymIntArrayRef shape) {
     count *= static_cast<double>(size.maybe_as_int().value_or(kGuess));
   }
   return count;
+}
+
+// Like the estimate, it adds no guard.
+bool is_known_same(c10::SymIntArrayRef a, c10::SymIntArrayRef b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const auto& x, const auto& y) {
+    return TORCH_STATICALLY_KNOWN_TRUE(x.sym_eq(y));
+  });
 }
 
 }  // namespace
@@ -63,26 +68,33 @@ std::optional<SmallValues> find_small_values(at::TensorList values, c10::SymIntA
 Tensor look_up_in_list(const Tensor& label,
                        at::TensorList values,
                        const SmallValues& small,
-                       at::ScalarType dtype) {
+                       c10::SymIntArrayRef shape,
+                       at::TensorOptions options) {
+  const at::ScalarType dtype = options.dtype().toScalarType();
   const auto value = [&](size_t i) { return saturate(with_plain_bools(values[i]), dtype); };
-  at::Device device = at::kCPU;
   std::vector<int64_t> others;
+  bool is_expanded = false;
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     if (!small.members[i]) {
       others.push_back(i);
-    } else if (!values[i].is_cpu()) {
-      device = values[i].device();
     }
+    is_expanded |= !is_known_same(values[i].sym_sizes(), small.shape);
   }
+  // Each expansion sums the gradient once more, and 16 bits must not round it in between.
+  const bool is_widened = is_expanded && at::isReducedFloatingType(dtype);
+  const at::ScalarType stacked = is_widened ? at::toOpMathType(dtype) : dtype;
 
   std::vector<Tensor> slices;
   slices.reserve(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    const Tensor slice = small.members[i] ? value(i).to(device)
-                                          : at::zeros({}, at::TensorOptions(dtype).device(device));
+    const Tensor slice = small.members[i] ? on_device(value(i).to(stacked), options.device())
+                                          : at::zeros({}, options.dtype(stacked));
     slices.push_back(small.shape.empty() ? slice : slice.expand_symint(small.shape));
   }
   Tensor out = call_look_up(label, at::stack(slices));
+  if (is_widened) {
+    out = (others.empty() ? out : out.expand_symint(shape)).to(dtype);
+  }
   const Tensor choices = others.empty() ? Tensor() : choices_of(label, std::ssize(values));
   for (const int64_t i : others) {
     out = call_switch(choices.eq(i), {out, value(i)});

@@ -10,6 +10,9 @@
 
 namespace evox_ops::ops {
 
+// Up to here a pass per value is as fast as indexing a stack, and fuses.
+inline constexpr int64_t kMaxUnstackedValues = 8;
+
 // The values of a list that are worth stacking, and the shape that they broadcast to.
 struct SmallValues {
   std::vector<bool> members;
@@ -19,10 +22,11 @@ struct SmallValues {
 // Empty unless there are many, and few others. `shape` is the result's.
 std::optional<SmallValues> find_small_values(at::TensorList values, c10::SymIntArrayRef shape);
 
-// `switch` of a checked list, with a result of this dtype.
+// `switch` of a checked list, with a result of this shape, dtype and device.
 Tensor look_up_in_list(const Tensor& label,
                        at::TensorList values,
                        const SmallValues& small,
-                       at::ScalarType dtype);
+                       c10::SymIntArrayRef shape,
+                       at::TensorOptions options);
 
 }  // namespace evox_ops::ops

@@ -54,12 +54,27 @@ Tensor lexsort_by_composite(at::TensorList keys, int64_t dim) {
   return keys[0].dim() == 0 ? at::zeros_like(keys[0], at::kLong) : kLexsort.call(keys, dim);
 }
 
+Tensor lexsort_in_stack(const Tensor& keys, int64_t dim) {
+  static const auto kOfList = find_operator<decltype(lexsort_by_kernel)>("lexsort");
+  check_tensor(kOp, {"keys"}, keys, Also::kWideUnsigned);
+  // Its slices would be 0-d keys, which nobody means to sort.
+  EVOX_CHECK(ValueError, keys.dim() >= 2, kOp, "keys is a ", keys.dim(),
+             "-d tensor, expected a list of keys, or a stack of them with at least 2 dims. To sort "
+             "by one key, pass [key]");
+  check_stack(kOp, "keys", keys, Also::kWideUnsigned);
+  return kOfList.call(keys.unbind(), dim);
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library, "lexsort(Tensor[] keys, int dim=-1) -> Tensor")
       .composite(TORCH_FN(lexsort_by_composite))
       .kernel(TORCH_FN(lexsort_by_kernel))
+      .batched_by_composite();
+  // `torch.ops` tries overloads in this order, and each miss costs an exception.
+  Operator(library, "lexsort.stacked(Tensor keys, int dim=-1) -> Tensor")
+      .composite(TORCH_FN(lexsort_in_stack))
       .batched_by_composite();
   Operator(library, "_lexsort(Tensor[] keys, int dim) -> Tensor")
       .kernel(TORCH_FN(lexsort_by_kernel))

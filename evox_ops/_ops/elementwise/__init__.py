@@ -13,8 +13,9 @@ from torch.compiler import is_dynamo_compiling
 from ..._runtime.library import ops, scripts_as_operator
 from ..._transforms.fx import has_proxy, record
 from ..._transforms.numpy_numbers import is_numpy
-from ..arguments import Number, as_list, as_number, check_stack, check_tensor, number_as_tensor
+from ..arguments import Number, as_list, as_number, check_tensor
 from . import rules
+from .numbers import as_tensors
 
 
 def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Callable[..., Tensor], ...]:
@@ -34,18 +35,15 @@ _OVERLOADS = {
 
 _PLAIN = (Tensor, float, int)
 
-# A taller stack is indexed, and not taken apart. csrc/ops/elementwise/small_values.cpp agrees.
-_MAX_UNSTACKED_VALUES = 8
-
 
 def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Tensor]:
     """Tensors and numbers as tensors of their common dtype, in which a number has the least say."""
     ranks = [operand.dim() if isinstance(operand, Tensor) else -1 for operand in operands]
-    tensors = [
-        operand if rank >= 0 else number_as_tensor(as_number(op, name, operand, operands))
+    checked = [
+        operand if rank >= 0 else as_number(op, name, operand, operands)
         for name, operand, rank in zip(names, operands, ranks, strict=True)
     ]
-    return cast(list[Tensor], ops._promote.default(tensors, ranks))
+    return cast(list[Tensor], ops._promote.default(as_tensors(checked), ranks))
 
 
 def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
@@ -176,9 +174,8 @@ def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) 
         return record(switch, label, values)
     check_tensor("switch", "label", label)
     if isinstance(values, Tensor):
-        check_stack("switch", "values", values)
-        if values.shape[0] > _MAX_UNSTACKED_VALUES:
-            return cast(Tensor, ops._look_up.default(label, values))
+        check_tensor("switch", "values", values)
+        return cast(Tensor, ops.switch.stacked(label, values))
     items = as_list("switch", "values", values)
     if not all(isinstance(item, Tensor) for item in items):
         items = _promoted("switch", [f"values[{i}]" for i in range(len(items))], items)

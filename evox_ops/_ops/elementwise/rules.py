@@ -12,7 +12,7 @@ from ..._transforms import dtensor, vmap
 from ..._transforms.call import Call, operand_names
 from ..._transforms.dtensor import FreeDims
 from ..._transforms.vmap import Batched, BatchedCall, Samples
-from ..arguments import number_as_tensor
+from .numbers import as_tensors
 
 
 def _promoted(operands: Sequence[Samples], ranks: Sequence[int]) -> list[Samples]:
@@ -29,8 +29,8 @@ def _broadcast(operands: Sequence[Samples]) -> list[Tensor]:
 def _batched_selection(on_tensors: OpOverload, call: BatchedCall) -> Batched:
     names = operand_names(on_tensors)
     operands = [
-        Samples(number_as_tensor(call[name]), call.batch_dims[name], call.batch_size)
-        for name in names
+        Samples(tensor, call.batch_dims[name], call.batch_size)
+        for name, tensor in zip(names, as_tensors([call[name] for name in names]), strict=True)
     ]
     ranks = [call.samples(name).rank if isinstance(call[name], Tensor) else -1 for name in names]
     tensors = _broadcast(_promoted(operands, ranks))
@@ -92,8 +92,9 @@ def register() -> None:
             vmap.register(partial(_batched_selection, on_tensors), operator)
             dtensor.register(_every_dim, operator)
     vmap.register(_batched_clip, ops.clip)
-    vmap.register(_batched_switch, ops.switch)
+    vmap.register(_batched_switch, ops.switch.default)
     vmap.register(_batched_look_up, ops._look_up)
-    dtensor.register(_every_dim, ops.clip, ops.switch)
+    dtensor.register(_every_dim, ops.clip, ops.switch.default)
+    dtensor.register_stacked(ops.switch.stacked, "values")
     dtensor.register_handler(_look_up_shards, ops._look_up)
     dtensor.register_handler(_promote_shards, ops._promote)

@@ -6,6 +6,7 @@ from typing import cast
 from torch import Tensor
 
 from ..._runtime.library import ops, scripts_as_operator
+from ..._transforms import dtensor
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_dim, as_list, check_tensor
@@ -19,14 +20,19 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
 
     Args:
         keys: One or more tensors of one shape and any dtypes, or one tensor stacked along dim 0.
+            A stack has at least 2 dims, so a single 1-d key goes in a list.
         dim: The dim of each key to sort along. The others are batch dims.
     """
     if has_proxy(keys, dim):
         return record(lexsort, keys, dim)
+    if isinstance(keys, Tensor):
+        check_tensor("lexsort", "keys", keys)
+        return cast(Tensor, ops.lexsort.stacked(keys, as_dim("lexsort", "dim", dim)))
     tensors = as_list("lexsort", "keys", keys)
     for i, key in enumerate(tensors):
         check_tensor("lexsort", f"keys[{i}]", key)
     return cast(Tensor, ops.lexsort.default(tensors, as_dim("lexsort", "dim", dim)))
 
 
-declare(Along("dim"), ops.lexsort, ops._lexsort)
+declare(Along("dim"), ops.lexsort.default, ops._lexsort)
+dtensor.register_stacked(ops.lexsort.stacked, "keys")

@@ -114,6 +114,8 @@ def small_switch(make):
     yield labels(make, (2, 9), 3), mixed
     small = [make(9), make(dtype=another_dtype(make.dtype)), *(make() for _ in range(7))]
     yield labels(make, (2, 9), 9, torch.float32), small
+    yield labels(make, (2, 3), 2), make(2, 3)
+    yield labels(make, (2, 3), 9), make(9, 3)
 
 
 def large_switch(make):

@@ -22,6 +22,7 @@ def small_lexsort(make):
     yield keys(make, 6, 3), 0
     yield keys(make, 2, 7, 3), -2
     yield ([make(2, 19, dtype=another_dtype(make.dtype)), *keys(make, 2, 19)],)
+    yield make(2, 5, 3), 0
     for shape in [(), (3, 1), (0, 3), (3, 0)]:
         yield (keys(make, *shape),)
 

@@ -50,6 +50,7 @@ REFUSALS = [
     (([],), ValueError, "keys"),
     ((torch.ones(0, 3),), ValueError, "keys"),
     ((torch.tensor(1.0),), ValueError, "keys"),
+    ((X.expand(2**24 + 1, 3),), ValueError, "keys"),
     (([X, X[None]],), ValueError, "keys"),
     (([X, X[:1]],), ValueError, "keys"),
     (([X, 1.0],), TypeError, "keys"),
@@ -68,6 +69,23 @@ def test_known_answer(name, device):
 @pytest.mark.inductor
 def test_known_answers_compiled(compiled, device):
     check_known_answers(KNOWN_ANSWERS, device, lambda f: compiled(f, backend="inductor"))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "sort",
+    [
+        lexsort,
+        torch.ops.evox_ops.lexsort,
+        lambda key: torch.vmap(lexsort)(key.expand(2, 3)),
+        lambda key: torch.fx.symbolic_trace(lambda keys: lexsort(keys))(key),
+        lambda key: torch.compile(lexsort, backend="eager")(key),
+    ],
+    ids=["eager", "torch.ops", "vmap", "fx", "compile"],
+)
+def test_key_with_no_list_around_it_is_refused(sort, device):
+    with pytest.raises((ValueError, RuntimeError), match=r"lexsort: keys is a 1-d .* pass \[key\]"):
+        sort(floats([3, 1, 2]).to(device))
 
 
 @pytest.mark.quick
