@@ -13,7 +13,7 @@ def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export`.
 
     It adds `reduce`, `nanmin`, `nanmax`, `lexsort`, `rolling` and wide windows to what can be
-    exported, and keeps the Python numbers in a float64 model from being rounded to float32.
+    exported.
     """
     from .._transforms.onnx import ATEN_TRANSLATIONS
 

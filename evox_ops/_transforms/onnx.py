@@ -101,5 +101,22 @@ def worst_of(dtype: Any, is_max: bool) -> float:
     return lowest if is_max else highest
 
 
+def is_finite(x: Value) -> Value:
+    return opset.Less(opset.Abs(x), math.inf)
+
+
+def total_and_unit(x: Value, add_up: Callable[[Value], Value]) -> tuple[Value, Value]:
+    """A sum of float64 as the product of two, of which the first overflows for no finite terms."""
+    unit, total = 2.0**64, add_up(x)
+    fits = is_finite(total)
+    return opset.Where(fits, total, add_up(opset.Div(x, unit))), opset.Where(fits, 1.0, unit)
+
+
+def within(mean: Value, least: Value, greatest: Value) -> Value:
+    """Rounding can take a mean beyond its numbers. NaN stays."""
+    raised = opset.Where(opset.Less(mean, least), least, mean)
+    return opset.Where(opset.Greater(raised, greatest), greatest, raised)
+
+
 def without_nan(x: Value, replacement: float) -> Value:
     return opset.Where(opset.IsNaN(x), replacement, x)

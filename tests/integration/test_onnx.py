@@ -6,7 +6,7 @@ import importlib
 import io
 import re
 import traceback
-from math import inf, nan
+from math import inf, log, nan
 
 import pytest
 import torch
@@ -50,7 +50,7 @@ def parse_torchs_translations_once():
 
 
 def to_onnx(program, translations=True, optimize=False):
-    """As docs/deploy.md advises, unless told otherwise."""
+    """The optimiser is slow, so only some tests run it."""
     return torch.onnx.export(
         program,
         custom_translation_table=evox_ops.onnx_translations() if translations else None,
@@ -138,17 +138,91 @@ def test_l2_and_average_stay_in_range():
     assert average.tolist() == pytest.approx([1e308, 3.5e-200], rel=1e-12, abs=0)
 
 
-def test_python_numbers_keep_every_digit():
-    zeros, ones = (torch.full([12], value, dtype=torch.float64) for value in (0, 1))
-    cases = [
-        (ROWS["clamp"], (zeros, 0.1, 1e300)),
-        (ROWS["maximum"], (zeros.clone(), 1e-300)),
-        (ROWS["maximum"], (zeros.long(), 2**60 + 1)),
-        (ROWS["reduce_window.add"], (zeros.clone(), 1e-9, "add", [2])),
-        (ROWS["reduce_window.mul"], (ones, 1.000001, "mul", [11])),
-    ]
-    outputs = in_runtime(to_onnx(export(cases)))(*inputs_of(cases))
-    assert [x[0].item() for x in outputs] == [0.1, 1e-300, 2**60 + 1, 1e-9, 1.000001]
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.register_buffer("tiny", torch.tensor(1e-9, dtype=torch.float64))
+        self.eval()
+
+    def forward(self, *inputs):
+        return self.function(self, *inputs)
+
+
+def exported_outputs(function, *inputs, **options):
+    """Of `function(module, *inputs)`, with the exporter's defaults."""
+    model = torch.onnx.export(Function(function), inputs, verbose=False, **options).model_proto
+    return in_runtime(model)(*inputs)
+
+
+def test_numbers_keep_every_digit_with_the_exporters_defaults():
+    floats = [0.1, 1e-300, 5e-324, 1.7976931348623157e308, 1 + 2**-52]
+    many = [i / 7 for i in range(1, 10)]
+
+    def function(_, zeros, label):
+        return [
+            evox_ops.clamp(zeros, 0.1, 1),
+            *(evox_ops.maximum(zeros, number) for number in floats),
+            evox_ops.minimum(zeros, -(2**24) - 1),
+            torch.vmap(evox_ops.maximum, (0, None))(zeros, 0.3),
+            evox_ops.switch(label, [zeros, 0.7]),
+            evox_ops.switch(label, [zeros, *many]),
+            evox_ops.maximum(label, 2**60 + 1),
+            evox_ops.switch(label, [label, -(2**62) - 1]),
+        ]
+
+    outputs = exported_outputs(function, torch.zeros(2).double(), torch.ones(2).long())
+    expected = [0.1, *floats, -(2**24) - 1, 0.3, 0.7, 1 / 7, 2**60 + 1, -(2**62) - 1]
+    assert [x.tolist() for x in outputs] == [[number] * 2 for number in expected]
+
+
+@pytest.mark.parametrize("window", [2, 11], ids=["small, with no table", "wide"])
+def test_optimisers_keep_an_init_value_near_the_identity(window):
+    terms, factors = [1e-9, -1e-300], [1.000001, 1 - 2**-53]
+
+    def function(module, zeros, ones):
+        return [
+            *(evox_ops.reduce_window(zeros, term, "add", [window]) for term in terms),
+            *(evox_ops.reduce_window(ones, factor, "mul", [window]) for factor in factors),
+            evox_ops.reduce_window(zeros, module.tiny, "add", [window]),
+            evox_ops.reduce_window(zeros.float(), 2.0**-30, "add", [window]),
+            evox_ops.reduce_window(zeros, 0.1, "max", [window]),
+        ]
+
+    table = evox_ops.onnx_translations() if window > 9 else None
+    zeros = torch.zeros(window, dtype=torch.float64)
+    outputs = exported_outputs(function, zeros, zeros + 1, custom_translation_table=table)
+    assert [x.item() for x in outputs] == [*terms, *factors, 1e-9, 2.0**-30, 0.1]
+
+
+def test_optimisers_keep_the_init_value_of_a_callable():
+    def function(_, ones):
+        return evox_ops.reduce_window(ones, 1 + 1e-9, lambda a, b: a * b, [2])
+
+    table = evox_ops.onnx_translations()
+    (output,) = exported_outputs(function, torch.ones(2).double(), custom_translation_table=table)
+    assert output.item() == 1 + 1e-9
+
+
+def test_means_stay_among_their_numbers_and_log_sum_in_range():
+    def function(_, x, with_gaps, narrow):
+        return [
+            evox_ops.reduce(x, "mean", 1),
+            evox_ops.reduce(with_gaps, "mean", 1, skip_nan=True),
+            evox_ops.rolling(with_gaps, "mean", 4, min_count=3)[:, -1],
+            evox_ops.reduce(x[1], "log_sum"),
+            evox_ops.reduce(narrow, "log_sum"),
+        ]
+
+    rows = [[0.1] * 3, [1.7e308] * 3, [5e-324] * 3, [-0.7] * 3, [-1, -6, 7], [1e308, 1e308, -inf]]
+    x = torch.tensor(rows, dtype=torch.float64)
+    inputs = x, torch.constant_pad_nd(x, [1, 0], nan), torch.tensor([3e38, 3e38])
+    *means, wide, narrow = exported_outputs(
+        function, *inputs, custom_translation_table=evox_ops.onnx_translations()
+    )
+    assert [mean.tolist() for mean in means] == [[0.1, 1.7e308, 5e-324, -0.7, 0, -inf]] * 3
+    assert wide.item() == pytest.approx(log(3) + log(1.7e308), rel=1e-15)
+    assert narrow.item() == pytest.approx(log(6e38), rel=1e-7)
 
 
 def test_windows_that_shrink_the_batch():

@@ -2,9 +2,11 @@
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/where.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -58,6 +60,22 @@ Tensor combine(Computation computation, const Tensor& a, const Tensor& b) {
   C10_THROW_ERROR(Error, "evox_ops.reduce_window: this computation is never unrolled");
 }
 
+// ONNX's optimisers drop the addition of a constant that is near 0, and a factor that is near 1.
+bool may_pass_for_identity(const std::optional<at::Scalar>& init,
+                           Computation computation,
+                           at::ScalarType dtype) {
+  if (!at::isFloatingType(dtype) ||
+      (computation != Computation::kAdd && computation != Computation::kMul)) {
+    return false;
+  }
+  if (!init || init->isSymbolic()) {
+    return true;
+  }
+  constexpr double kNear = 1e-3;
+  const double gap = std::abs(init->toDouble() - identity_of(computation, dtype).toDouble());
+  return gap > 0 && gap < kNear;
+}
+
 }  // namespace
 
 bool should_unroll(const Tensor& operand,
@@ -95,6 +113,7 @@ bool should_unroll(const Tensor& operand,
 
 Tensor unroll(const Tensor& operand,
               const Tensor& init,
+              const std::optional<at::Scalar>& number,
               Computation computation,
               const WindowShape& shape) {
   const at::ScalarType dtype = operand.scalar_type();
@@ -124,6 +143,10 @@ Tensor unroll(const Tensor& operand,
     }
   }
   Tensor result = saturate(init, dtype).to(accumulator);
+  if (may_pass_for_identity(number, computation, dtype)) {
+    // To an optimiser it now depends on the data.
+    result = at::where(views[0].ne(views[0]), result, result);
+  }
   for (const Tensor& view : views) {
     result = combine(computation, result, view);
   }

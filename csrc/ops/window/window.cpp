@@ -224,7 +224,10 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
     const Tensor init = init_tensor(operand, arguments[1]);
     out = kIsComposite && arguments[8].toBool() && !is_wide_unsigned(operand.scalar_type()) &&
                   should_unroll(operand, init, computation, shape)
-              ? unroll(with_plain_bools(operand), init, computation, shape)
+              ? unroll(
+                    with_plain_bools(operand), init,
+                    arguments[1].isTensor() ? std::nullopt : std::optional(arguments[1].toScalar()),
+                    computation, shape)
               : call_reduce_window(operand, init, computation, shape);
   }
   torch::jit::drop(*stack, kArguments);

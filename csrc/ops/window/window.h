@@ -44,8 +44,10 @@ bool should_unroll(const Tensor& operand,
                    const Tensor& init,
                    Computation computation,
                    const WindowShape& shape);
+// `number` is the init, if it was given as one.
 Tensor unroll(const Tensor& operand,
               const Tensor& init,
+              const std::optional<at::Scalar>& number,
               Computation computation,
               const WindowShape& shape);
 

@@ -15,11 +15,14 @@ from ..._transforms.onnx import (
     INT64,
     Translations,
     Value,
+    is_finite,
     opset,
     refuse_uint64,
     rule_for,
     size_of,
+    total_and_unit,
     widen,
+    within,
     without_nan,
     worst_of,
 )
@@ -51,7 +54,7 @@ def _extreme_number(x: Value, dims: Sequence[int], is_max: bool) -> Value:
 
 
 def _finite_or(x: Value, replacement: float) -> Value:
-    return opset.Where(opset.Less(opset.Abs(x), math.inf), x, replacement)
+    return opset.Where(is_finite(x), x, replacement)
 
 
 def _extreme_integer(x: Value, dims: Sequence[int], is_max: bool, over_nothing: float) -> Value:
@@ -159,8 +162,13 @@ def _scaled(slices: _Slices) -> tuple[Value, Value]:
 
 
 def _average(slices: _Slices) -> Value:
-    x, scale = _scaled(slices)
-    return opset.Mul(opset.Div(_total(x, slices.dims), _count(slices)), scale)
+    def bound(is_max: bool) -> Value:
+        worst = -math.inf if is_max else math.inf
+        numbers = without_nan(_unless_skipped(slices, slices.x, worst), worst)
+        return _extreme_number(numbers, slices.dims, is_max)
+
+    total, unit = total_and_unit(slices.x, partial(_total, dims=slices.dims))
+    return within(opset.Mul(opset.Div(total, _count(slices)), unit), bound(False), bound(True))
 
 
 def _l2(slices: _Slices) -> Value:
@@ -170,7 +178,9 @@ def _l2(slices: _Slices) -> Value:
 
 def _std(slices: _Slices) -> Value:
     """The largest element comes off first, so that the size of the mean costs no digits."""
-    x, dims, freedom = widen(slices.x), slices.dims, opset.Sub(_count(slices), slices.correction)
+    x, dims = widen(slices.x), slices.dims
+    # The optimisers would drop the subtraction of a constant near 0.
+    freedom = opset.Neg(opset.Sub(slices.correction, _count(slices)))
     if slices.x.dtype.is_floating_point():
         # Halves, whose difference cannot overflow.
         half, unit = opset.Mul(x, 0.5), 2.0
@@ -191,7 +201,8 @@ def _spread(slices: _Slices, power: float) -> Value:
 
 
 def _log_sum(slices: _Slices) -> Value:
-    return opset.Log(_total(slices.x, slices.dims))
+    total, unit = total_and_unit(slices.x, partial(_total, dims=slices.dims))
+    return opset.Add(opset.Log(total), opset.Log(unit))
 
 
 def _log_sum_exp(slices: _Slices) -> Value:

@@ -72,7 +72,9 @@ def _convert_init(operand: Tensor, init: Any) -> Tensor:
     if operand.dtype in _KERNEL_DTYPES:
         # A window that holds only padding gives the init value, as the operator converts it.
         padding_only = Geometry([1], [1], [1, 0], [1], [1])
-        return fold_by_name(operand.new_empty(0), init, "max", padding_only)[0]
+        # ONNX Runtime would drop a constant that is near an identity, so there it has an input.
+        nothing = operand.detach().flatten()[:0] if _is_exporting() else operand.new_empty(0)
+        return fold_by_name(nothing, init, "max", padding_only)[0]
     if not isinstance(init, Tensor):
         return operand.new_full((), init)
     if init.dim() != 0:

@@ -18,7 +18,9 @@ from ..._transforms.onnx import (
     refuse_uint64,
     rule_for,
     size_of,
+    total_and_unit,
     widen,
+    within,
     without_nan,
     worst_of,
 )
@@ -124,7 +126,27 @@ def _reduce_window(operand: Value, init: Value, computation: str, geometry: Sequ
     start = widen(init)
     if 0 < len(init.shape) < rank:  # Under vmap, there is one for each item of the batch.
         start = opset.Unsqueeze(start, list(range(len(init.shape), rank)))
+    if operand.dtype.is_floating_point() and computation in ("add", "mul"):
+        # The optimisers drop a constant near the identity. To them it now depends on the data.
+        start = opset.Where(opset.IsNaN(x), start, start)
     return opset.Cast(combine(start, x), to=operand.dtype)
+
+
+def _mean(
+    x: Value, counts: Value, fold: Callable[[Value, Combine, float], Value], is_wide: bool
+) -> Value:
+    """Of each window's numbers. Only a result of float64 is wide enough to see float64's limits."""
+
+    def add_up(terms: Value) -> Value:
+        return fold(terms, opset.Add, 0.0)
+
+    def bound(is_max: bool) -> Value:
+        return fold(x, partial(_pick, is_max=is_max, is_float=True, skips_nan=True), math.nan)
+
+    if not is_wide:
+        return opset.Div(add_up(without_nan(x, 0.0)), counts)
+    total, unit = total_and_unit(without_nan(x, 0.0), add_up)
+    return within(opset.Mul(opset.Div(total, counts), unit), bound(False), bound(True))
 
 
 _STATISTICS = {"sum": "add", "mean": "add", "count": "add", "min": "fmin", "max": "fmax"}
@@ -153,14 +175,14 @@ def _rolling(
     counts = fold(opset.Cast(opset.Equal(x, x), to=INT64), opset.Add, 0)
     if function == "count":
         return counts
-    if computation == "add":
+    dtype = input.dtype if is_float else FLOATS[torch.get_default_dtype()]
+    if function == "mean":
+        result = _mean(x, opset.Cast(counts, to=DOUBLE), fold, is_wide=dtype == DOUBLE)
+    elif function == "sum":
         result = fold(without_nan(x, 0.0), opset.Add, 0.0)
     else:
         result = fold(x, *_COMPUTATIONS[computation](input.dtype))
-    if function == "mean":
-        result = opset.Div(result, opset.Cast(counts, to=DOUBLE))
-    result = opset.Where(opset.Less(counts, min_count), math.nan, result)
-    return opset.Cast(result, to=input.dtype if is_float else FLOATS[torch.get_default_dtype()])
+    return opset.Cast(opset.Where(opset.Less(counts, min_count), math.nan, result), to=dtype)
 
 
 TRANSLATIONS: Translations = {
