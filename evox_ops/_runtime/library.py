@@ -61,6 +61,21 @@ def scripts_as_operator(function: _Function) -> _Function:
     return function
 
 
+def superseded_by(name: str) -> Callable[[_Function], _Function]:
+    """As `scripts_as_operator`, where saved models need the function's own operator as it is.
+
+    New calls of that, in Python or in a script, go to the operator `name`. A saved script looks the
+    old one up in C++, and an exported program names its overload.
+    """
+
+    def register(function: _Function) -> _Function:
+        getattr(ops, function.__name__)._op = getattr(ops, name)._op
+        torch.jit._builtins._register_builtin(function, f"evox_ops::{name}")
+        return function
+
+    return register
+
+
 def _leading(version: str | None, count: int) -> list[str]:
     return (version or "").split(".")[:count]
 

@@ -180,6 +180,24 @@ def test_rolling_takes_three_times_input_plus_output(function, dtype):
         assert extra <= max(3 * (x.nbytes + output_bytes), 2**20), (shape, options)
 
 
+@pytest.mark.kernels
+@pytest.mark.cpu_kernels
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [([4 * N], 20), ([4 * N], 9_000), ([2_000, 500], 250, 0), ([2_000, 600], [3, 3], [0, 1])],
+    ids=str,
+)
+def test_rolling_std_trains_in_six_times_the_input(options, dtype):
+    x = Maker(dtype, values=gappy(0.05))(*options[0]).requires_grad_()
+
+    def train():
+        evox_ops.rolling(x, "std", *options[1:], min_count=2).sum().backward()
+
+    assert peak_bytes(train, "cpu") <= 6 * x.nbytes
+
+
 @pytest.fixture
 def huge(device):
     """Zeros, but for a 9 at an index that 32 bits cannot hold."""

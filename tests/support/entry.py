@@ -61,8 +61,8 @@ class PrivateOperator:
     """A registered operator whose name starts with `_`. A saved model can call it."""
 
     name: str
-    # (make, rng) -> good arguments, one for each parameter.
-    sample: Callable
+    # (make, rng) -> good arguments, one for each parameter. None for the overloads of `public`.
+    sample: Callable | None
     reference: Callable
     # The operator in whose name it raises errors.
     public: str | None = None

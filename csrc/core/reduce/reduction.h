@@ -117,6 +117,11 @@ struct Rescaling {
     if (scale == kGrow && !(scaled < kHighest<T>)) {
       return first;
     }
+    if (scaling.takes_log) {
+      // A small sum is here because it is not positive, which underflow could have changed.
+      const T result = scaled - natural_log(scale);
+      return result > 0 ? result : first;
+    }
     return scaling.degree == 2 ? scaled / scale / scale : scaled / scale;
   }
 };

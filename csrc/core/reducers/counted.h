@@ -45,13 +45,39 @@ struct CountedSum : Defaults, SkipsAndCounts {
   }
 };
 
-struct CountedAverage : CountedSum {
-  using SkippingNan = CountedAverage;
-  static constexpr Scaling kScaling = Average::kScaling;
+struct CountedAverage : Average, SkipsAndCounts {
+  using Fold = CountedAverage;
+  template <class V>
+  struct State {
+    V value;
+    V low;
+    V high;
+    V count;
+  };
 
   template <class V>
-  static EVOX_INLINE V finish(Counted<V> state, Tally /*tally*/) {
-    return state.value / state.count;
+  static EVOX_INLINE State<V> identity() {
+    const auto none = Average::identity<V>();
+    return {V{}, none.low, none.high, V{}};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
+    const State<V> none = identity<V>();
+    return {x == x ? x : V{}, lower_bound(none.low, x), upper_bound(none.high, x), count_of(x)};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
+    return {a.value + b.value, lower_bound(a.low, b.low), upper_bound(a.high, b.high),
+            a.count + b.count};
+  }
+  // The same as lifting and combining, but a NaN needs no stand-in for the bounds.
+  template <class V>
+  static EVOX_INLINE State<V> absorb(State<V> state, V x) {
+    return combine<V>(state, {x == x ? x : V{}, x, x, count_of(x)});
+  }
+  template <class V>
+  static EVOX_INLINE V finish(State<V> state, Tally /*tally*/) {
+    return within(state.value / state.count, state.low, state.high);
   }
 };
 

@@ -31,6 +31,7 @@ struct Scaling {
   int degree = 0;  // the result scales with this power of the elements; 0 if it never needs to
   bool overflows_to_nan = false;
   bool underflows = false;
+  bool takes_log = false;  // whether it is the result's exponential that scales
 };
 
 enum class Algebra : uint8_t {

@@ -30,18 +30,68 @@ struct L1 : Additive<L1> {
   }
 };
 
-struct Average : Sum {
+// Both return `a` if `b` is NaN. A GPU does that in one instruction only under these names.
+template <class V>
+EVOX_INLINE V lower_bound(V a, V b) {
+#ifdef __CUDA_ARCH__
+  return fmin(a, b);
+#else
+  return smaller(a, b);
+#endif
+}
+
+template <class V>
+EVOX_INLINE V upper_bound(V a, V b) {
+#ifdef __CUDA_ARCH__
+  return fmax(a, b);
+#else
+  return larger(a, b);
+#endif
+}
+
+// Rounding can take a sum over a count outside its elements' range, even if they are all equal. So
+// the state keeps that range too.
+struct Average : Defaults {
+  using Fold = Average;
   using SkippingNan = CountedAverage;
+  template <class V>
+  struct State {
+    V value;  // the sum
+    V low;
+    V high;
+  };
+  static constexpr Algebra kAlgebra = Algebra::kReal;
+  static constexpr bool kSums = true;
   // Overflows of both signs make a NaN.
   static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true};
 
   template <class V>
-  static EVOX_INLINE V finish(Single<V> state, Tally tally) {
-    return state.value / static_cast<Element<V>>(tally.count);
+  static EVOX_INLINE State<V> identity() {
+    return {Sum::identity<V>().value, splat<V>(kHighest<Element<V>>),
+            splat<V>(kLowest<Element<V>>)};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
+    return {x, x, x};
+  }
+  template <class V>
+  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
+    return {a.value + b.value, lower_bound(a.low, b.low), upper_bound(a.high, b.high)};
+  }
+  template <class V>
+  static EVOX_INLINE V finish(State<V> state, Tally tally) {
+    return within(state.value / static_cast<Element<V>>(tally.count), state.low, state.high);
+  }
+  // A sum that has overflowed must stay infinite, to be computed again.
+  template <class V>
+  static EVOX_INLINE V within(V mean, V low, V high) {
+    return wrapping_abs(mean) < kHighest<Element<V>> ? smaller(larger(mean, low), high) : mean;
   }
 };
 
 struct LogSum : Sum {
+  static constexpr Scaling kScaling{.degree = 1, .overflows_to_nan = true, .takes_log = true};
+
   template <class V>
   static EVOX_INLINE V finish(Single<V> state, Tally /*tally*/) {
     return natural_log(state.value);

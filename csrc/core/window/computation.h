@@ -86,6 +86,8 @@ enum class WindowResult : uint8_t {
   kPicks,
   // For kLogAddExp: the sum of weight * e^(element - shift), with no init value.
   kExpSums,
+  // For float64, and with no computation: the sum of weight * (element - shift).
+  kDistances,
   // A statistic of `rolling`, in place of a computation and an init value.
   kStatistic,
 };

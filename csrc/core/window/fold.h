@@ -6,13 +6,23 @@
 
 namespace evox_ops {
 
+// Calls `visitor.template operator()<Reducer>()`, for any result but a statistic.
+template <class Visitor>
+decltype(auto) visit_reducer(Computation computation, WindowResult result, const Visitor& visitor) {
+  if (result == WindowResult::kDistances) {
+    return visitor.template operator()<reducers::Distances>();
+  }
+  return visit_row(computation,
+                   [&]<class R>(ComputationRow<R>) { return visitor.template operator()<R>(); });
+}
+
 // As visit_states, for a dtype from accumulator_dtype.
 template <class Visitor>
 decltype(auto) visit_computation(Computation computation,
                                  WindowResult result,
                                  DType accumulator,
                                  const Visitor& visitor) {
-  return visit_row(computation, [&]<class R>(ComputationRow<R>) {
+  return visit_reducer(computation, result, [&]<class R>() {
     return visit_states<R>(result == WindowResult::kPicks, accumulator, visitor);
   });
 }

@@ -7,6 +7,7 @@
 #include "core/base/operands.h"
 #include "core/window/axis.h"
 #include "core/window/computation.h"
+#include "core/window/passes.h"
 #include "core/window/product_call.h"
 #include "core/window/statistic.h"
 
@@ -19,8 +20,8 @@ struct WindowCall {
   WindowResult result{};
   std::vector<WindowAxis> axes{};
   Input input{};
-  Input weights{};  // for kExpSums
-  // The init values, or for kExpSums the shifts. Each serves an equally long run of outputs.
+  Input weights{};  // for kExpSums and kDistances
+  // The init values, or with weights the shifts. Each serves an equally long run of outputs.
   Input init{};
   int64_t init_count = 1;
   Output out{};    // for kPicks, it may be unwanted
@@ -39,6 +40,14 @@ struct WindowCall {
       return statistics_accumulator();
     }
     return accumulator_dtype(result, out.data != nullptr ? out.dtype : input.dtype, input_count());
+  }
+
+  // The statistic whose reducer serves. A mean needs no bounds if it is rounded to a narrower
+  // dtype, since that takes it back into its range.
+  Statistic folded_statistic(DType accumulator) const {
+    const bool is_rounded = size_of(out.dtype) < size_of(accumulator);
+    return rolling.statistic == Statistic::kMean && is_rounded ? Statistic::kSum
+                                                               : rolling.statistic;
   }
 
  private:
@@ -68,8 +77,27 @@ struct WindowCall {
   }
 };
 
+// What may have happened to the sums and squares of a statistic of float64.
+struct RangeFaults {
+  bool overflow = false;
+  bool underflow = false;
+};
+
+// The gradient of a rolling var or std along one dim. All three tensors are contiguous, and of one
+// floating-point dtype.
+struct SpreadGradientCall {
+  Rolling rolling;
+  WindowPass pass;
+  DType dtype;
+  const std::byte* input;
+  const std::byte* grad;
+  std::byte* out;
+};
+
 struct WindowKernels {
-  void (*fold)(const WindowCall& call);
+  RangeFaults (*fold)(const WindowCall& call);
+  // Returns false for a call that it cannot do accurately, or in little memory.
+  bool (*spread_gradient)(const SpreadGradientCall& call);
   void (*product)(const ProductCall& call);
 
   static const WindowKernels kCpu;

@@ -26,7 +26,7 @@ constexpr decltype(auto) visit_row(Statistic statistic, const Visitor& visitor) 
     case Statistic::kSum:
       return visitor(StatisticRow<CountedSum>{"sum"});
     case Statistic::kMean:
-      return visitor(StatisticRow<CountedSum>{"mean", true, "average"});
+      return visitor(StatisticRow<CountedAverage>{"mean", true, "average"});
     case Statistic::kVar:
       return visitor(StatisticRow<CountedVariance>{"var", true});
     case Statistic::kStd:
@@ -111,6 +111,15 @@ class StatisticEnds {
     return R::lift(oriented(x), index);
   }
 
+  template <class V>
+  EVOX_INLINE State<V> absorb(State<V> state, V x, Signed<V> index) const {
+    if constexpr (std::is_same_v<R, reducers::CountedAverage>) {
+      return R::absorb(state, x);
+    } else {
+      return R::combine(state, lift(x, index));
+    }
+  }
+
   // For an index or a count, the bits are those of a Signed<V>.
   template <class V>
   EVOX_INLINE V finish(State<V> state) const {
@@ -121,6 +130,8 @@ class StatisticEnds {
       const V freedom = state.count - correction_;
       const V variance = (suffices & (freedom > 0)) ? state.value / freedom : splat<V>(kNan<T>);
       return statistic_ == Statistic::kStd ? square_root(variance) : variance;
+    } else if constexpr (std::is_same_v<R, reducers::CountedAverage>) {
+      return suffices ? R::finish(state, Tally{}) : splat<V>(kNan<T>);
     } else if constexpr (std::is_same_v<R, reducers::CountedSum>) {
       if (statistic_ == Statistic::kCount) {
         constexpr auto kShift = static_cast<T>(kMaxCount<T>);

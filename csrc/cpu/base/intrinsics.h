@@ -111,11 +111,25 @@ struct RealInt64 {
 };
 
 // Loads lanes from elements of their own type, float32 lanes from 16-bit floats, or float64 lanes
-// from RealInt64.
+// from float32 or RealInt64.
 template <class V, class Stored>
 static EVOX_INLINE V load_widened(const Stored* source) {
   if constexpr (std::is_same_v<Stored, RealInt64>) {
     return load_int64_as_double<V>(source);
+  } else if constexpr (std::is_same_v<Stored, float> && std::is_same_v<Element<V>, double>) {
+    const auto narrow = load<Lanes<float, kLaneCount<V>>>(source);
+    // GCC 12 would convert each half by itself.
+#ifdef __AVX512F__
+    if constexpr (sizeof(V) == 64) {
+      return bit_cast<V>(_mm512_maskz_cvtps_pd(0xff, bit_cast<__m256>(narrow)));
+    }
+#endif
+#ifdef __AVX2__
+    if constexpr (sizeof(V) == 32) {
+      return bit_cast<V>(_mm256_cvtps_pd(bit_cast<__m128>(narrow)));
+    }
+#endif
+    return __builtin_convertvector(narrow, V);
   } else if constexpr (!kIs16BitFloat<Stored>) {
     return load<V>(source);
   } else if constexpr (kLaneCount<V> == 1) {

@@ -49,6 +49,11 @@ EVOX_INLINE State<R, V> fold_batch(const Stored* data, int64_t step, int64_t pos
     }
   } else if constexpr (std::is_same_v<R, reducers::CountedVariance> && kCount > 1) {
     state = spread_of_numbers<V>(data, step, kCount);
+  } else if constexpr (std::is_same_v<R, reducers::CountedAverage>) {
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) {
+      state = R::absorb(state, load_widened<V>(data + i * step));
+    }
   } else if constexpr (!R::kIndexed && kCount > 2) {
     // A tree's operations wait less for one another than a chain's.
     constexpr int kHalf = kCount / 2;

@@ -11,7 +11,7 @@ namespace {
 template <class R, class T>
 constexpr bool kWidensAsItReads =
     std::is_same_v<T, float> &&
-    (std::is_base_of_v<reducers::Additive<R>, R> || std::is_same_v<R, reducers::CountedSum>);
+    (std::is_base_of_v<reducers::Additive<R>, R> || std::is_base_of_v<reducers::Average, R>);
 
 // The same goes for a pass to replace NaN.
 struct SumOfNumbers : reducers::Additive<SumOfNumbers> {
@@ -41,7 +41,8 @@ void widen_while_reading(ReduceLoops& loops, DType stored) {
     } else if (stored == DType::kBFloat16) {
       fold_with<R, BFloat16>(loops, stored);
     }
-  } else if constexpr (std::is_same_v<R, reducers::Sum> && std::is_same_v<T, double>) {
+  } else if constexpr (std::is_same_v<T, double> &&
+                       (std::is_same_v<R, reducers::Sum> || std::is_same_v<R, reducers::Average>)) {
     if (stored == DType::kInt64) {
       fold_with<R, RealInt64>(loops, stored);
     }

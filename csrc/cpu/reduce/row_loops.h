@@ -82,6 +82,16 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
     }
     if constexpr (R::kIndexed) {
       state.extra += iota<Signed<V>>();
+    } else if constexpr (std::is_base_of_v<reducers::Average, R>) {
+      // The last vector overlaps its neighbour, which does the bounds no harm.
+      const auto is_new = iota<Signed<V>>() >= static_cast<Signed<T>>(kStep - (end - i));
+      State<R, V> last = fold_batch<R, V, 1, 0>(row + end - kStep, 0, 0);
+      last.value = is_new ? last.value : R::template identity<V>().value;
+      if constexpr (reducers::kIsCounted<R>) {
+        last.count = is_new ? last.count : V{};
+      }
+      state = R::combine(state, last);
+      i = end;
     }
     result = combine_lanes<R, V>(state);
   }

@@ -22,10 +22,10 @@ void clear(T* sums, int64_t count) {
 
 // Adds each value to sums[pick], unless its pick is negative. Neighbouring windows tend to share a
 // pick, and each addition would wait for the last one's store. So distant parts take turns.
-template <class T>
-void add_at_picks(T* sums, const int64_t* picks, const T* values, int64_t count) {
+template <class Sum, class T>
+void add_at_picks(Sum* sums, const int64_t* picks, const T* values, int64_t count) {
   constexpr int64_t kParts = 4;
-  T dropped{};
+  Sum dropped{};
   const auto add = [&](int64_t i) { *(picks[i] < 0 ? &dropped : sums + picks[i]) += values[i]; };
   const int64_t length = count / kParts;
   for (int64_t i = 0; i < length; ++i) {

@@ -35,6 +35,9 @@ struct Taps {
   const std::byte* init = nullptr;
 };
 
+// A chain of up to this many additions is right to a few units of rounding.
+inline constexpr int64_t kLongestChain = 64;
+
 // Every window of the line, whose elements and outputs are rows of `width` states, in three
 // combinations per output however wide the window is.
 using Sweep = void (*)(TargetRows target, SourceRows source, int64_t width, const WindowLine& line);
@@ -57,9 +60,11 @@ struct WindowLoops {
   PassLoops passes_without_nan{};
   // The states of elements whose indices rise from `first`. The elements may be the states' values.
   void (*lift)(States states, const void* elements, int64_t first, int64_t count){};
-  // Both leave the results in the states. The second is only for LogSumExp.
-  void (*finish)(States states, const void* init, int64_t count);
-  void (*finish_exp_sums)(States states, const void* shifts, int64_t count){};
+  // Leaves the results in the states.
+  void (*finish)(States states, const void* init, int64_t count){};
+  // The two ends of a fold with weights. The first finds elements and weights in fields 0 and 1.
+  void (*lift_weighted)(States states, int64_t count){};
+  void (*finish_shifted)(States states, const void* shifts, int64_t count){};
   // Only for a reducer whose states are their elements and their results. `lift` is then null.
   bool (*is_identity)(const void* value){};
   int fields;  // in a state
@@ -77,6 +82,8 @@ struct LoopsOf {
 };
 
 #define EVOX_FOR_EACH_WINDOW_REDUCER(X) \
-  X(Sum) X(Product) X(Max) X(Min) X(NanMax) X(NanMin) X(LogSumExp) X(BitAnd) X(BitOr) X(BitXor)
+  X(Sum)                                \
+  X(Product)                            \
+  X(Max) X(Min) X(NanMax) X(NanMin) X(LogSumExp) X(BitAnd) X(BitOr) X(BitXor) X(Distances)
 
 }  // namespace evox_ops::cpu

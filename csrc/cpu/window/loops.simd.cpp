@@ -72,12 +72,21 @@ void finish(States states, const void* init, int64_t count) {
   });
 }
 
-template <class T>
-void finish_exp_sums(States states, const void* shifts, int64_t count) {
+template <class R, class T>
+void lift_with_weights(States states, int64_t count) {
   for_lanes<T>(count, [=]<class V>(int64_t i) {
-    store(reinterpret_cast<T*>(states.value) + i,
-          finish_exp_sum(load_state<reducers::LogSumExp, V>(states, i),
-                         load<V>(static_cast<const T*>(shifts) + i)));
+    store_state(states, i,
+                lift_weighted<R>(load<V>(states.value + i * sizeof(T)),
+                                 load<V>(states.field(1) + i * sizeof(T))));
+  });
+}
+
+template <class R, class T>
+void finish_with_shifts(States states, const void* shifts, int64_t count) {
+  for_lanes<T>(count, [=]<class V>(int64_t i) {
+    store(
+        reinterpret_cast<T*>(states.value) + i,
+        finish_shifted<R>(load_state<R, V>(states, i), load<V>(static_cast<const T*>(shifts) + i)));
   });
 }
 
@@ -88,19 +97,22 @@ bool is_identity(const void* value) {
 
 template <class R, class T>
 WindowLoops loops_of() {
-  WindowLoops own{
-      .passes = kPassLoops<R, T>, .finish = finish<R, T>, .fields = reducers::kFieldCount<R>};
-  if constexpr (is_bare<R>()) {
-    own.is_identity = is_identity<R, T>;
-  } else {
-    own.lift = lift<R, T>;
+  WindowLoops own{.passes = kPassLoops<R, T>, .fields = reducers::kFieldCount<R>};
+  if constexpr (!std::is_same_v<R, reducers::Distances>) {
+    own.finish = finish<R, T>;
+    if constexpr (is_bare<R>()) {
+      own.is_identity = is_identity<R, T>;
+    } else {
+      own.lift = lift<R, T>;
+    }
   }
   if constexpr (kIsTuned && kHasFloatLanes<T> && kPropagatesNan<R>) {
     own.has_nan = has_nan<T>;
     own.passes_without_nan = kPassLoops<typename R::WithoutNan, T>;
   }
-  if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
-    own.finish_exp_sums = finish_exp_sums<T>;
+  if constexpr (kTakesWeights<R>) {
+    own.lift_weighted = lift_with_weights<R, T>;
+    own.finish_shifted = finish_with_shifts<R, T>;
   }
   return own;
 }

@@ -121,9 +121,10 @@ bool PassRunner::run(const PassLoops& loops,
 bool PassRunner::has_few_taps(const WindowPass& pass) const {
   const WindowLine line = pass.axis.line(0);
   const int64_t width = pass.inner * (is_dense(pass.axis) ? pass.axis.line_count() : 1);
+  const int64_t taps = ceil_div(line.window, line.spacing);
+  const bool keeps_digits = format_.is_idempotent || taps <= kLongestChain;
   return width * format_.element_size >= loops_.vector_bytes &&
-         (ceil_div(line.window, line.spacing) <= format_.direct_taps() ||
-          line.window / 3 <= line.stride);
+         (taps <= format_.direct_taps() || (line.window / 3 <= line.stride && keeps_digits));
 }
 
 // Vectors run across `inner`. This serves any geometry, and needs no scratch memory.

@@ -61,14 +61,12 @@ template <class R, class T>
       (kHasFloatLanes<T> || std::is_same_v<T, uint8_t> || (sizeof(T) >= 4 && kIsUsualFold)) &&
       reducers::kFieldCount<R> == 1;
   if constexpr (kIsCommon) {
-    using Wide = Strip<R, Vector<T>, 8>;
-    if (width >= Wide::kWidth && !(kRounds<R, T> && line.reach() > kSumBlock)) {
-      sweep_strips<Wide, false, true>(target, source, width, line);
+    if (width >= 8 * kLanes<T>) {
+      sweep_by<R, Vector<T>, 8, true>(target, source, width, line);
       return;
     }
   }
-  sweep_one_strip_at_a_time<R, Vector<T>, kIsCommon || (kIsTuned && R::kIndexed)>(target, source,
-                                                                                  width, line);
+  sweep_by<R, Vector<T>, 1, kIsCommon || (kIsTuned && R::kIndexed)>(target, source, width, line);
 }
 
 template <class R, class T>

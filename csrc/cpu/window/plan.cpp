@@ -4,6 +4,8 @@
 #include <array>
 #include <functional>
 
+#include "core/window/fold.h"
+
 namespace evox_ops::cpu {
 namespace {
 
@@ -82,7 +84,7 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
 }
 
 WindowLoops loops_for(const WindowCall& call) {
-  return visit_row(call.computation, [&]<class R>(ComputationRow<R>) {
+  return visit_reducer(call.computation, call.result, [&]<class R>() {
     const bool has_picks = call.result == WindowResult::kPicks;
     // A plain fold is bound by its unaligned loads, and every one of 64 bytes splits a cache line.
     const auto find_loops = has_picks || reducers::kFieldCount<R> > 1
@@ -97,13 +99,14 @@ WindowLoops loops_for(const WindowCall& call) {
 WindowPlan::WindowPlan(const WindowCall& call, DType accumulator)
     : accumulator(accumulator), statistic{}, loops{}, format{size_of(accumulator), 0, false} {
   if (call.result == WindowResult::kStatistic) {
-    statistic = EVOX_FOR_ACTIVE_ISA(statistic_loops)(call.rolling.statistic, accumulator);
+    statistic =
+        EVOX_FOR_ACTIVE_ISA(statistic_loops)(call.folded_statistic(accumulator), accumulator);
     loops = statistic.states;
   } else {
     loops = loops_for(call);
     format.is_idempotent = traits_of(call.computation).is_idempotent;
-    reads_in_place = loops.lift == nullptr && call.input.dtype == accumulator;
-    writes_in_place = loops.lift == nullptr && call.out.dtype == accumulator;
+    reads_in_place = loops.is_identity != nullptr && call.input.dtype == accumulator;
+    writes_in_place = loops.is_identity != nullptr && call.out.dtype == accumulator;
   }
   format.fields = loops.fields;
   for (const WindowAxis& axis : call.axes) {

@@ -6,7 +6,7 @@ namespace evox_ops::cpu {
 template <class Reducer>
 Sweep LoopsOf<Reducer>::scalar_sweep(bool has_picks, DType accumulator) {
   return visit_states<Reducer>(has_picks, accumulator, []<class R, class T>() -> Sweep {
-    return sweep_one_strip_at_a_time<R, T, /*kMaySlide=*/false>;
+    return sweep_by<R, T, 1, /*kMaySlide=*/false>;
   });
 }
 

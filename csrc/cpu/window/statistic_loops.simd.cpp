@@ -31,15 +31,40 @@ struct Scan {
   typename R::template State<V> state;
   const T* next;
   Signed<V> index;
+  // The part of a sum that has been set aside, so that no chain of additions is long.
+  V settled{};
 
   EVOX_INLINE void absorb(const StatisticEnds<R, T>& ends, int64_t pitch, int direction) {
     keep_loop_scalar();
     const int64_t step = direction * pitch;
-    state = R::combine(state, ends.lift(load<V>(direction > 0 ? next : next + step), index));
+    state = ends.absorb(state, load<V>(direction > 0 ? next : next + step), index);
     next += step;
     if constexpr (R::kIndexed) {
       index += direction;
     }
+  }
+
+  // Calls `step(i)`, which takes in a row, for each i below `count`.
+  template <class Step>
+  EVOX_INLINE void repeat(int64_t count, const Step& step) {
+    constexpr int64_t kBlock = R::kSums ? kLongestChain / 2 : INT32_MAX;
+    for (int64_t done = 0; done < count;) {
+      if constexpr (R::kSums) {
+        settled += state.value;
+        state.value = V{};
+      }
+      for (const int64_t end = smaller(done + kBlock, count); done < end; ++done) {
+        step(done);
+      }
+    }
+  }
+
+  EVOX_INLINE auto total() const {
+    auto whole = state;
+    if constexpr (R::kSums) {
+      whole.value += settled;
+    }
+    return whole;
   }
 };
 
@@ -62,10 +87,8 @@ void total(ChunkStates totals, const Chunks& chunk, const Rolling& rolling) {
     const int64_t column = smaller(next, chunk.width - kLanes<T>);
     Scan<R, T> scan{R::template identity<Vector<T>>(),
                     reinterpret_cast<const T*>(chunk.rows) + column, indices_of<R, T>(chunk, 0)};
-    for (int64_t row = 0; row < chunk.length; ++row) {
-      scan.absorb(ends, chunk.pitch, 1);
-    }
-    store_state(totals.states, column * totals.spread, scan.state);
+    scan.repeat(chunk.length, [&](int64_t /*row*/) { scan.absorb(ends, chunk.pitch, 1); });
+    store_state(totals.states, column * totals.spread, scan.total());
   }
 }
 
@@ -76,8 +99,13 @@ void sweep_chunks(const ChunkWindows& windows, const Rolling& rolling) {
   using State = typename R::template State<V>;
   const StatisticEnds<R, T> ends(rolling);
   // Copies, which the stores cannot change.
-  const auto [heads, tails, lead, window, gaps, results, result_pitch, memory, upcoming] = windows;
-  auto* suffixes = reinterpret_cast<State*>(memory);
+  const Chunks heads = windows.heads;
+  const int64_t lead = windows.lead;
+  const ChunkStates gaps = windows.gaps;
+  std::byte* const results = windows.results;
+  const int64_t result_step = windows.result_pitch * int64_t{sizeof(T)};
+  const std::byte* const upcoming[] = {windows.upcoming[0], windows.upcoming[1]};
+  auto* suffixes = reinterpret_cast<State*>(windows.suffixes);
   for (int64_t top = 0; top < heads.count * heads.length; top += heads.length) {
     for (int64_t next = 0; next < heads.width; next += kLanes<T>) {
       const int64_t column = smaller(next, heads.width - kLanes<T>);
@@ -86,24 +114,24 @@ void sweep_chunks(const ChunkWindows& windows, const Rolling& rolling) {
           R::template identity<V>(),
           reinterpret_cast<const T*>(heads.rows) + offset + heads.length * heads.pitch,
           indices_of<R, T>(heads, top + heads.length - 1)};
-      for (int64_t row = heads.length; row-- > 0;) {
+      suffix.repeat(heads.length, [&](int64_t taken) {
         suffix.absorb(ends, heads.pitch, -1);
-        suffixes[row] = suffix.state;
-      }
-      Scan<R, T> prefix{
-          gaps.states.value != nullptr ? load_state<R, V>(gaps.states, column * gaps.spread)
-                                       : R::template identity<V>(),
-          reinterpret_cast<const T*>(tails) + offset, indices_of<R, T>(heads, top + window - lead)};
-      for (int64_t row = 0; row < lead; ++row) {
-        prefix.absorb(ends, heads.pitch, 1);
-      }
-      int64_t bytes = (top * result_pitch + column) * int64_t{sizeof(T)};
-      for (int64_t row = 0; row < heads.length; ++row, bytes += result_pitch * int64_t{sizeof(T)}) {
+        suffixes[heads.length - 1 - taken] = suffix.total();
+      });
+      Scan<R, T> prefix{gaps.states.value != nullptr
+                            ? load_state<R, V>(gaps.states, column * gaps.spread)
+                            : R::template identity<V>(),
+                        reinterpret_cast<const T*>(windows.tails) + offset,
+                        indices_of<R, T>(heads, top + windows.window - lead)};
+      prefix.repeat(lead, [&](int64_t /*row*/) { prefix.absorb(ends, heads.pitch, 1); });
+      int64_t bytes = top * result_step + column * int64_t{sizeof(T)};
+      prefix.repeat(heads.length, [&](int64_t row) {
         prefetch(upcoming[0], bytes);
         prefetch(upcoming[1], bytes);
-        store(results + bytes, ends.template finish<V>(R::combine(prefix.state, suffixes[row])));
+        store(results + bytes, ends.template finish<V>(R::combine(prefix.total(), suffixes[row])));
         prefix.absorb(ends, heads.pitch, 1);
-      }
+        bytes += result_step;
+      });
     }
   }
 }
@@ -120,7 +148,7 @@ void fold_directly(
       state = ends.lift(load<V>(column), Signed<V>{});
       for (int64_t row = 1; row < extent.rows; ++row) {
         keep_loop_scalar();
-        state = R::combine(state, ends.lift(load<V>(column + row * pitch), Signed<V>{}));
+        state = ends.absorb(state, load<V>(column + row * pitch), Signed<V>{});
       }
     }
     store(static_cast<T*>(results) + i, ends.template finish<V>(state));
@@ -161,7 +189,7 @@ StatisticLoops statistic_loops(Statistic statistic, DType accumulator) {
   return visit_statistic(statistic, accumulator, []<class R, class T>() {
     StatisticLoops loops{};
     loops.states.passes = kPassLoops<R, T>;
-    loops.states.scalar_sweep = sweep_one_strip_at_a_time<R, T, /*kMaySlide=*/false>;
+    loops.states.scalar_sweep = sweep_by<R, T, 1, /*kMaySlide=*/false>;
     loops.states.fields = reducers::kFieldCount<R>;
     loops.lift = lift<R, T>;
     loops.finish = finish<R, T>;

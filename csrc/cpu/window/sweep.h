@@ -2,6 +2,7 @@
 // that includes this has a copy of its own, for its instruction set.
 #pragma once
 
+#include "core/reducers/reducers.h"
 #include "core/window/line.h"
 #include "cpu/base/vector.h"
 #include "cpu/window/loops.h"
@@ -67,22 +68,56 @@ struct SlidingLine {
   }
 };
 
-inline constexpr int kSumBlock = 1024;
+// The total of a growing series of blocks. They are merged pairwise, as the bits of their count
+// carry, so that its error grows with the logarithm of that count.
+template <class S>
+class Blocks {  // NOLINT(*-member-init): a level is written before it is read
+ public:
+  void clear() {
+    count_ = 0;
+  }
+  [[gnu::noinline]] const S& add(S block) {
+    int level = __builtin_popcountll(count_);
+    for (uint64_t carries = count_++; (carries & 1U) != 0; carries >>= 1U) {
+      block.absorb(levels_[--level].own);
+    }
+    levels_[level] = {block, block};
+    if (level > 0) {
+      levels_[level].with_earlier.absorb(levels_[level - 1].with_earlier);
+    }
+    return levels_[level].with_earlier;
+  }
 
-// A running state. A long sum is kept in two parts, so that its error grows slowly.
+ private:
+  struct Level {
+    S own;
+    S with_earlier;
+  };
+
+  Level levels_[64];
+  uint64_t count_ = 0;
+};
+
+// A running state. A long sum is kept in two parts, so that no chain of additions is long.
 template <class S, bool kIsLongSum>
 struct Running {
+  Blocks<S>* blocks;
   S recent = S::identity();
   S earlier = S::identity();
   int count = 0;
 
+  EVOX_INLINE explicit Running(Blocks<S>& memory) : blocks(&memory) {
+    memory.clear();
+  }
   EVOX_INLINE void absorb(const S& next) {
     keep_loop_scalar();
     recent.absorb(next);
-    if (kIsLongSum && ++count == kSumBlock) {
-      earlier.absorb(recent);
-      recent = S::identity();
-      count = 0;
+    if constexpr (kIsLongSum) {
+      if (++count == kLongestChain / 2) {
+        earlier = blocks->add(recent);
+        recent = S::identity();
+        count = 0;
+      }
     }
   }
   EVOX_INLINE S total() const {
@@ -102,7 +137,8 @@ EVOX_INLINE void sweep_group(
   const auto row = [&](int64_t element) {
     return S::at(source.first, element * source.pitch + column);
   };
-  Running<S, kIsLongSum> suffix;
+  Blocks<S> blocks;
+  Running<S, kIsLongSum> suffix(blocks);
   int64_t element = group.middle;
   for (const int64_t next = line.begin(group.end - 1) + 1; kIsSliding && element > next;) {
     suffix.absorb(row(--element));
@@ -117,7 +153,7 @@ EVOX_INLINE void sweep_group(
     }
     suffix.total().write(target.first, output * target.pitch + column);
   }
-  Running<S, kIsLongSum> prefix;
+  Running<S, kIsLongSum> prefix(blocks);
   element = group.middle;
   for (int64_t output = group.first + 1; output < group.end; ++output) {
     if constexpr (kIsSliding) {
@@ -156,19 +192,15 @@ void sweep_strips(TargetRows target, SourceRows source, int64_t width, const Win
   }
 }
 
-// Whether a long window needs a Running sum in two parts.
-template <class R, class T>
-constexpr bool kRounds = kHasFloatLanes<T> && R::kSums;
-
-template <class R, class V, bool kMaySlide>
-void sweep_one_strip_at_a_time(TargetRows target,
-                               SourceRows source,
-                               int64_t width,
-                               const WindowLine& line) {
-  using S = Strip<R, V, 1>;
-  if constexpr (kRounds<R, V>) {
-    if (line.reach() > kSumBlock) {
-      sweep_strips<S, true>(target, source, width, line);
+// kCount vectors at a time.
+template <class R, class V, int kCount, bool kMaySlide>
+void sweep_by(TargetRows target, SourceRows source, int64_t width, const WindowLine& line) {
+  using S = Strip<R, V, kCount>;
+  if constexpr (kHasFloatLanes<V> && R::kSums) {
+    // The terms of logaddexp are rounded anyway, and a second part would cost it two more powers.
+    constexpr int64_t kLongest = std::is_same_v<R, reducers::LogSumExp> ? 1024 : kLongestChain;
+    if (line.reach() > kLongest) {
+      sweep_strips<S, true, kMaySlide>(target, source, width, line);
       return;
     }
   }

@@ -16,6 +16,7 @@
 #include "cpu/window/product.h"
 #include "cpu/window/series.h"
 #include "cpu/window/slices.h"
+#include "cpu/window/spread_gradient.h"
 #include "cpu/window/wide_rows.h"
 
 namespace evox_ops::cpu {
@@ -99,6 +100,10 @@ class TileRunner {
     return call_->result == WindowResult::kStatistic;
   }
 
+  bool has_weights() const {
+    return call_->result == WindowResult::kExpSums || call_->result == WindowResult::kDistances;
+  }
+
   // The states of the tile's windows, with `banded` as their first axis.
   States fold(const Tile& tile, const WindowAxis& banded, std::span<std::byte> out, bool in_place) {
     int64_t first_element = 0;
@@ -165,11 +170,12 @@ class TileRunner {
       return {values};
     }
     const States states = runner_.reserve(buffers_[0], count);
-    if (reader_.converts() || call_->result == WindowResult::kExpSums) {
+    if (reader_.converts() || has_weights()) {
       reader_.read_into(states.value, std::exchange(values, states.value), {0, 1}, {1, count});
     }
-    if (call_->result == WindowResult::kExpSums) {
+    if (has_weights()) {
       reader_.read_into(states.field(1), elements(call_->weights), {0, 1}, {1, count});
+      loops_.lift_weighted(states, count);
     } else if (is_statistic()) {
       if (traits_of(call_->rolling.statistic).is_indexed && count > 0) {
         const auto number = width_ == 4 ? number_elements<int32_t> : number_elements<int64_t>;
@@ -197,8 +203,8 @@ class TileRunner {
     const auto read = [&](int64_t first, int64_t length) {
       return init_reader_.read(init.address() + first * size_of(init.dtype), {0, 1}, {1, length});
     };
-    if (call_->result == WindowResult::kExpSums) {
-      loops_.finish_exp_sums(states, read(offset, count), count);
+    if (has_weights()) {
+      loops_.finish_shifted(states, read(offset, count), count);
       return;
     }
     const int64_t per_init = call_->output_count() / call_->init_count;
@@ -256,28 +262,30 @@ void fold_statistic(const WindowCall& call, DType accumulator) {
   }
 }
 
-void reduce_window(const WindowCall& call) {
+RangeFaults reduce_window(const WindowCall& call) {
   if (const auto slices = Slices::of(call)) {
     slices->fold(call);
-    return;
+    return {};
   }
   const DType accumulator = call.accumulator();
   if (call.result != WindowResult::kStatistic) {
     const auto pooling = Pooling::of(call);
     pooling ? pooling->pick(call) : fold_in_tiles(call, accumulator);
-    return;
+    return {};
   }
   const RangeWatch watch;
   fold_statistic(call, accumulator);
   // The sums and squares of float32 always fit float64, and those of float16 fit float32.
+  const int flags = RangeWatch::take();
   if (accumulator == DType::kFloat32 && traits_of(call.rolling.statistic).is_real &&
-      call.out.dtype != DType::kFloat16 && RangeWatch::take() != 0) {
+      call.out.dtype != DType::kFloat16 && flags != 0) {
     fold_statistic(call, DType::kFloat64);
   }
+  return {.overflow = (flags & FE_OVERFLOW) != 0, .underflow = (flags & FE_UNDERFLOW) != 0};
 }
 
 }  // namespace
 }  // namespace evox_ops::cpu
 
-const evox_ops::WindowKernels evox_ops::WindowKernels::kCpu{cpu::reduce_window,
-                                                            cpu::window_product};
+const evox_ops::WindowKernels evox_ops::WindowKernels::kCpu{
+    cpu::reduce_window, cpu::spread_gradient, cpu::window_product};

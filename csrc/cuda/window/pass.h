@@ -27,8 +27,8 @@ struct WindowReducer {
   decltype(auto) visit(const Visitor& visitor) const {
     if (result == WindowResult::kStatistic) {
       return visit_statistic(statistic, accumulator, [&]<class R, class T>() {
-        // A variance never comes with float32, so it needs no such kernels.
-        using Wide = std::conditional_t<std::is_same_v<R, reducers::CountedVariance>, double, T>;
+        // A mean or a variance never comes with float32, so it needs no such kernels.
+        using Wide = std::conditional_t<R::kAlgebra == Algebra::kReal, double, T>;
         return visitor.template operator()<R, Wide>();
       });
     }
@@ -67,15 +67,17 @@ struct WindowSource {
       return is_real(lane) ? data[offset(lane)] : Stored{};
     };
     const auto x = gather<T, kLanes>(elements, dtype, read_real);
-    if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
+    if constexpr (kTakesWeights<R>) {
       if (weights != nullptr) {
         const auto factors = gather<T, kLanes>(weights, dtype, read_real);
-        return or_identity([&](int lane) { return State{x[lane], factors[lane]}; });
+        return or_identity([&](int lane) { return lift_weighted<R>(x[lane], factors[lane]); });
       }
     }
     return or_identity([&](int lane) {
-      const auto index = static_cast<Signed<T>>(offset(lane));
-      if constexpr (reducers::kIsCounted<R>) {
+      [[maybe_unused]] const auto index = static_cast<Signed<T>>(offset(lane));
+      if constexpr (std::is_same_v<R, reducers::Distances>) {
+        return R::weigh(x[lane], T{1});
+      } else if constexpr (reducers::kIsCounted<R>) {
         return StatisticEnds<R, T>(rolling).lift(x[lane], index);
       } else {
         return R::lift(x[lane], index);
@@ -144,8 +146,10 @@ struct WindowTarget {
           if (out != nullptr) {
             store(index, state.value);
           }
+        } else if constexpr (std::is_same_v<R, reducers::Distances>) {
+          store(index, finish_shifted<R>(state, init));
         } else if constexpr (std::is_same_v<R, reducers::LogSumExp>) {
-          store(index, result == WindowResult::kExpSums ? finish_exp_sum(state, init)
+          store(index, result == WindowResult::kExpSums ? finish_shifted<R>(state, init)
                                                         : finish_window<R>(state, init).value);
         } else {
           store(index, finish_window<R>(state, init).value);

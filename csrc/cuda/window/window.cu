@@ -8,6 +8,7 @@
 #include "core/window/kernels.h"
 #include "core/window/passes.h"
 #include "cuda/window/product.h"
+#include "cuda/window/spread_gradient.h"
 #include "cuda/window/strips.h"
 
 namespace evox_ops::cuda {
@@ -123,12 +124,13 @@ DType accumulator_of(const WindowCall& call) {
   return traits.is_real ? DType::kFloat64 : call.accumulator();
 }
 
-void reduce_window(const WindowCall& call) {
+RangeFaults reduce_window(const WindowCall& call) {
   std::vector<WindowAxis> axes = call.axes;
   std::vector<WindowPass> passes;
   plan_passes(1, axes, passes);
+  const DType accumulator = accumulator_of(call);
   const PassOperands whole{
-      {call.computation, call.result, accumulator_of(call), call.rolling.statistic},
+      {call.computation, call.result, accumulator, call.folded_statistic(accumulator)},
       {nullptr, call.input.data, call.weights.data, call.input.dtype, call.rolling},
       {nullptr, call.result, call.out.data != nullptr ? call.out.dtype : call.init.dtype,
        call.init.data, call.init.constant, Divisor(call.output_count() / call.init_count),
@@ -143,10 +145,12 @@ void reduce_window(const WindowCall& call) {
     joint ? fold_directly(operands, *joint) : fold_dim(operands, *pass);
     source = std::move(target);
   }
+  // The host cannot wait to learn whether they happened.
+  return {.overflow = true, .underflow = true};
 }
 
 }  // namespace
 }  // namespace evox_ops::cuda
 
-const evox_ops::WindowKernels evox_ops::WindowKernels::EVOX_CUDA_TABLE{cuda::reduce_window,
-                                                                       cuda::window_product};
+const evox_ops::WindowKernels evox_ops::WindowKernels::EVOX_CUDA_TABLE{
+    cuda::reduce_window, cuda::spread_gradient, cuda::window_product};

@@ -57,9 +57,17 @@ bool is_plain_cpu(const Tensor& tensor) {
          !tensor._fw_grad(/*level=*/0).defined();
 }
 
+bool has_plain_values(const Tensor& tensor) {
+  // The older vmap of torch.autograd cannot detach.
+  return !at::isTensorSubclassLike(tensor) && is_plain_cpu(tensor.detach());
+}
+
 bool is_known_free_of_nan(const Tensor& tensor) {
-  const Tensor values = tensor.detach();
-  return is_plain_cpu(values) && !std::isnan(values.sum().item<double>());
+  return has_plain_values(tensor) && !std::isnan(tensor.detach().sum().item<double>());
+}
+
+bool is_known_free_of_zeros(const Tensor& tensor) {
+  return has_plain_values(tensor) && tensor.count_nonzero().item<int64_t>() == tensor.numel();
 }
 
 Input as_input(const Tensor& tensor, size_t rank) {

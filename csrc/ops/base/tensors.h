@@ -20,9 +20,13 @@ bool is_wide_unsigned(at::ScalarType dtype);
 // Whether only the tensor's values matter, and they are in its memory on the CPU.
 bool is_plain_cpu(const Tensor& tensor);
 
-// From a sum, which is far faster than torch's comparisons. Only the CPU can look without waiting
-// for a device.
+// The same, but it may have a derivative.
+bool has_plain_values(const Tensor& tensor);
+
+// From a sum or a count, which are far faster than torch's comparisons. Only the CPU can look
+// without waiting for a device.
 bool is_known_free_of_nan(const Tensor& tensor);
+bool is_known_free_of_zeros(const Tensor& tensor);
 
 // The tensor as an operand of a call with `rank` dims, to which it broadcasts.
 Input as_input(const Tensor& tensor, size_t rank);

@@ -2,13 +2,16 @@
 // weights each element's.
 
 #include <ATen/OpMathType.h>
+#include <ATen/ops/ones_like.h>
 #include <ATen/ops/scalar_tensor.h>
 
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "core/reduce/reduction.h"
+#include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/passing.h"
 #include "ops/reduce/plain_gradients.h"
@@ -57,10 +60,14 @@ struct Reduced {
     return passed.defined() ? passed : zero_where(input.ne(input), like_input);
   }
 
-  // How many elements of each slice are not skipped.
-  Tensor numbers_in(const Tensor& x) const {
-    return skips_nan ? apply(Reduction::kSum, x.eq(x)).to(x.scalar_type())
-                     : at::scalar_tensor(count(), x.options());
+  // How many elements of each slice are not skipped, in float32 or wider.
+  const Tensor& numbers_in(const Tensor& x) const {
+    if (!numbers_.defined()) {
+      const at::ScalarType dtype = at::toOpMathType(x.scalar_type());
+      numbers_ = skips_nan ? apply(Reduction::kSum, x.eq(x)).to(dtype)
+                           : at::scalar_tensor(count(), x.options().dtype(dtype));
+    }
+    return numbers_;
   }
 
   // The tensor with its reduced dims moved to the end, as one.
@@ -103,6 +110,8 @@ struct Reduced {
     std::iota(trailing.begin(), trailing.end(), -std::ssize(dims));
     return trailing;
   }
+
+  mutable Tensor numbers_;
 };
 
 // A slice with no number picks nothing.
@@ -156,19 +165,20 @@ Tensor product_of_others(const Reduced& reduced, const Tensor& x, const Tensor& 
   return window_product_gradient(x, factor.expand_symint(shape.out_sizes()), shape);
 }
 
-// x minus its mean. Taking the middle of the range off first keeps that accurate where the mean
-// dwarfs the spread, and exactly 0 on constant data. `std` needs only their direction, and gets
-// them in units of half the range, where they can neither overflow nor be subnormal.
+// A power of two for each slice, times which its deviations can neither overflow nor be subnormal.
+Tensor safe_scale(const Reduced& reduced, const Tensor& x) {
+  const Tensor norm = reduced.apply_to_numbers(Reduction::kL2, x.detach());
+  return at::ones_like(norm)
+      .masked_fill(norm.gt(0x1p100), 0x1p-32)
+      .masked_fill(norm.lt(0x1p-60), 0x1p60);
+}
+
+// x minus its mean, and then minus what rounding took from that. So neither a level nor an outlier
+// costs a digit, and constant data give exactly 0.
 Tensor deviations(const Reduced& reduced, const Tensor& x) {
-  const Tensor half_low = reduced.apply_to_numbers(Reduction::kMin, x.detach()).mul(0.5);
-  const Tensor half_high = reduced.apply_to_numbers(Reduction::kMax, x.detach()).mul(0.5);
-  Tensor near_zero = x.sub(half_high.add(half_low));
-  if (reduced.reduction == Reduction::kStd) {
-    const Tensor unit = half_high.sub(half_low);
-    near_zero = near_zero.div(unit.where(unit.gt(0), 1));
-  }
-  return reduced.without_skipped(
-      x, near_zero.sub(reduced.apply_to_numbers(Reduction::kAverage, near_zero)));
+  const Tensor rough = x.sub(reduced.apply_to_numbers(Reduction::kAverage, x.detach()));
+  return reduced.without_skipped(x,
+                                 rough.sub(reduced.apply_to_numbers(Reduction::kAverage, rough)));
 }
 
 // What a variance divides by. If that is not positive, the result is NaN whatever the elements are,
@@ -176,6 +186,23 @@ Tensor deviations(const Reduced& reduced, const Tensor& x) {
 Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
   const Tensor freedom = reduced.numbers_in(x).sub(reduced.correction);
   return freedom.masked_fill(freedom.le(0), kHighest<double>);
+}
+
+Tensor weights_of_spread(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
+  const Tensor scale = safe_scale(reduced, x);
+  const Tensor scaled = deviations(reduced, x.mul(scale));
+  const Tensor freedom = degrees_of_freedom(reduced, x);
+  return reduced.reduction == Reduction::kVar
+             ? scaled.mul(factor.div(freedom.mul(0.5)).div(scale))
+             : direction(reduced, scaled, factor.div(freedom.sqrt()));
+}
+
+// A sum that overflows is its mean times the count.
+Tensor over_sum(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
+  const Tensor sum = reduced.apply(Reduction::kSum, x);
+  const Tensor fits = sum.isfinite();
+  return factor.where(fits, factor.div(reduced.count()))
+      .div(sum.where(fits, reduced.apply(Reduction::kAverage, x)));
 }
 
 // As the kernels do, for the reducers that skip a NaN by putting another element in its place.
@@ -205,14 +232,12 @@ Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x, const Tensor&
     case Reduction::kL2:
       return direction(reduced, x, factor);
     case Reduction::kLogSum:
-      return factor.div(reduced.apply(Reduction::kSum, x));
+      return over_sum(reduced, x, factor);
     case Reduction::kLogSumExp:
       return softmax(reduced, x, factor);
     case Reduction::kVar:
-      return deviations(reduced, x).mul(factor.div(degrees_of_freedom(reduced, x).mul(0.5)));
     case Reduction::kStd:
-      return direction(reduced, deviations(reduced, x),
-                       factor.div(degrees_of_freedom(reduced, x).sqrt()));
+      return weights_of_spread(reduced, x, factor);
     case Reduction::kMax:
     case Reduction::kMin:
     case Reduction::kArgMax:
@@ -256,6 +281,49 @@ Tensor spread_over_numbers(const Reduced& reduced, const Tensor& input, Tensor g
   return reduced.without_skipped(input, grad.to(input.scalar_type()));
 }
 
+// It broadcasts to the input.
+Tensor weighted_gradient(const Reduced& reduced, const Tensor& input, const Tensor& grad) {
+  // These round once even in 16 bits. Twice a float16 gradient could overflow.
+  if (!reduced.skips_nan &&
+      (reduced.reduction == Reduction::kL1 ||
+       (reduced.reduction == Reduction::kSumSquare && input.scalar_type() == at::kBFloat16))) {
+    return weights_of_numbers(reduced, input, grad);
+  }
+  const Request request{"reduce",         reduced.reduction,  reduced.dims,
+                        /*keepdim=*/true, reduced.correction, reduced.skips_nan};
+  const Tensor gradient = gradient_of_plain(request, input, grad);
+  return (gradient.defined() ? gradient : weights(reduced, input, grad)).to(grad.scalar_type());
+}
+
+// A spread of too few numbers is NaN, and so may its gradient be. It passes nothing on.
+Tensor without_short_slices(const Reduced& reduced, const Tensor& input, const Tensor& grad) {
+  const std::optional<int64_t> count = reduced.count().maybe_as_int();
+  const bool are_all_long =
+      !reduced.skips_nan && count && static_cast<double>(*count) > reduced.correction;
+  return traits_of(reduced.reduction).flag != Flag::kSpread || are_all_long
+             ? grad
+             : zero_where(reduced.numbers_in(input).le(reduced.correction), grad);
+}
+
+// A result that the loss does not use has the gradient 0, which times a weight that is not finite
+// is NaN.
+Tensor gradient_of_used_slices(const Reduced& reduced, const Tensor& input, const Tensor& grad) {
+  if (reduced.reduction == Reduction::kL1 || is_known_free_of_zeros(grad)) {
+    return weighted_gradient(reduced, input, grad);
+  }
+  if (c10::GradMode::is_enabled() && (input.requires_grad() || grad.requires_grad())) {
+    // The next derivative would multiply by those weights again, so their elements become 1.
+    const Tensor result = call_reduce(input.detach(), reduced.reduction, reduced.dims,
+                                      reduced.correction, reduced.skips_nan);
+    const Tensor matters = grad.ne(0).logical_or(result.isfinite());
+    return weighted_gradient(reduced, call_switch(matters, {input.new_ones({}), input}), grad);
+  }
+  const Tensor gradient = weighted_gradient(reduced, input, grad);
+  return is_known_free_of_nan(gradient)
+             ? gradient
+             : zero_where(grad.eq(0).logical_and(gradient.ne(gradient)), gradient);
+}
+
 std::vector<Tensor> backward(const Call& call,
                              const Tensor& result_grad,
                              const std::vector<bool>& /*wanted*/) {
@@ -282,18 +350,8 @@ std::vector<Tensor> backward(const Call& call,
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {spread_over_numbers(reduced, input, grad)};
   }
-  // These round once even in 16 bits. Twice a float16 gradient could overflow.
-  if (!reduced.skips_nan &&
-      (reduced.reduction == Reduction::kL1 ||
-       (reduced.reduction == Reduction::kSumSquare && input.scalar_type() == at::kBFloat16))) {
-    return {weights_of_numbers(reduced, input, grad)};
-  }
-  const Request request{"reduce",         reduced.reduction,  reduced.dims,
-                        /*keepdim=*/true, reduced.correction, reduced.skips_nan};
-  if (const Tensor gradient = gradient_of_plain(request, input, grad); gradient.defined()) {
-    return {gradient.to(grad.scalar_type()).expand_symint(reduced.shape)};
-  }
-  return {weights(reduced, input, grad).to(grad.scalar_type()).expand_symint(reduced.shape)};
+  return {gradient_of_used_slices(reduced, input, without_short_slices(reduced, input, grad))
+              .expand_symint(reduced.shape)};
 }
 
 Tensor tangent_with_dims(const Reduced& reduced, const Tensor& input, const Tensor& tangent) {

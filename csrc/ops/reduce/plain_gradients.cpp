@@ -31,14 +31,9 @@ Tensor normal_norms(const Request& request, const Tensor& x) {
   return holds_for_all(norms, [](auto norm) { return std::isnormal(norm); }) ? norms : Tensor();
 }
 
-// x minus its mean. Taking one of the elements off first keeps that accurate where the mean dwarfs
-// the spread, and exactly 0 on constant data. Undefined if that overflows.
+// x minus its mean, and then minus what rounding took from that. Undefined if it overflows.
 Tensor deviations_in_range(const Request& request, const Tensor& x) {
-  Tensor pivots = x;
-  for (const int64_t dim : request.dims) {
-    pivots = pivots.narrow(dim, 0, 1);
-  }
-  const Tensor distances = x.sub(pivots);
+  const Tensor distances = x.sub(per_slice(request, Reduction::kAverage, x));
   const Tensor means = per_slice(request, Reduction::kAverage, distances);
   return holds_for_all(means, [](auto mean) { return std::isfinite(mean); }) ? distances.sub_(means)
                                                                              : Tensor();

@@ -101,7 +101,7 @@ Tensor reduce_by_composite(const Tensor& input,
 // 16-bit sum would round.
 bool keeps_sums(const Request& request, const Tensor& input) {
   constexpr int64_t kMinElements = int64_t{1} << 17U;
-  return request.reduction == Reduction::kLogSum && !request.skips_nan &&
+  return request.reduction == Reduction::kLogSum && !request.skips_nan && input.is_cpu() &&
          input.element_size() >= 4 && input.numel() >= kMinElements;
 }
 
@@ -114,8 +114,9 @@ void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys
       check_reduce(input, arguments[1].toStringView(),
                    arguments[2].isNone() ? at::OptionalIntArrayRef() : at::IntArrayRef(dims),
                    arguments[3].toBool(), arguments[4].toScalar(), arguments[5].toBool());
-  if (keeps_sums(request, input)) {
-    const Tensor sums = call_reduce(input, Reduction::kSum, request.dims);
+  const Tensor sums =
+      keeps_sums(request, input) ? call_reduce(input, Reduction::kSum, request.dims) : Tensor();
+  if (sums.defined() && has_plain_values(sums) && sums.isfinite().all().item<bool>()) {
     Tensor logs = request.shaped(call_reduce(sums, Reduction::kLogSum, {}));
     torch::jit::drop(*stack, arguments.size());
     stack->emplace_back(std::move(logs));
@@ -227,8 +228,7 @@ Tensor call_reduce(const Tensor& input,
 }
 
 Tensor sum_to_shape(Tensor grad, c10::SymIntArrayRef shape) {
-  const auto is_plain = [&] { return is_plain_cpu(grad.requires_grad() ? grad.detach() : grad); };
-  if (!grad.is_floating_point() || !is_plain() || grad.sym_sizes() == shape) {
+  if (!grad.is_floating_point() || !has_plain_values(grad) || grad.sym_sizes() == shape) {
     return at::sum_to(std::move(grad), shape);
   }
   const int64_t added = grad.dim() - std::ssize(shape);

@@ -21,20 +21,17 @@ Tensor allocate_windows(Name op,
   return at::empty_symint(sizes, options);
 }
 
-void run_window_kernel(Name op,
-                       WindowCall call,
-                       const Tensor& operand,
-                       const WindowShape& shape,
-                       const Tensor& values,
-                       const Tensor& picks) {
+RangeFaults run_window_kernel(Name op,
+                              WindowCall call,
+                              const Tensor& operand,
+                              const WindowShape& shape,
+                              const Tensor& values,
+                              const Tensor& picks) {
   if ((values.defined() ? values : picks).numel() == 0) {
-    return;
+    return {};
   }
   const Tensor dense = as_contiguous(operand);
-  call.axes.reserve(shape.dims().size());
-  for (const WindowDim& dim : shape.dims()) {
-    call.axes.push_back(dim.to_axis());
-  }
+  call.axes = shape.to_axes();
   call.input = as_input(dense);
   call.out = as_output(values);
   call.picks = as_output(picks);
@@ -42,7 +39,23 @@ void run_window_kernel(Name op,
   if (is_bitwise(call.computation) && is_wide_unsigned(operand.scalar_type())) {
     call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
   }
-  OnDevice<WindowKernels>(op, operand.device())->fold(call);
+  return OnDevice<WindowKernels>(op, operand.device())->fold(call);
+}
+
+Tensor fold_with_weights(Name op,
+                         WindowCall call,
+                         const Tensor& operand,
+                         const Tensor& weights,
+                         const Tensor& shifts,
+                         const WindowShape& shape) {
+  const Tensor dense_weights = as_contiguous(weights);
+  const Tensor dense_shifts = as_contiguous(shifts);
+  call.weights = as_input(dense_weights);
+  call.init = as_input(dense_shifts);
+  call.init_count = shifts.numel();
+  Tensor sums = allocate_windows(op, /*is_meta=*/false, shape, operand.options());
+  run_window_kernel(op, std::move(call), operand, shape, sums, {});
+  return sums;
 }
 
 std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {

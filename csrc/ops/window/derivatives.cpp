@@ -9,6 +9,8 @@
 #include <numeric>
 #include <vector>
 
+#include "ops/base/tensors.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/picks.h"
 #include "ops/window/product.h"
@@ -56,6 +58,21 @@ struct Fold {
   Tensor products() const {
     const Tensor x = widened(operand);
     return call_reduce_window(x, x.new_ones({}), Computation::kMul, shape);
+  }
+
+  // A window that the loss does not use has the gradient 0, which times what is not finite is NaN.
+  // So the elements that lie only in such windows, with such results, become 1.
+  Fold without_spoilt_windows(const Tensor& grad) const {
+    Fold fold = *this;
+    if (!is_known_free_of_zeros(grad)) {
+      const Tensor results =
+          call_reduce_window(operand.detach(), init.detach(), computation, shape);
+      const Tensor matters = grad.ne(0).logical_or(results.isfinite());
+      const Tensor is_held =
+          call_reduce_window(matters, matters.new_zeros({}), Computation::kOr, shape.transposed());
+      fold.operand = call_switch(is_held, {operand.new_ones({}), operand});
+    }
+    return fold;
   }
 
   Tensor picks() const {
@@ -108,17 +125,19 @@ std::vector<Tensor> backward(const Call& call,
           },
           [&] { return grad; });
     case Computation::kMul: {
-      const Tensor wide = widened(grad);
+      const Fold used = fold.without_spoilt_windows(grad);
+      const at::ScalarType dtype = dtype_of_chains(grad, fold.shape);
+      const Tensor wide = grad.to(dtype);
       return gradients(
           [&] {
-            return window_product_gradient(widened(fold.operand),
-                                           wide.mul(fold.spread(widened(fold.init))), fold.shape);
+            return window_product_gradient(used.operand.to(dtype),
+                                           wide.mul(fold.spread(fold.init.to(dtype))), fold.shape);
           },
-          [&] { return wide.mul(fold.products()); });
+          [&] { return wide.mul(used.products()); });
     }
     case Computation::kLogAddExp: {
       const Tensor wide = widened(grad);
-      const Softmax softmax(fold);
+      const Softmax softmax(fold.without_spoilt_windows(grad));
       return gradients(
           [&] {
             return transposed_exp_sums(softmax.x, wide.mul(softmax.scale), softmax.top, fold.shape);
@@ -129,10 +148,9 @@ std::vector<Tensor> backward(const Call& call,
     case Computation::kMin:
     case Computation::kFMax:
     case Computation::kFMin: {
-      const Tensor wide = widened(grad);
       const Tensor picks = fold.picks();
-      return gradients([&] { return sum_by_pick(wide, picks, fold.shape); },
-                       [&] { return wide.masked_fill(picks.ge(0), 0); });
+      return gradients([&] { return sum_by_pick(grad, picks, fold.shape); },
+                       [&] { return grad.masked_fill(picks.ge(0), 0); });
     }
     case Computation::kAnd:
     case Computation::kOr:

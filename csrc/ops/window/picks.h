@@ -10,8 +10,12 @@ namespace evox_ops::ops {
 // The picked elements, and 0 for none.
 Tensor take_picks(const Tensor& elements, const Tensor& picks);
 
-// Its transpose: for each element, the sum of the gradients of the windows that picked it. `grad`
-// is float32 or float64.
+// The dtype in which to add up, one after another, the gradients of the windows that hold an
+// element.
+at::ScalarType dtype_of_chains(const Tensor& grad, const WindowShape& shape);
+
+// The transpose of take_picks: for each element, the sum of the gradients of the windows that
+// picked it.
 Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const WindowShape& shape);
 
 }  // namespace evox_ops::ops

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/base/names.h"
+#include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
@@ -14,17 +15,23 @@
 namespace evox_ops::ops {
 namespace {
 
+constexpr size_t kArguments = 8;
+
 enum class Padding : uint8_t { kCausal, kValid, kSame, kSameLower };
+
+Padding parse_padding(Name name) {
+  static const std::vector<Named<Padding>> kNames{{"causal", Padding::kCausal},
+                                                  {"valid", Padding::kValid},
+                                                  {"same", Padding::kSame},
+                                                  {"same_lower", Padding::kSameLower}};
+  return parse_name(kRolling, "padding", name, kNames);
+}
 
 std::pair<c10::SymInt, c10::SymInt> named_pads(Name name,
                                                const c10::SymInt& size,
                                                const c10::SymInt& window,
                                                const c10::SymInt& stride) {
-  static const std::vector<Named<Padding>> kNames{{"causal", Padding::kCausal},
-                                                  {"valid", Padding::kValid},
-                                                  {"same", Padding::kSame},
-                                                  {"same_lower", Padding::kSameLower}};
-  const Padding padding = parse_name(kRolling, "padding", name, kNames);
+  const Padding padding = parse_padding(name);
   // What is not positive is refused later.
   if (padding == Padding::kValid || TORCH_GUARD_OR_FALSE(window.sym_lt(1)) ||
       TORCH_GUARD_OR_FALSE(stride.sym_lt(1))) {
@@ -65,7 +72,7 @@ std::vector<c10::SymInt> geometry_of(c10::SymIntArrayRef sizes,
   check_length(padding.isString() || pads.size() == 2 * dims.size(), "padding", pads,
                "a low and a high pad");
   if (padding.isString() && dims.empty()) {
-    named_pads(padding.toStringView(), 1, 1, 1);
+    parse_padding(padding.toStringView());
   }
   std::vector<c10::SymInt> geometry;
   for (size_t i = 0; i < dims.size(); ++i) {
@@ -85,38 +92,56 @@ void check_input(const Tensor& input, const RollingRequest& request) {
              "input has dtype ", dtype_name(input.scalar_type()),
              ", expected another for function '", traits.name,
              "': only max, min, argmax and argmin take it");
-  if (folds_short_windows(request.statistic, input)) {
-    EVOX_CHECK_SYM(request.min_count.sym_le(1), kRolling, "min_count is ", request.min_count,
-                   ", expected at most 1, since the ", traits.name, " of ",
-                   dtype_name(input.scalar_type()), " has no NaN to give");
-  }
 }
 
+// Whether some window may have fewer than min_count elements. So that the result's dtype does not
+// depend on the input's size, it assumes the worst.
+bool may_be_short(const RollingRequest& request, const c10::IValue& padding) {
+  if (!TORCH_GUARD_OR_TRUE(request.min_count.sym_gt(1))) {
+    return false;
+  }
+  if (padding.isString()) {
+    return parse_padding(padding.toStringView()) != Padding::kValid;
+  }
+  at::SymDimVector inside;
+  for (const WindowDim& dim : request.shape.dims()) {
+    inside.push_back((dim.window - dim.low.max(0) - dim.high.max(0)).max(0));
+  }
+  return TORCH_GUARD_OR_TRUE(positions_of(inside).sym_lt(request.min_count));
+}
+
+// A min_count of None lets the sum, min and max of integers fold what a window holds, since models
+// saved with 0.2.0 may use them as integers. New calls come through with_whole_windows.
 template <bool kIsComposite>
 void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
-  constexpr size_t kArguments = 8;
   const auto arguments = torch::jit::last(*stack, kArguments);
   const Tensor& given = arguments[0].toTensor();
   check_tensor(kRolling, {"input"}, given, Also::kWideUnsigned);
   const at::DimVector dims =
       arguments[3].isList() ? arguments[3].toDimVector() : at::DimVector{arguments[3].toInt()};
   // As in torch, a 0-d tensor passes for a 1-d one.
-  const Tensor input = given.dim() == 0 ? given.unsqueeze(0) : given;
+  Tensor input = given.dim() == 0 ? given.unsqueeze(0) : given;
   const bool has_min_count = !arguments[6].isNone();
   RollingRequest request =
       RollingRequest::of(input.sym_sizes(), arguments[1].toStringView(), dims,
                          geometry_of(input.sym_sizes(), dims, arguments.slice(2, 4)),
                          has_min_count ? arguments[6].toSymInt() : 0,
                          check_correction(kRolling, arguments[7].toScalar()));
+  const bool is_of_integers = folds_short_windows(request.statistic, input);
   if (request.statistic != Statistic::kCount) {
     const c10::SymInt positions = request.positions();
     EVOX_CHECK_SYM(request.min_count.sym_le(positions), kRolling, "min_count is ",
                    request.min_count, ", expected at most the window's ", positions, " positions");
-    if (!has_min_count && !folds_short_windows(request.statistic, input)) {
+    if (!has_min_count && !is_of_integers) {
       request.min_count = positions;
     }
   }
   check_input(input, request);
+  if (is_of_integers && may_be_short(request, arguments[5])) {
+    input = with_plain_bools(input).to(at::kDouble);
+  } else if (is_of_integers) {
+    request.min_count = 0;
+  }
   EVOX_CHECK(ValueError, given.dim() > 0 || request.shape.out_sizes()[0] == 1, kRolling,
              "window and padding give ", request.shape.out_sizes()[0],
              " windows, expected one for a 0-d input");
@@ -137,9 +162,25 @@ Tensor private_rolling(const Tensor& input,
   const auto request = RollingRequest::of(input.sym_sizes(), function, dims, geometry,
                                           std::move(min_count), correction);
   check_input(input, request);
+  if (folds_short_windows(request.statistic, input)) {
+    EVOX_CHECK_SYM(request.min_count.sym_le(1), kRolling, "min_count is ", request.min_count,
+                   ", expected at most 1, since the ", function, " of ",
+                   dtype_name(input.scalar_type()), " has no NaN to give");
+  }
   const at::ScalarType dtype = result_dtype(request.statistic, input.scalar_type());
   return kIsMeta ? allocate_windows(kRolling, kIsMeta, request.shape, input.options().dtype(dtype))
                  : compute_statistic(input, request);
+}
+
+// A saved call leaves its defaults out, so only another operator can give one a new meaning.
+void with_whole_windows(const c10::OperatorHandle& op, Stack* stack) {
+  c10::IValue& min_count = torch::jit::peek(*stack, 6, kArguments);
+  if (min_count.isNone()) {
+    min_count = positions_of(one_or_more(torch::jit::peek(*stack, 2, kArguments)));
+  }
+  c10::Dispatcher::singleton()
+      .findSchemaOrThrow("evox_ops::rolling", op.operator_name().overload_name.c_str())
+      .callBoxed(stack);
 }
 
 }  // namespace
@@ -150,10 +191,14 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
        {std::pair("", "SymInt window, int dim=-1, SymInt stride=1, str padding=\"CAUSAL\""),
         {".dims", "SymInt[1] window, int[1] dim=-1, SymInt[1] stride=1, str padding=\"CAUSAL\""},
         {".pads", "SymInt[1] window, int[1] dim, SymInt[1] stride, SymInt[] padding"}}) {
-    Operator(library, c10::str("rolling", overload, "(Tensor input, str function, ", options,
-                               ", SymInt? min_count=None, Scalar correction=1) -> Tensor"))
+    const std::string rest = c10::str(overload, "(Tensor input, str function, ", options,
+                                      ", SymInt? min_count=None, Scalar correction=1) -> Tensor");
+    Operator(library, "rolling" + rest)
         .composite(Boxed<rolling<true>>{})
         .kernel(Boxed<rolling<false>>{})
+        .batched_by_composite();
+    Operator(library, "_rolling_v2" + rest)
+        .composite(Boxed<with_whole_windows>{})
         .batched_by_composite();
   }
   Operator(library,

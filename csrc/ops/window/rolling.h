@@ -13,6 +13,9 @@ namespace evox_ops::ops {
 
 inline constexpr Name kRolling = "rolling";
 
+// Of a window, and at most the highest int64.
+c10::SymInt positions_of(c10::SymIntArrayRef windows);
+
 // A call whose arguments have been checked.
 struct RollingRequest {
   Statistic statistic;
@@ -30,7 +33,12 @@ struct RollingRequest {
                            c10::SymInt min_count,
                            double correction);
 
-  // Of a window, and at most the highest int64.
+  // Of a call of a private operator whose first tensor is the input.
+  static RollingRequest of(const Call& call);
+
+  RollingRequest with(Statistic other) const;
+  std::vector<c10::SymInt> geometry() const;
+
   c10::SymInt positions() const;
   // Whether a window is known to have no result unless all its positions hold numbers.
   bool needs_whole_windows() const;
@@ -54,6 +62,17 @@ bool folds_short_windows(Statistic statistic, const Tensor& input);
 
 // The kernel of _rolling.
 Tensor compute_statistic(const Tensor& input, const RollingRequest& request);
+
+// The derivatives of var and std. The first two call _rolling_gradient and _rolling_tangent, and
+// the others are their kernels.
+Tensor spread_gradient(const RollingRequest& request, const Tensor& input, const Tensor& grad);
+Tensor spread_tangent(const RollingRequest& request, const Tensor& input, const Tensor& tangent);
+Tensor compute_spread_gradient(const RollingRequest& request,
+                               const Tensor& input,
+                               const Tensor& grad);
+Tensor compute_spread_tangent(const RollingRequest& request,
+                              const Tensor& input,
+                              const Tensor& tangent);
 
 extern const Formula kRollingFormula;
 

@@ -66,14 +66,46 @@ RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
           std::move(min_count), check_correction(kRolling, correction)};
 }
 
-c10::SymInt RollingRequest::positions() const {
+RollingRequest RollingRequest::of(const Call& call) {
+  return of(call.shapes[0], call.options[0].toStringView(), call.options[1].toDimVector(),
+            call.options[2].toSymIntVector(), call.options[3].toSymInt(),
+            call.options[4].toDouble());
+}
+
+RollingRequest RollingRequest::with(Statistic other) const {
+  RollingRequest request = *this;
+  request.statistic = other;
+  return request;
+}
+
+std::vector<c10::SymInt> RollingRequest::geometry() const {
+  std::vector<c10::SymInt> numbers;
+  for (const int64_t named : dims) {
+    const WindowDim& dim = shape.dims()[named];
+    numbers.insert(numbers.end(), {dim.window, dim.stride, dim.low, dim.high});
+  }
+  return numbers;
+}
+
+c10::SymInt positions_of(c10::SymIntArrayRef windows) {
   c10::SymInt product = 1;
-  for (const WindowDim& dim : shape.dims()) {
-    const bool overflows =
-        product.maybe_as_int().value_or(1) > INT64_MAX / dim.window.maybe_as_int().value_or(1);
-    product = overflows ? INT64_MAX : product * dim.window;
+  for (const c10::SymInt& window : windows) {
+    const int64_t known = window.maybe_as_int().value_or(1);
+    if (known < 1) {
+      return 0;
+    }
+    const bool overflows = product.maybe_as_int().value_or(1) > INT64_MAX / known;
+    product = overflows ? INT64_MAX : product * window;
   }
   return product;
+}
+
+c10::SymInt RollingRequest::positions() const {
+  at::SymDimVector windows;
+  for (const int64_t named : dims) {
+    windows.push_back(shape.dims()[named].window);
+  }
+  return positions_of(windows);
 }
 
 bool RollingRequest::needs_whole_windows() const {
@@ -105,13 +137,8 @@ Tensor RollingRequest::call(const Tensor& input) const {
   static const auto kPrivate = find_operator<Tensor(
       const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt, double)>("_rolling");
   return in_memory_order(input, [](const Tensor& tensor, const RollingRequest& request) {
-    std::vector<c10::SymInt> geometry;
-    for (const int64_t named : request.dims) {
-      const WindowDim& dim = request.shape.dims()[named];
-      geometry.insert(geometry.end(), {dim.window, dim.stride, dim.low, dim.high});
-    }
-    return kPrivate.call(tensor, traits_of(request.statistic).name, request.dims, geometry,
-                         request.min_count, request.correction);
+    return kPrivate.call(tensor, traits_of(request.statistic).name, request.dims,
+                         request.geometry(), request.min_count, request.correction);
   });
 }
 

@@ -69,7 +69,9 @@ Tensor indices_in_scattered_dims(const Tensor& input, RollingRequest request) {
   return compute_statistic(input.permute(order), request).permute(inverse_of(order)).contiguous();
 }
 
-Tensor run_statistic_kernel(const Tensor& input, const RollingRequest& request) {
+Tensor run_statistic_kernel(const Tensor& input,
+                            const RollingRequest& request,
+                            RangeFaults* faults = nullptr) {
   const at::IntArrayRef dims = request.dims;
   const bool folds_integers = folds_short_windows(request.statistic, input);
   const at::ScalarType dtype = result_dtype(request.statistic, input.scalar_type());
@@ -86,8 +88,37 @@ Tensor run_statistic_kernel(const Tensor& input, const RollingRequest& request) 
         c10::multiply_integers(sizes.slice(dims.front())) / call.rolling.index_step;
   }
   const bool is_value = folds_integers || out.is_floating_point();
-  run_window_kernel(kRolling, std::move(call), input, request.shape, is_value ? out : Tensor(),
-                    is_value ? Tensor() : out);
+  const RangeFaults found = run_window_kernel(kRolling, std::move(call), input, request.shape,
+                                              is_value ? out : Tensor(), is_value ? Tensor() : out);
+  if (faults != nullptr) {
+    *faults = found;
+  }
+  return out;
+}
+
+// No wider type can take float64's sums and squares. So as in `reduce`, the windows in which they
+// left its range are computed again from scaled elements.
+Tensor real_statistic_of_doubles(const Tensor& input, const RollingRequest& request) {
+  using Scales = Rescaling<double>;
+  const Scaling scaling = traits_of(parse_reduction(traits_of(request.statistic).name)).scaling;
+  const auto at_scale = [&](double scale) {
+    const Tensor scaled = run_statistic_kernel(input.mul(scale), request);
+    for (int power = 0; power < scaling.degree; ++power) {
+      scaled.div_(scale);
+    }
+    return scaled;
+  };
+  RangeFaults faults;
+  Tensor out = run_statistic_kernel(input, request, &faults);
+  if (faults.underflow && scaling.underflows) {
+    // Large elements overflow as they grow. They are equal, if the first result was tiny.
+    const Tensor grown = at_scale(Scales::kGrow);
+    out = grown.where(out.lt(Scales::kTinyNorm).logical_and_(grown.lt(kHighest<double>)), out);
+  }
+  if (faults.overflow) {
+    const Tensor is_finite = out.isfinite();
+    out = out.where(is_finite, at_scale(Scales::kShrink));
+  }
   return out;
 }
 
@@ -153,7 +184,9 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   if (is_spread(statistic) && may_lose_digits(input)) {
     return spread_of_large_integers(input, request);
   }
-  return run_statistic_kernel(input, request);
+  return traits.is_real && input.scalar_type() == at::kDouble
+             ? real_statistic_of_doubles(input, request)
+             : run_statistic_kernel(input, request);
 }
 
 }  // namespace evox_ops::ops

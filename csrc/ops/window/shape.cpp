@@ -177,6 +177,22 @@ at::SymDimVector WindowShape::out_sizes() const {
   return map_dims<at::SymDimVector>(dims_, std::mem_fn(&WindowDim::out_size));
 }
 
+std::vector<WindowAxis> WindowShape::to_axes() const {
+  return map_dims<std::vector<WindowAxis>>(dims_, std::mem_fn(&WindowDim::to_axis));
+}
+
+bool WindowShape::shares_elements_among_at_most(int64_t windows) const {
+  int64_t product = 1;
+  return std::all_of(dims_.begin(), dims_.end(), [&](const WindowDim& dim) {
+    const int64_t positions = dim.window.maybe_as_int().value_or(INT64_MAX);
+    const int64_t step =
+        is_known_to_be(dim.window_dilation, 1) ? dim.stride.maybe_as_int().value_or(1) : 1;
+    const int64_t outputs = dim.out_size().maybe_as_int().value_or(INT64_MAX);
+    product *= std::min({ceil_div(positions, step), outputs, windows + 1});
+    return product <= windows;
+  });
+}
+
 WindowShape WindowShape::transposed() const {
   return WindowShape(map_dims<std::vector<WindowDim>>(dims_, std::mem_fn(&WindowDim::transposed)));
 }

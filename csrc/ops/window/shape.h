@@ -52,6 +52,10 @@ class WindowShape {
   std::vector<c10::SymInt> packed() const;
   at::SymDimVector sizes() const;
   at::SymDimVector out_sizes() const;
+  // For concrete sizes, and at least one output.
+  std::vector<WindowAxis> to_axes() const;
+  // Whether an element is known to lie in no more windows than this.
+  bool shares_elements_among_at_most(int64_t windows) const;
   WindowShape transposed() const;
   WindowShape permuted(at::IntArrayRef order) const;
 

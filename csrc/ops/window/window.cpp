@@ -2,11 +2,10 @@
 
 #include "ops/window/window.h"
 
-#include <ATen/ops/_assert_async.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/scalar_tensor.h>
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 #include <tuple>
 
@@ -15,18 +14,16 @@
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/window/call.h"
+#include "ops/window/init_value.h"
 
 namespace evox_ops::ops {
 namespace {
 
 constexpr Name kOp = kReduceWindow;
 
-constexpr const char* kNanInit =
-    "evox_ops.reduce_window: init_value is NaN, expected a number for an integer or bool operand";
-
 // Returns the computation that does the work, which on bool is always a bitwise one.
-Computation check_computation(const Tensor& operand, Name name) {
-  const Computation computation = parse_computation(name);
+Computation check_computation(const Tensor& operand, Computation computation) {
+  const Name name = traits_of(computation).name;
   check_tensor(kOp, {"operand"}, operand, Also::kWideUnsigned);
   EVOX_CHECK(TypeError,
              is_selection(computation) || is_bitwise(computation) ||
@@ -67,7 +64,7 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
                                                const Tensor& init,
                                                Name name,
                                                c10::SymIntArrayRef geometry) {
-  const Computation computation = check_computation(operand, name);
+  const Computation computation = check_computation(operand, parse_computation(name));
   EVOX_CHECK(ValueError,
              kResult == WindowResult::kValues ||
                  (is_selection(computation) && operand.is_floating_point()),
@@ -111,13 +108,9 @@ auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArray
       kHasPicks ? allocate_windows(kOp, kIsMeta, shape, operand.options().dtype(at::kLong))
                 : Tensor();
   if constexpr (!kIsMeta) {
-    if (init.is_floating_point() && !operand.is_floating_point()) {
-      const Tensor is_valid = init.eq(init).all();
-      TORCH_CHECK_VALUE(!init.is_cpu() || is_valid.item<bool>(), kNanInit);
-      at::_assert_async(is_valid, kNanInit);
-    }
     WindowCall call{computation, kResult};
-    Tensor dense_init = saturate(init, operand.scalar_type()).contiguous();
+    Tensor dense_init =
+        convert_init(init, parse_computation(name), operand.scalar_type()).contiguous();
     call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
     call.init_count = init.numel();
     if constexpr (kHasPicks) {
@@ -138,7 +131,7 @@ WindowShape check_exp_sums(const Tensor& exponents,
                            const Tensor& shifts,
                            c10::SymIntArrayRef geometry) {
   constexpr Name kExpSums = "_window_exp_sums";
-  check_computation(exponents, "logaddexp");
+  check_computation(exponents, Computation::kLogAddExp);
   WindowShape shape(exponents.sym_sizes(), geometry);
   check_like(kExpSums, {"weights"}, weights, {"exponents"}, exponents.sym_sizes(),
              exponents.device());
@@ -153,15 +146,8 @@ Tensor exp_sums_by_kernel(const Tensor& exponents,
                           const Tensor& shifts,
                           c10::SymIntArrayRef geometry) {
   const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
-  const Tensor dense_weights = as_contiguous(weights);
-  const Tensor dense_shifts = as_contiguous(shifts);
-  WindowCall call{Computation::kLogAddExp, WindowResult::kExpSums};
-  call.weights = as_input(dense_weights);
-  call.init = as_input(dense_shifts);
-  call.init_count = shifts.numel();
-  Tensor sums = allocate_windows(kOp, /*is_meta=*/false, shape, exponents.options());
-  run_window_kernel(kOp, std::move(call), exponents, shape, sums, {});
-  return sums;
+  return fold_with_weights(kOp, {Computation::kLogAddExp, WindowResult::kExpSums}, exponents,
+                           weights, shifts, shape);
 }
 
 Tensor exp_sums_shape(const Tensor& exponents,
@@ -190,23 +176,21 @@ std::optional<at::DimVector> order_to_fold_in(const Tensor& operand,
   return std::is_sorted(windowed.begin(), windowed.end()) ? order : std::nullopt;
 }
 
-void check_init_number(const Tensor& operand, const at::Scalar& number) {
-  EVOX_CHECK(TypeError, !number.isComplex(), kOp,
-             "init_value is a complex number, expected a real one");
-  if (number.isFloatingPoint() && !operand.is_floating_point()) {
-    TORCH_CHECK_VALUE(!std::isnan(number.toDouble()), kNanInit);
-  }
-}
-
-// A tensor that is to be converted to integers stays as it is, for the kernel to refuse a NaN.
-Tensor init_tensor(const Tensor& operand, const c10::IValue& init) {
+// What may be refused stays as it is, for the kernel to look at.
+Tensor init_tensor(const Tensor& operand, const c10::IValue& init, Computation computation) {
+  const at::ScalarType dtype = operand.scalar_type();
+  Tensor given;
   if (init.isTensor()) {
     check_init(operand, init.toTensor(), {}, /*may_be_batched=*/false);
-    const Tensor plain = with_plain_bools(init.toTensor());
-    return operand.is_floating_point() ? plain.to(operand.scalar_type()) : plain;
+    given = with_plain_bools(init.toTensor());
+  } else if (const at::Scalar number = init.toScalar();
+             number.isSymbolic() || dtype == at::kUInt64) {
+    given = at::scalar_tensor(number, operand.options().dtype(number.type()));
+  } else {
+    return to_tensor(convert_init(number, computation, dtype), operand.options());
   }
-  check_init_number(operand, init.toScalar());
-  return to_tensor(init, operand.options());
+  return may_refuse_init(given, computation, dtype) ? given
+                                                    : convert_init(given, computation, dtype);
 }
 
 template <bool kIsComposite>
@@ -214,15 +198,22 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
   constexpr size_t kArguments = 9;
   const auto arguments = torch::jit::last(*stack, kArguments);
   const Tensor& operand = arguments[0].toTensor();
-  const Computation computation = check_computation(operand, arguments[2].toStringView());
+  const at::ScalarType dtype = operand.scalar_type();
+  const Computation named = parse_computation(arguments[2].toStringView());
+  const Computation computation = check_computation(operand, named);
   const WindowShape shape(operand.sym_sizes(), arguments.slice(3, 5));
+  const bool is_number = !arguments[1].isTensor();
+  EVOX_CHECK(TypeError, !is_number || !arguments[1].toScalar().isComplex(), kOp,
+             "init_value is a complex number, expected a real one");
   Tensor out;
-  if (!kIsComposite && !arguments[1].isTensor()) {
-    check_init_number(operand, arguments[1].toScalar());
-    out = fold_from_number(operand, arguments[1].toScalar(), computation, shape);
+  if (!kIsComposite && is_number && !is_wide_unsigned(dtype)) {
+    out = fold_from_number(operand, convert_init(arguments[1].toScalar(), named, dtype),
+                           computation, shape);
+  } else if (const Tensor init = init_tensor(operand, arguments[1], named);
+             init.scalar_type() != dtype) {
+    out = call_reduce_window(operand, init, named, shape);
   } else {
-    const Tensor init = init_tensor(operand, arguments[1]);
-    out = kIsComposite && arguments[8].toBool() && !is_wide_unsigned(operand.scalar_type()) &&
+    out = kIsComposite && arguments[8].toBool() && !is_wide_unsigned(dtype) &&
                   should_unroll(operand, init, computation, shape)
               ? unroll(
                     with_plain_bools(operand), init,

@@ -14,13 +14,13 @@ from ..._transforms.fx import has_proxy, record, trace_computation, tracer_of, u
 from ..._transforms.numpy_numbers import from_numpy
 from ..._transforms.symbolic import has_shape, holds, is_known
 from ..arguments import (
-    INT64_MAX,
     are_plain,
     as_constant,
     as_flat_pads,
     as_ints,
     as_number,
     check_tensor,
+    exceeds_int64,
     number_as_tensor,
     refuse_type,
 )
@@ -46,12 +46,13 @@ _NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
     ("or", (torch.bitwise_or, operator.or_)),
     ("xor", (torch.bitwise_xor, operator.xor)),
 )
-_COMPLEX_COMPUTATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+_ARITHMETIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add,
     "sum": torch.add,
     "mul": torch.mul,
     "prod": torch.mul,
 }
+_BITWISE = ("and", "or", "xor")
 
 
 def _per_dim(op: str, name: str, values: object, rank: int) -> list[int]:
@@ -172,14 +173,24 @@ def _leaves_like(name: str, tree: Any, operand: Any) -> list[Any]:
     )
 
 
-def _as_init(init: Any, operand: Tensor) -> Any:
+def _as_init(init: Any, operand: Tensor, name: str | None) -> Any:
+    """The operator's numbers are int64, so what becomes of a larger int is settled here."""
     if isinstance(init, Tensor):
         return init
-    if operand.dtype == torch.uint64:
-        number = from_numpy(init)
-        # The operator's numbers are int64, so the upper half goes as a tensor.
-        if type(number) is int and is_known(number > INT64_MAX):
-            return number_as_tensor(min(number - 2**64, -1)).to(torch.uint64)
+    is_inexact = operand.is_floating_point() or operand.is_complex()
+    number = init if is_dynamo_compiling() and operand.dtype != torch.uint64 else from_numpy(init)
+    if is_inexact or type(number) is not int or not exceeds_int64(number):
+        return as_number(_OP, "init_value", init, (operand,))
+    kind = (name or "").lower()
+    if kind in _ARITHMETIC:
+        raise ValueError(
+            f"evox_ops.{_OP}: init_value is {number}, expected a number that it holds exactly "
+            f"for '{name}' on an operand of dtype {str(operand.dtype).removeprefix('torch.')}"
+        )
+    if kind in _BITWISE and operand.dtype != torch.bool:
+        return (number + 2**63) % 2**64 - 2**63
+    if operand.dtype == torch.uint64 and number > 0:
+        return number_as_tensor(min(number - 2**64, -1)).to(torch.uint64)
     return as_number(_OP, "init_value", init, (operand,))
 
 
@@ -201,7 +212,8 @@ def reduce_window(
     Args:
         operand: A tensor, or a tree (tuples, lists, dicts) of tensors of one shape.
         init_value: A number or a 0-d tensor, or a matching tree of them. It is converted to the
-            operand's dtype, truncating and saturating for integers, so -inf suits them too.
+            operand's dtype. For integers, "and", "or" and "xor" keep its low bits, "add" and "mul"
+            refuse what does not fit, and the rest truncate and saturate, so -inf suits them too.
         computation: "add", "mul", "max", "min", "fmax", "fmin", "logaddexp", "and", "or" or "xor",
             or a matching callable such as `torch.add`: these run a kernel whose cost hardly depends
             on the window. Any other `f(accumulator, element)` is called on whole tensors or trees,
@@ -246,11 +258,11 @@ def reduce_window(
                 f"evox_ops.{_OP}: a tensor in operand has shape {list(leaf.shape)}, "
                 f"expected {list(leaves[0].shape)} like the first"
             )
+    name = _name_of(computation)
     inits = [
-        _as_init(init, leaf)
+        _as_init(init, leaf, name)
         for leaf, init in zip(leaves, _leaves_like("init_value", init_value, operand), strict=True)
     ]
-    name = _name_of(computation)
     if name is None or any(leaf.is_complex() for leaf in leaves):
         # The graph holds a call for each position.
         window_dimensions = as_constant(_OP, "window_dimensions", window_dimensions)
@@ -301,10 +313,8 @@ def _fold_leaf(
     operand: Tensor, init: Any, computation: Any, name: str, geometry: Geometry
 ) -> Tensor:
     # Torch defines no other named callable on complex numbers, so the operator refuses the rest.
-    if operand.is_complex() and (
-        name.lower() in _COMPLEX_COMPUTATIONS or computation is torch.logaddexp
-    ):
-        function = _COMPLEX_COMPUTATIONS.get(name.lower(), computation)
+    if operand.is_complex() and (name.lower() in _ARITHMETIC or computation is torch.logaddexp):
+        function = _ARITHMETIC.get(name.lower(), computation)
         return fold_by_callable([operand], [init], lambda a, b: [function(a[0], b[0])], geometry)[0]
     return fold_by_name(operand, init, name, geometry)
 

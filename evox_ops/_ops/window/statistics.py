@@ -5,7 +5,7 @@ from typing import cast
 
 from torch import Tensor
 
-from ..._runtime.library import ops, scripts_as_operator
+from ..._runtime.library import ops, superseded_by
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import (
@@ -24,7 +24,7 @@ _ALONG_ONE_DIM: Callable[..., Tensor] = ops.rolling.default
 _INTS = "an int or a sequence of ints"
 
 
-@scripts_as_operator
+@superseded_by("_rolling_v2")
 def rolling(
     input: Tensor,
     function: ReduceFunction | str,
@@ -37,8 +37,8 @@ def rolling(
 ) -> Tensor:
     """A statistic of each window's numbers. NaN and padding are skipped.
 
-    The defaults give pandas' `rolling(window)` and Bottleneck's `move_*`. Nothing is subtracted
-    from a running total, so an infinity or an outlier affects only the windows that hold it.
+    The defaults give pandas' `rolling(window)`. Nothing is subtracted from a running total, so an
+    infinity or an outlier affects only the windows that hold it.
 
     Args:
         input: A tensor. The result's dtype is that of `reduce`, and int64 for "count".
@@ -50,22 +50,25 @@ def rolling(
         padding: "CAUSAL", where a window ends at its own element, "VALID", "SAME", "SAME_LOWER",
             or a (low, high) pair for each of `dim`. A negative pad crops.
         min_count: A window with fewer numbers gives NaN, or the index -1. None means the whole
-            window. The sum, min and max of integers fold what a window holds, and take at most 1.
+            window. If that is above 1 and the padding can leave a window short of it, the sum, min
+            and max of integers are float64.
         correction: "var" and "std" divide by the count minus this.
     """
     options = function, window, dim, stride, padding, min_count, correction
     if type(function) is type(padding) is str and is_plain_call(
         input, window, dim, stride, correction, 0 if min_count is None else min_count
     ):
-        if min_count is None and correction == 1:
-            return _ALONG_ONE_DIM(input, function, window, dim, stride, padding)
-        return _ALONG_ONE_DIM(input, *options)
+        least = window if min_count is None else min_count
+        if correction == 1:
+            return _ALONG_ONE_DIM(input, function, window, dim, stride, padding, least)
+        return _ALONG_ONE_DIM(input, function, window, dim, stride, padding, least, correction)
     if has_proxy(input, options):
         return record(rolling, input, *options)
     check_tensor(_OP, "input", input)
     dims = as_one_or_more_ints(_OP, "dim", as_constant(_OP, "dim", dim), _INTS)
     is_named = isinstance(padding, str)
-    result = (ops.rolling.dims if is_named else ops.rolling.pads)(
+    operator = ops.rolling if input.is_floating_point() else ops._rolling_v2
+    result = (operator.dims if is_named else operator.pads)(
         input,
         as_function_name(_OP, function),
         as_one_or_more_ints(_OP, "window", window, _INTS),
@@ -79,4 +82,4 @@ def rolling(
 
 
 declare(Along("dim"), ops.rolling)
-declare(Along("dims"), ops._rolling)
+declare(Along("dims"), ops._rolling, ops._rolling_gradient, ops._rolling_tangent)

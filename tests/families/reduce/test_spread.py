@@ -9,6 +9,7 @@ import torch
 from evox_ops import reduce
 from tests.families.reduce.test_reduce import SHAPES_AND_DIMS
 from tests.support.checks import TOLERANCES, Match, assert_matches, gradient, refuses
+from tests.support.exact import HARD_SERIES, slopes_of_spread
 from tests.support.known_answers import floats, integers
 
 for_each_path = pytest.mark.parametrize(("shape", "dim"), SHAPES_AND_DIMS)
@@ -89,3 +90,34 @@ def test_std_has_its_gradient_at_the_ends_of_the_range(dtype, high, low, skip_na
     x = torch.tensor([high, low, low, low], dtype=dtype, device=device, requires_grad=True)
     (slopes,) = torch.autograd.grad(reduce(x, "std", skip_nan=skip_nan), x)
     torch.testing.assert_close(slopes, x.new_tensor([3, -1, -1, -1]) / 6)
+
+
+def all_gradients(function, x, skip_nan):
+    def spread(x):
+        return reduce(x, function, skip_nan=skip_nan)
+
+    return gradient(spread, x), torch.func.grad(spread)(x)
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("skip_nan", [False, True])
+@pytest.mark.parametrize("place", [0, -1])
+def test_an_outlier_costs_the_gradient_no_digit(place, skip_nan, device):
+    x = torch.zeros(10**6, device=device)
+    x[place] = 1e9
+    for slopes in all_gradients("var", x, skip_nan):
+        torch.testing.assert_close(slopes[1:-1], torch.full_like(x[2:], -0.002), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("function", ["var", "std"])
+@pytest.mark.parametrize("series", HARD_SERIES)
+@pytest.mark.parametrize("size", [1e4, 1e7, 1e15])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_gradient_equals_exact_arithmetic(function, series, size, dtype, device):
+    x = series(1_000, size, torch.Generator().manual_seed(1)).to(dtype)
+    for skip_nan in (False, True):
+        x[5] = nan if skip_nan else x[5]
+        expected = floats(slopes_of_spread(x.tolist(), function), torch.float64)
+        bounds = (expected.abs() + expected.abs().mean()) * 8 * torch.finfo(dtype).eps
+        for slopes in all_gradients(function, x.to(device), skip_nan):
+            assert ((slopes.cpu() - expected).abs() <= bounds).all()

@@ -104,6 +104,34 @@ def private_rolling(input, function, dims, geometry, min_count, correction):
     return result.where(suffices, math.nan).to(dtype)
 
 
+def _may_be_short(windows, padding, min_count):
+    if isinstance(padding, str):
+        return min_count > 1 and padding.upper() != "VALID"
+    pads = [
+        max(low, 0) + max(high, 0) for low, high in zip(padding[::2], padding[1::2], strict=True)
+    ]
+    return min_count > max(math.prod(max(w - p, 0) for w, p in zip(windows, pads, strict=True)), 1)
+
+
+def saved_rolling(input, function, window, dim, stride, padding, min_count, correction):
+    """The overloads of `rolling` keep the default that models of 0.2.0 were saved with."""
+    if min_count is None and function.lower() in ("sum", "min", "max"):
+        min_count = None if input.is_floating_point() else 0
+    return registered_rolling(input, function, window, dim, stride, padding, min_count, correction)
+
+
+def private_gradient(input, grad, *options):
+    with torch.enable_grad():
+        result, pull_back = torch.func.vjp(lambda x: private_rolling(x, *options), input)
+        return pull_back(grad.where(result == result, 0))[0]
+
+
+def private_tangent(input, tangent, *options):
+    return torch.func.jvp(
+        lambda x: private_rolling(x, *options), (input.clone(),), (tangent.clone(),)
+    )[1]
+
+
 def registered_rolling(
     input, function, window, dim=-1, stride=1, padding="CAUSAL", min_count=None, correction=1
 ):
@@ -120,6 +148,8 @@ def registered_rolling(
             *(named_pads(x.shape[d], w, s, padding) if is_named else padding[2 * i :][:2]),
         ]
     min_count = min(math.prod(windows), 2**62) if min_count is None else min(min_count, 2**62)
+    if function.lower() in ("sum", "min", "max") and not x.is_floating_point():
+        x = x.double() if _may_be_short(windows, padding, min_count) else x
     result = private_rolling(x, function, dims, geometry, min_count, correction)
     return result if input.ndim else result.view(())
 

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import torch
 
@@ -6,7 +7,7 @@ from tests.families.rolling import reference
 from tests.support.checks import Match
 from tests.support.entry import Fuzzing, Operator, PrivateOperator, Samples
 from tests.support.samples import random_shape, small_shape
-from tests.support.tensors import DTYPES, WIDE_UNSIGNED
+from tests.support.tensors import DTYPES, FLOATS, WIDE_UNSIGNED
 
 REAL = ("mean", "var", "std")
 
@@ -70,10 +71,10 @@ HEAVY_CALLS = [
 def rolling_sample(make, function, shape, *options):
     """Keeps to integers for which a tolerance relative to the result is fair."""
     is_wide = function in REAL and make.dtype in (torch.int16, torch.int32, torch.int64)
-    x = make(*shape, domain=(lambda x: x % 100 - 10) if is_wide else None)
-    if len(options) > 4 and function in ("sum", "min", "max") and not x.is_floating_point():
-        options = (*options[:4], options[4] and 1)
-    return x, function, *options
+    domain = (lambda x: x % 100 - 10) if is_wide else None
+    if function == "sum" and make.dtype == torch.int64 and not {0, 1} & {*options[4:5]}:
+        domain = partial(torch.bitwise_right_shift, other=24)  # A sum in float64 is then exact.
+    return make(*shape, domain=domain), function, *options
 
 
 def small_rolling(make, function):
@@ -118,6 +119,14 @@ def private_sample(make, rng):
     return make(*shape), rng.choice(reference.FUNCTIONS), dims, geometry, rng.randint(0, 1), 1.0
 
 
+def derivative_sample(make, rng, is_gradient):
+    dtype = rng.choice(FLOATS)
+    x, _, *options = private_sample(lambda *shape: make(*shape, dtype=dtype), rng)
+    options = rng.choice(["var", "std"]), *options
+    like = reference.private_rolling(x, *options) if is_gradient else x
+    return x, make(*like.shape, dtype=dtype), *options
+
+
 ROLLING = Samples(small_rolling, large_rolling, typical_rolling, random_rolling)
 
 OPERATORS = [
@@ -137,7 +146,7 @@ OPERATORS = [
         onnx_refuses=DTYPES + WIDE_UNSIGNED if name in ("var", "std", "argmin", "argmax") else (),
         fuzzing=Fuzzing(
             calls=300,
-            registered_reference=reference.registered_rolling,
+            registered_reference=reference.saved_rolling,
             python_types=dict.fromkeys(["window", "dim", "stride"], "List[int]")
             | {"padding": "List[List[int]]"},
         ),
@@ -146,5 +155,19 @@ OPERATORS = [
 ]
 
 PRIVATE_OPERATORS = [
-    PrivateOperator("_rolling", private_sample, reference.private_rolling, "rolling")
+    PrivateOperator(name, sample, twin, "rolling")
+    for name, sample, twin in [
+        ("_rolling", private_sample, reference.private_rolling),
+        ("_rolling_v2", None, reference.registered_rolling),
+        (
+            "_rolling_gradient",
+            partial(derivative_sample, is_gradient=True),
+            reference.private_gradient,
+        ),
+        (
+            "_rolling_tangent",
+            partial(derivative_sample, is_gradient=False),
+            reference.private_tangent,
+        ),
+    ]
 ]

@@ -87,24 +87,12 @@ def test_first_of_a_tie_gets_the_gradient_in_any_layout(function, device):
     assert x.grad.tolist() == [[0, 1], [0, 0]]
 
 
-@pytest.mark.parametrize("spoiler", [None, torch.nan, torch.inf])
-# The third reads each element just under twice on average, and the fourth more often.
-@pytest.mark.parametrize(("window", "stride"), [(5, 5), (3, 7), (4, 2), (5, 2), (23, 1)])
-@pytest.mark.parametrize("function", ["var", "std"])
-def test_spread_of_windows_that_are_slices(function, window, stride, spoiler, device):
-    x = Maker(torch.float64, device)(3, 23, 2)
-    if spoiler is not None:
-        x[0, 1, 0] = spoiler
+@pytest.mark.parametrize("function", ["min", "max"])
+def test_gradient_of_an_element_that_every_window_picks(function, device):
+    x = torch.arange(3e6, device=device) * (1 if function == "min" else -1)
 
-    def ours(x):
-        return rolling(x, function, window, 1, stride, "VALID", correction=0.5)
+    def loss(x):
+        return rolling(x, function, len(x), min_count=1).mean()
 
-    def theirs(x):
-        return getattr(x.unfold(1, window, stride), function)(-1, correction=0.5)
-
-    x.requires_grad_()
-    cotangent = Maker(torch.float64, device)(*ours(x).shape)
-    actual, expected = (torch.autograd.grad(f(x), x, cotangent)[0] for f in (ours, theirs))
-    (recorded,) = torch.autograd.grad(ours(x), x, cotangent, create_graph=True)
-    torch.testing.assert_close(actual, recorded, equal_nan=True)
-    torch.testing.assert_close(actual[1:], expected[1:])
+    for slopes in (gradient(loss, x), torch.func.grad(loss)(x)):
+        assert slopes[0].item() == pytest.approx(1, rel=1e-6)

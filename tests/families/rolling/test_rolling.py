@@ -37,7 +37,8 @@ ANSWERS = {
     "sum of nothing": answer(floats([nan, 2]), "sum", 1, floats([0, 2]), min_count=0),
     "max of nothing": answer(floats([nan, 2]), "max", 1, floats([nan, 2]), min_count=0),
     "count": answer(floats([1, nan, inf]), "count", 2, integers([1, 1, 1]), min_count=9),
-    "short": answer(integers([200, 200], torch.uint8), "sum", 2, integers([200, 400])),
+    "short": answer(integers([200, 200], torch.uint8), "sum", 2, integers([200, 400]), min_count=1),
+    "too short": answer(integers([9, 6, 7, 2]), "sum", 3, doubles([nan, nan, 22, 15])),
     "bools": answer(integers([1, 1, 0], torch.bool), "mean", 2, floats([1, 0.5]), padding="VALID"),
     "halves": answer(
         floats([4e4, 4e4], torch.half), ReduceFunction.AVERAGE, 2, floats([nan, 4e4], torch.half)
@@ -177,7 +178,6 @@ def test_every_function_has_a_row():
         (ValueError, "padding", {"input": torch.tensor(1.0), "padding": "VALID"}),
         (ValueError, "min_count", {"min_count": -1}),
         (ValueError, "min_count", {"min_count": 3}),
-        (ValueError, "min_count", {"input": torch.arange(3), "min_count": 2}),
         (ValueError, "correction", {"correction": nan}),
         (TypeError, "input", {"input": torch.ones(3, dtype=torch.uint16)}),
     ],

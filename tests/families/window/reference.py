@@ -57,6 +57,23 @@ def named(name):
     return COMPUTATIONS[ALIASES.get(name.lower(), name.lower())]
 
 
+def convert_init(init, dtype, computation):
+    """Raises AssertionError for an init value that must be refused."""
+    entry = None if callable(computation) else named(computation)
+    if entry is None or dtype.is_floating_point or dtype.is_complex or entry.dtypes == ORDERED:
+        return saturate(init, dtype)
+    number = init.item() if torch.is_tensor(init) else init
+    low, high = map(int, limits(dtype))
+    if entry.dtypes != BITS and dtype != torch.bool:
+        assert low <= number <= high
+    elif abs(number) == math.inf:
+        return saturate(init, dtype)
+    assert number == int(number)
+    assert not isinstance(number, float) or -(2**63) <= number < 2**63
+    bits = number != 0 if dtype == torch.bool else (int(number) - low) % (high - low + 1) + low
+    return torch.tensor(bits, dtype=dtype)
+
+
 def cells_along_dim(size, width, stride, padding, base_dilation, window_dilation):
     """The index that [window position, output] reads, and whether an element is there."""
     extent = (width - 1) * window_dilation + 1
@@ -94,7 +111,7 @@ def with_wide_unsigned(fold):
         if operand.dtype not in WIDE_UNSIGNED:
             return fold(operand, init_value, computation, *geometry, **options)
         flip = 0 if named(computation).dtypes == BITS else -(2**63)
-        init = saturate(init_value, operand.dtype).long() ^ flip
+        init = convert_init(init_value, operand.dtype, computation).long() ^ flip
         result = fold(operand.long() ^ flip, init, computation, *geometry, **options)
         return (result ^ flip).to(operand.dtype)
 
@@ -125,7 +142,7 @@ def reduce_window(
     cells = [cells_along_dim(*along_dim) for along_dim in geometry]
     fold = computation if callable(computation) else named(computation).combine
     wide = torch.float64 if operand.is_floating_point() else operand.dtype
-    result = saturate(init_value, operand.dtype).to(wide)
+    result = convert_init(init_value, operand.dtype, computation).to(wide)
     for elements, is_real in window_elements(operand.to(wide), torch.tensor(True), cells):
         result = fold(result, elements).where(is_real, result)
     return result.to(operand.dtype)

@@ -179,3 +179,17 @@ def test_long_separate_windows_pick_init_then_the_first_nan_or_best(
     of_x, of_init = torch.autograd.grad(result.sum(), (x, init))
     assert of_x.nonzero().tolist() == [[2, 7], [3, 11]]
     assert of_init == 2
+
+
+@pytest.mark.parametrize("spoiler", [torch.nan, torch.inf, 1e200])
+@pytest.mark.parametrize("computation", ["mul", "logaddexp"])
+def test_windows_that_the_loss_does_not_use_spoil_no_derivative(computation, spoiler, device):
+    x = torch.tensor([1, 2, 3, 1, 1, 1, 4, 5, 2], dtype=torch.float64, device=device)
+    spoilt = x.index_fill(0, torch.tensor([3, 4, 5], device=device), spoiler)
+
+    def loss(x):
+        return reduce_window(x, 1, computation, [3])[[0, -1]].square().sum()
+
+    first = torch.func.grad(loss)
+    for derivative in (lambda x: gradient(loss, x), first, torch.func.jacrev(first)):
+        torch.testing.assert_close(derivative(spoilt), derivative(x))

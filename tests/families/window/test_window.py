@@ -222,14 +222,14 @@ def test_aliases_and_matching_callables_run_the_native_kernel(op, device):
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if not dtype.is_floating_point])
-@pytest.mark.parametrize("computation", ["add", lambda a, b: a + b], ids=["named", "callable"])
+@pytest.mark.parametrize("computation", ["max", lambda a, b: a + b], ids=["named", "callable"])
 @pytest.mark.parametrize("spell", [float, lambda x: floats(x, torch.float64)], ids=["number", "0d"])
 def test_init_value_truncates_and_saturates(dtype, computation, spell, device):
     lowest, highest = limits(dtype)
     cases = {-inf: lowest, inf: highest, 2.0**63: highest, -1e30: lowest, 1.9: 1, -0.9: 0, 0.9: 0}
-    zeros = torch.zeros(1, dtype=dtype, device=device)
+    nothing = torch.zeros(0, dtype=dtype, device=device)
     for init_value, expected in cases.items():
-        result = reduce_window(zeros, spell(init_value), computation, [1])
+        result = reduce_window(nothing, spell(init_value), computation, [1], padding=[(1, 0)])
         assert_matches(result, torch.tensor([expected], dtype=dtype), sample=init_value)
 
 

@@ -8,8 +8,7 @@ import math
 
 import torch
 
-from tests.families.elementwise.reference import saturate
-from tests.families.window.reference import named, with_wide_unsigned
+from tests.families.window.reference import convert_init, named, with_wide_unsigned
 
 
 def _members_along_dim(size, window, stride, low, high, base_dilation, window_dilation):
@@ -47,14 +46,14 @@ def _row(shape, geometry, dim):
     return window, stride, low, high, base_dilation, window_dilation
 
 
-def _spread_init(init, dtype, out_shape):
+def _spread_init(init, dtype, computation, out_shape):
     """`init` is a number, or has the shape of some leading dims of the result."""
     if torch.is_tensor(init) and init.ndim:
         assert list(init.shape) == out_shape[: init.ndim]
-        each = [saturate(x, dtype) for x in init.flatten()]
+        each = [convert_init(x, dtype, computation) for x in init.flatten()]
         init = torch.stack(each).view(init.shape) if each else init.to(dtype)
         return init.view(*init.shape, *[1] * (len(out_shape) - init.ndim)).expand(out_shape)
-    return saturate(init, dtype).expand(out_shape)
+    return convert_init(init, dtype, computation).expand(out_shape)
 
 
 def values_and_picks(operand, init, computation, geometry):
@@ -62,7 +61,7 @@ def values_and_picks(operand, init, computation, geometry):
     combine = named(computation).combine
     out_shape, positions = _positions(operand.shape, geometry)
     wide = torch.float64 if operand.is_floating_point() else operand.dtype
-    values = _spread_init(init, operand.dtype, out_shape).to(wide)
+    values = _spread_init(init, operand.dtype, computation, out_shape).to(wide)
     picks = torch.full(out_shape, -1)
     for index in positions.unbind(-1):
         new = combine(values, operand.to(wide).take(index)).where(index >= 0, values)

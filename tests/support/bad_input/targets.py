@@ -64,6 +64,10 @@ def _private_target(name, overload):
     op, types = PRIVATE_OPERATORS[name], _types_of(overload)
     if op.public is None:
         return Target(overload, types, op.sample, op.reference, (name,), tuple(types))
+    if op.sample is None:
+        twin = getattr(getattr(torch.ops.evox_ops, op.public), overload._overloadname)
+        target = _overload_target(op.public, twin)
+        return dataclasses.replace(target, function=overload, reference=op.reference)
     speakers = (name, name.removesuffix("_gradient"), op.public)
     names = (*types, *_types_of(getattr(torch.ops.evox_ops, op.public).default))
     calls = first_row(op.public).fuzzing.calls

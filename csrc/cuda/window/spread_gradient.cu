@@ -1,0 +1,152 @@
+// A thread takes a block of core/window/spread_gradient.h. Each element lies in two neighbouring
+// blocks, so a launch takes every other one, and the second adds to what the first has left.
+
+#include "cuda/window/spread_gradient.h"
+
+#include "core/window/spread_gradient.h"
+#include "cuda/base/indexing.h"
+
+namespace evox_ops::cuda {
+namespace {
+
+// A longer window would leave few threads.
+constexpr int64_t kMaxWindow = 4096;
+static_assert(kMaxWindow <= kMostCancellation<float>);
+
+// The host cannot look for infinite gradients first. Of the windows that have one of the same sign,
+// only those with the lowest and the highest mean can decide what an element gets.
+struct AnySlopes : Slopes<double> {
+  double low[2] = {kHighest<double>, kHighest<double>};
+  double high[2] = {kLowest<double>, kLowest<double>};
+
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): pass_back knows the exact type.
+  EVOX_INLINE void add(double slope, double mean) {
+    EVOX_UNROLL
+    for (int sign = 0; sign < 2; ++sign) {
+      if (slope == infinity(sign)) {
+        low[sign] = smaller(low[sign], mean);
+        high[sign] = larger(high[sign], mean);
+        return;
+      }
+    }
+    Slopes::add(slope, mean);
+  }
+  EVOX_INLINE double at(double distance) const {
+    double result = Slopes::at(distance);
+    EVOX_UNROLL
+    for (int sign = 0; sign < 2; ++sign) {
+      if (low[sign] <= high[sign]) {
+        result +=
+            infinity(sign) * (distance - low[sign]) + infinity(sign) * (distance - high[sign]);
+      }
+    }
+    return result;
+  }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
+  static EVOX_INLINE double infinity(int sign) {
+    return sign == 0 ? kHighest<double> : kLowest<double>;
+  }
+};
+
+struct PassBack {
+  SpreadGradientCall call;
+  Divisor inner;
+  Divisor stride;
+  Divisor blocks_per_line;
+  int64_t first_block;
+  int64_t threads;
+  Twin<double>* saved;
+  float* partial;
+  bool is_last;
+
+  // A place counts from the start of window 0.
+  struct Block {
+    const PassBack* kernel;
+    int64_t thread;
+    int64_t line;
+    int64_t column;
+    int64_t start;
+
+    EVOX_INLINE double head(int64_t row) const {
+      return element(start + row);
+    }
+    EVOX_INLINE double tail(int64_t row) const {
+      return element(start + axis().window + row);
+    }
+    EVOX_INLINE double grad(int64_t row) const {
+      const auto [output, rest] = kernel->stride.divide(larger<int64_t>(start + row, 0));
+      return start + row >= 0 && rest == 0 && output < axis().out_size
+                 ? get<double>(kernel->call.grad, kernel->call.dtype,
+                               offset(axis().out_size, output))
+                 : 0;
+    }
+    EVOX_INLINE Twin<double>& saved(int64_t row) const {
+      return kernel->saved[row * kernel->threads + thread];
+    }
+    EVOX_INLINE void to_head(int64_t row, double passed) const {
+      add(start + row, passed);
+    }
+    EVOX_INLINE void to_tail(int64_t row, double passed) const {
+      add(start + axis().window + row, passed);
+    }
+
+    EVOX_INLINE const WindowAxis& axis() const {
+      return kernel->call.pass.axis;
+    }
+    EVOX_INLINE int64_t offset(int64_t size, int64_t row) const {
+      return (line * size + row) * kernel->inner.value() + column;
+    }
+    EVOX_INLINE bool is_real(int64_t place) const {
+      return place >= axis().low && place - axis().low < axis().size;
+    }
+    EVOX_INLINE double element(int64_t place) const {
+      return is_real(place) ? get<double>(kernel->call.input, kernel->call.dtype,
+                                          offset(axis().size, place - axis().low))
+                            : kNan<double>;
+    }
+    EVOX_INLINE void add(int64_t place, double passed) const {
+      if (!is_real(place)) {
+        return;
+      }
+      const int64_t at = offset(axis().size, place - axis().low);
+      if (kernel->is_last) {
+        put(kernel->call.out, kernel->call.dtype, at,
+            static_cast<float>(kernel->partial[at] + passed));
+      } else {
+        kernel->partial[at] = static_cast<float>(passed);
+      }
+    }
+  };
+
+  EVOX_INLINE void operator()(int64_t thread) const {
+    const auto [rest, column] = inner.divide(thread);
+    const auto [line, number] = blocks_per_line.divide(rest);
+    const int64_t window = call.pass.axis.window;
+    const Block block{this, thread, line, column, (first_block + 2 * number) * window};
+    pass_back<double, float, AnySlopes>(block, window, SpreadRule<double>(call.rolling));
+  }
+};
+
+}  // namespace
+
+bool spread_gradient(const SpreadGradientCall& call) {
+  const auto& [outer, axis, inner] = call.pass;
+  // The host cannot wait to learn whether the squares of float64 stayed in range.
+  if (call.dtype == DType::kFloat64 || axis.window > smaller(kMaxWindow, 2 * axis.size)) {
+    return false;
+  }
+  const int64_t first = floor_div(axis.low, axis.window) - 1;
+  const int64_t blocks = floor_div(axis.low + axis.size - 1, axis.window) + 1 - first;
+  const Scratch<Twin<double>> saved(outer * ceil_div(blocks, 2) * inner * axis.window);
+  const Scratch<float> partial(outer * axis.size * inner);
+  for (const int64_t parity : {0, 1}) {
+    const int64_t per_line = ceil_div(blocks - parity, 2);
+    const int64_t threads = outer * per_line * inner;
+    launch(threads, PassBack{call, Divisor(inner), Divisor(axis.stride), Divisor(per_line),
+                             first + parity, threads, saved.data(), partial.data(), parity == 1});
+  }
+  return true;
+}
+
+}  // namespace evox_ops::cuda
