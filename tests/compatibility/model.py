@@ -77,12 +77,23 @@ def calls(x, labels):
         torch.ops.evox_ops.rolling(x, "sum", [2], [0], [2], [1, 1]),
         # Per dim: window, stride, and low and high padding.
         torch.ops.evox_ops._rolling(x, "argmax", [1, 0], [2, 1, 1, 0, 3, 2, 0, 2], 2, 1.0),
+        torch.ops.evox_ops._rolling_v2(labels, "sum", 2),
+        torch.ops.evox_ops.rolling(labels, "max", 2, 0, 1, "CAUSAL", 2),
+        torch.ops.evox_ops._rolling_gradient(
+            x[:, :2], x[:, 1:2].expand(6, 2), "std", [0], [3, 1, 2, 0], 2, 1.0
+        ),
+        torch.ops.evox_ops._rolling_tangent(
+            x[:, :2], x[:, 1:2].expand(6, 2), "var", [0], [3, 2, 0, 1], 2, 0.5
+        ),
+        torch.ops.evox_ops.switch(labels, x),
+        torch.ops.evox_ops.lexsort(x),
+        torch.ops.evox_ops.reduce_window(labels.to(torch.uint8), -1, "and", [2]),
     ]
 
 
 def answers(x, labels):
     """What `calls` must return, from the references."""
-    padding = [(4, 0), (0, 3)]
+    padding, weights = [(4, 0), (0, 3)], x[:, 1:2].expand(6, 2)
     return [
         elementwise.clamp(x, 0.0, x[0]),
         elementwise.clamp(x, 0.25, 2.0),
@@ -120,4 +131,11 @@ def answers(x, labels):
         rolling.rolling(x, "std", 3, 0, 1, "SAME", 2),
         rolling.rolling(x, "sum", 2, 0, 2, [(1, 1)]),
         rolling.rolling(x, "argmax", [3, 2], [0, 1], [2, 1], [(0, 2), (1, 0)], 2),
+        rolling.rolling(labels, "sum", 2),
+        rolling.rolling(labels, "max", 2),
+        rolling.private_gradient(x[:, :2], weights, "std", [0], [3, 1, 2, 0], 2, 1.0),
+        rolling.private_tangent(x[:, :2], weights, "var", [0], [3, 2, 0, 1], 2, 0.5),
+        elementwise.switch(labels, [*x]),
+        sort.lexsort([*x]),
+        window.reduce_window(labels.to(torch.uint8), -1, "and", [2]),
     ]

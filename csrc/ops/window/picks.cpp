@@ -9,6 +9,7 @@
 
 #include "cpu/base/runtime.h"
 #include "cpu/window/add_at_picks.h"
+#include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 
 namespace evox_ops::ops {
@@ -38,10 +39,9 @@ Tensor take_picks(const Tensor& elements, const Tensor& picks) {
 }
 
 at::ScalarType dtype_of_chains(const Tensor& grad, const WindowShape& shape) {
-  // MPS has no float64.
-  return shape.shares_elements_among_at_most(kLongestFloatChain) || grad.is_mps()
+  return shape.shares_elements_among_at_most(kLongestFloatChain)
              ? at::toOpMathType(grad.scalar_type())
-             : at::kDouble;
+             : running_sum_dtype(grad);
 }
 
 Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const WindowShape& shape) {

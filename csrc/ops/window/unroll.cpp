@@ -3,6 +3,7 @@
 #include <ATen/OpMathType.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
+#include <c10/core/GradMode.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
@@ -87,9 +88,13 @@ bool should_unroll(const Tensor& operand,
   const bool is_tracing =
       c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL) ||
       operand.key_set().has(c10::DispatchKey::Functionalize);
-  // torch.logaddexp's derivative is wrong at infinities, and only the kernel can refuse a NaN.
-  if (!is_tracing || computation == Computation::kLogAddExp ||
-      (init.is_floating_point() && !operand.is_floating_point())) {
+  // torch.logaddexp's derivative is wrong at infinities. A product's would spread the NaN of a
+  // window that the loss does not use.
+  const bool needs_own_derivative =
+      computation == Computation::kLogAddExp ||
+      (computation == Computation::kMul && c10::GradMode::is_enabled() &&
+       (operand.requires_grad() || init.requires_grad()));
+  if (!is_tracing || needs_own_derivative) {
     return false;
   }
   // Slicing by a symbolic geometry would tie the graph to its values. The kernel takes any.
@@ -142,7 +147,7 @@ Tensor unroll(const Tensor& operand,
       }
     }
   }
-  Tensor result = saturate(init, dtype).to(accumulator);
+  Tensor result = init.to(accumulator);
   if (may_pass_for_identity(number, computation, dtype)) {
     // To an optimiser it now depends on the data.
     result = at::where(views[0].ne(views[0]), result, result);

@@ -39,7 +39,8 @@ extern const Formula kReduceWindowFormula;
 extern const Formula kWindowSelectFormula;
 extern const Formula kExpSumsFormula;
 
-// Whether to spell a window out in ATen operators, and that spelling.
+// Whether to spell a window out in ATen operators, and that spelling. `init` has the operand's
+// dtype.
 bool should_unroll(const Tensor& operand,
                    const Tensor& init,
                    Computation computation,

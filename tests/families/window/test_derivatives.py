@@ -193,3 +193,8 @@ def test_windows_that_the_loss_does_not_use_spoil_no_derivative(computation, spo
     first = torch.func.grad(loss)
     for derivative in (lambda x: gradient(loss, x), first, torch.func.jacrev(first)):
         torch.testing.assert_close(derivative(spoilt), derivative(x))
+
+
+def test_nor_does_an_unused_window_of_a_compiled_product(compiled, device):
+    loss = compiled(lambda x: reduce_window(x, 1, "mul", [2])[0])
+    assert gradient(loss, floats([2, 3, nan]).to(device)).tolist() == [3, 2, 0]
