@@ -1,6 +1,7 @@
 """What `patch_evox` puts into EvoX and EvoMO, besides the operators themselves.
 
-A replacement has the parameter names of the function that it stands for. It keeps fixed shapes and
-never waits for the device, unless the size of its result depends on the data. An evaluation has
-*failed* if one of its costs is NaN or infinite.
+A replacement has the parameter names of the function that it stands for. One that builds on that
+function takes it first, as `theirs`. It keeps fixed shapes and never waits for the device, unless
+the size of its result depends on the data. An evaluation has *failed* if one of its costs is NaN or
+infinite.
 """

@@ -1,5 +1,6 @@
 """HypE (Bader and Zitzler, 2011), with no matrix of samples by points."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,16 +9,35 @@ from torch import Tensor
 from .._ops.elementwise import switch
 from .._ops.reduce import nanmax, nanmin
 from .._ops.search import dominance_sum
-from .failures import blank_failures
+from .branches import may_hold
+from .costs import blank_failures
 
 _SCREENING_DIVISOR = 8
 
 
 def init_step(self: Any) -> None:
-    """The first step. The reference point, which stays, lies 20% beyond the worst cost."""
     self.fit = self.evaluate(self.pop)
-    worst = nanmax(blank_failures(self.fit).flatten()).values
-    self.ref = torch.where(worst.isfinite(), worst * 1.2, self.ref)
+    self.ref = _reference_point(self.fit, self.ref)
+
+
+def step(theirs: Callable[..., None], self: Any) -> None:
+    """The reference point stays once it has been set by a population without failures."""
+    is_unsettled = ~self.fit.isfinite().all()
+    theirs(self)
+    if may_hold(is_unsettled):
+        self.ref = torch.where(is_unsettled, _reference_point(self.fit, self.ref), self.ref)
+
+
+def _reference_point(fit: Tensor, default: Tensor) -> Tensor:
+    """Both libraries take 1.2 times the worst cost, which lies beyond it only if that is positive.
+
+    So if a cost is negative, each objective goes beyond its worst by a fifth of its range.
+    """
+    costs = blank_failures(fit)
+    best, worst = nanmin(costs, 0).values, nanmax(costs, 0).values
+    point = torch.where(best.min() >= 0, worst.max() * 1.2, worst + (worst - best) / 5)
+    point = point.where(point > worst, worst + worst.abs().clamp(min=1) / 5)
+    return point.where(point.isfinite(), default)
 
 
 def cal_hv(fit: Tensor, ref: Tensor, pop_size: int | Tensor, n_sample: int) -> Tensor:

@@ -8,8 +8,8 @@ from torch import Tensor
 from .._ops.elementwise import clamp
 from .._ops.reduce import nanmax, nanmin, reduce
 from .._ops.sort import lexsort
+from .costs import as_real, has_succeeded
 from .directions import least_in_niche, nearest_direction
-from .failures import has_succeeded
 from .ranking import last_rank_among_best, non_dominate_rank
 
 # The weight of the other objectives, in the search for one objective's extreme point.
@@ -22,9 +22,16 @@ def step(self: Any) -> None:
     children = clamp(self.mutation(self.crossover(parents), self.lb, self.ub), self.lb, self.ub)
     points = torch.cat([self.pop, children])
     costs = torch.cat([self.fit, self.evaluate(children)])
-    rank = non_dominate_rank(costs)
+    chosen = survive(self, costs)
+    self.pop, self.fit = points.index_select(0, chosen), costs.index_select(0, chosen)
+
+
+def survive(self: Any, fit: Tensor) -> Tensor:
+    """The indices of the next population, whose ranks it stores. It is EvoMO's `_survive` too."""
+    rank, costs = non_dominate_rank(fit), as_real(fit)
     chosen = survivors(costs, rank, self.ref.to(costs), self.pop_size)
-    self.pop, self.fit, self.rank = (x.index_select(0, chosen) for x in (points, costs, rank))
+    self.rank = rank.index_select(0, chosen)
+    return chosen
 
 
 def survivors(costs: Tensor, rank: Tensor, directions: Tensor, count: int) -> Tensor:
@@ -52,12 +59,6 @@ def _associate(costs: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's nearest line through the origin, and its distance from that."""
     angle, niche = nearest_direction(costs, directions)
     return niche, reduce(costs, "l2", -1) * angle.sin()
-
-
-def squared_association(fit: Tensor, ref: Tensor) -> tuple[Tensor, Tensor]:
-    """EvoMO's `_associate`, whose niching needs no loop already."""
-    niche, distance = _associate(fit, ref)
-    return distance.square().nan_to_num(torch.inf), niche
 
 
 def _turns(niche: Tensor, distance: Tensor, is_in: Tensor, has_niche: Tensor, count: int) -> Tensor:

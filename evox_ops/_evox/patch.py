@@ -5,6 +5,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from .redirect import redirect, restore
+
+LIBRARIES = ("evox", "evomo")
+
 _Function = Callable[..., object]
 
 
@@ -29,6 +33,8 @@ class EvoxPatch:
         """Give both libraries their own functions back. A second call changes nothing."""
         for change in self._internals:
             _assign(change.path, change.theirs)
+        for change in self._functions:
+            restore(change.theirs)
         _rebind([(change.ours, change.theirs) for change in self._functions])
         self._functions, self._internals, self._left = (), (), ""
 
@@ -55,20 +61,23 @@ class EvoxPatch:
 def patch_evox() -> EvoxPatch:
     """Make EvoX, and EvoMO if it is installed, use this package's operators and selections.
 
-    The algorithms then rank with `nan_last`. It imports both libraries if need be, and changes only
-    their modules. So call it before your own `from evox.utils import ...`, and before building an
-    algorithm. A second call changes nothing.
+    It also reaches the names that were imported, and the algorithms that were built or compiled,
+    before the call. It imports both libraries if need be. A second call changes nothing. A spawned
+    process needs its own call, for example as a pool's `initializer`.
 
     Raises:
         ImportError: If EvoX is not installed, or lacks one of the functions.
     """
     from .plan import plan
 
-    functions, internals, left = plan()
-    _rebind([(change.theirs, change.ours) for change in functions])
-    for change in internals:
+    functions, imports, left = plan()
+    for change in functions:
+        redirect(change.theirs, change.ours)
+    # Under the libraries' names, an operator is the very one that scripts and tracers know.
+    _rebind([(theirs, ours) for _, theirs, ours in functions if ours.__module__ == "evox_ops"])
+    for change in imports:
         _assign(change.path, change.ours)
-    return EvoxPatch(functions, internals, "".join(f"; left {what}" for what in left))
+    return EvoxPatch(functions, imports, "".join(f"; left {what}" for what in left))
 
 
 def _assign(path: str, function: _Function) -> None:
@@ -80,11 +89,12 @@ def _rebind(pairs: Sequence[tuple[_Function, _Function]]) -> None:
     """Replace each pair's first function with its second, in every module of EvoX and EvoMO.
 
     The modules import functions by name, so each has its own binding. One that is imported later
-    copies the binding that it finds, which is why undoing searches again.
+    copies the binding that it finds, which is why undoing searches again. A function keeps its
+    name in the module that defines it, where `pickle` looks it up.
     """
     replacements = {id(old): new for old, new in pairs}
     for module_name, module in list(sys.modules.items()):
-        if module is not None and module_name.partition(".")[0] in ("evox", "evomo"):
+        if module is not None and module_name.partition(".")[0] in LIBRARIES:
             for name, value in list(vars(module).items()):
-                if id(value) in replacements:
+                if id(value) in replacements and value.__module__ != module_name:
                     setattr(module, name, replacements[id(value)])

@@ -5,38 +5,36 @@ import pkgutil
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import metadata
 from typing import NamedTuple
 
 import torch
 
-from .patch import _Change, _Function
-from .replacements import FOR_EVOMO, Replacements, for_evox
+from .patch import LIBRARIES, _Change
+from .redirect import can_redirect, copy_of, is_redirected
+from .replacements import FOR_EVOMO, Around, Imported, Replacements, Table, for_evox
 
 
 class Plan(NamedTuple):
-    functions: list[_Change]
-    internals: list[_Change]
+    functions: list[_Change]  # Each is changed for everyone who holds it.
+    imports: list[_Change]  # Each changes what one module calls by a name that it imported.
     left: list[str]  # Each says what, and why.
 
 
 def plan() -> Plan:
-    evox = _plan_evox()
-    if not evox.functions:
-        return Plan([], [], ["everything, since EvoX is patched already"])
-    evomo = _plan_evomo()
-    return Plan(
-        evox.functions + evomo.functions, evox.internals + evomo.internals, evox.left + evomo.left
-    )
-
-
-def _plan_evox() -> Plan:
     try:
-        return _plan_library("EvoX", for_evox(_release("EvoX")))
+        if is_redirected(pkgutil.resolve_name("evox.utils.jit_fix_operator:clamp")):
+            return Plan([], [], ["everything, since EvoX is patched already"])
+        evox = _plan_library("EvoX", for_evox(_release("EvoX")))
     except (ImportError, AttributeError) as error:
         raise ImportError(
             f"evox_ops.patch_evox: needs EvoX 1.3 or later (`pip install evox`), but: {error}"
         ) from error
+    evomo = _plan_evomo()
+    return Plan(
+        evox.functions + evomo.functions, evox.imports + evomo.imports, evox.left + evomo.left
+    )
 
 
 def _plan_evomo() -> Plan:
@@ -66,20 +64,27 @@ def _keeping_evoxs_operators() -> Iterator[None]:
 
 
 def _plan_library(name: str, replacements: Replacements) -> Plan:
-    functions = _changes(replacements.functions)
     if _release(name)[:2] in replacements.tested_releases:
-        return Plan(functions, _changes(replacements.internals), [])
-    paths = ", ".join(replacements.internals)
-    return Plan(functions, [], [f"{paths}, since they are not tested with {name} {_version(name)}"])
+        return _plan_table(replacements.functions | replacements.internals)
+    paths, result = ", ".join(replacements.internals), _plan_table(replacements.functions)
+    result.left.append(f"{paths}, since they are not tested with {name} {_version(name)}")
+    return result
 
 
-def _changes(table: dict[str, _Function]) -> list[_Change]:
-    changes = []
-    for path, ours in table.items():
+def _plan_table(table: Table) -> Plan:
+    result = Plan([], [], [])
+    for path, entry in table.items():
         # `evox.metrics.igd` as a whole would resolve to the module of that name.
         owner, _, name = path.rpartition(".")
-        changes.append(_Change(path, getattr(pkgutil.resolve_name(owner), name), ours))
-    return [change for change in changes if change.theirs is not change.ours]
+        theirs = getattr(pkgutil.resolve_name(owner), name)
+        if isinstance(entry, Imported):
+            result.imports.append(_Change(path, theirs, entry.function))
+        elif can_redirect(theirs) and theirs.__module__.partition(".")[0] in LIBRARIES:
+            ours = partial(entry.function, copy_of(theirs)) if isinstance(entry, Around) else entry
+            result.functions.append(_Change(path, theirs, ours))
+        else:
+            result.left.append(f"{path}, since it is not the library's own plain function")
+    return result
 
 
 def _version(package: str) -> str:

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from .._ops import pareto
 from .._ops.sort import lexsort
-from .failures import blank_failures
+from .costs import blank_failures
 
 
 def non_dominate_rank(x: Tensor) -> Tensor:
@@ -34,6 +34,10 @@ def last_rank_among_best(rank: Tensor, count: int) -> Tensor:
     return rank[lexsort([rank])[count - 1 : count]]
 
 
+def is_on_front(costs: Tensor) -> Tensor:
+    """A mask of the rows without a NaN that nothing dominates."""
+    return (non_dominate_rank(costs) == 0) & ~costs.isnan().any(-1)
+
+
 def get_pareto_front(f: Tensor) -> Tensor:
-    """The rows that nothing dominates."""
-    return f[pareto.non_dominate_rank(f) == 0]
+    return f[is_on_front(f)]

@@ -7,14 +7,16 @@ from torch import Tensor
 
 from .._ops.elementwise import switch
 from .._ops.reduce import reduce
+from .branches import may_hold
 from .checks import check_matrix
+from .costs import able_to_hold_nan, as_real, from_ideal
 from .directions import least_in_niche, nearest_direction
-from .failures import from_ideal
 
 
 def ref_vec_guided(x: Tensor, f: Tensor, v: Tensor, theta: Tensor) -> tuple[Tensor, Tensor]:
     """For each vector, the point of least angle-penalised distance and its costs, or NaN.
 
+    If every evaluation has failed, the last points of `x` stay to breed, with NaN for costs.
     EvoX divides the whole distance by the gap to the next vector, which changes no niche's order.
     """
     return _select(x, f, v, theta, scales_by_gap=False)
@@ -43,17 +45,28 @@ def _select(
     least = least_in_niche(distance.nan_to_num(torch.inf), niche, v.shape[0], torch.inf)
     candidates = torch.arange(count, device=f.device).where(distance <= least[niche], count)
     winners = least_in_niche(candidates, niche, v.shape[0], count)
-    is_vacant, winners = (winners == count)[:, None], winners.clamp(max=count - 1)
+    is_vacant = (winners == count)[:, None]
+    is_barren = is_vacant.all()
+    newest = torch.arange(count - v.shape[0], count, device=f.device)
+    winners = torch.where(is_barren, newest, winners) % count
     return (
-        switch(is_vacant, [x.index_select(0, winners), torch.nan]),
-        switch(is_vacant, [f.index_select(0, winners), torch.nan]),
+        switch(is_vacant ^ is_barren, [x.index_select(0, winners), torch.nan]),
+        switch(is_vacant, [able_to_hold_nan(f).index_select(0, winners), torch.nan]),
     )
 
 
 def adapted_vectors(algorithm: Any, costs: Tensor) -> Tensor:
-    """The vectors that follow the objectives' ranges, which they do every few generations."""
+    """The vectors that follow the objectives' ranges, which they do every few generations.
+
+    With a range in fewer than two objectives they would coincide, and keep one point for good.
+    """
+    kept: Tensor = algorithm._no_rv_adaptation(costs)
     is_due = algorithm.gen % algorithm.rv_adapt_every == 0
-    return torch.where(is_due, algorithm._rv_adaptation(costs), algorithm._no_rv_adaptation(costs))
+    if not may_hold(is_due):
+        return kept
+    adapted = algorithm._rv_adaptation(as_real(costs))
+    is_spread = (adapted.amax(0) > 0).sum() > 1
+    return torch.where(is_due & is_spread, adapted, kept)
 
 
 def update(self: Any, survivor: Tensor, survivor_fit: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""EvoMO's removal of duplicates."""
+"""Removal of duplicates."""
 
 import torch
 from torch import Tensor
@@ -10,9 +10,13 @@ from .checks import check_matrix
 def unique_rows_sorted(x: Tensor, return_index: bool = True) -> Tensor | tuple[Tensor, Tensor]:
     """The distinct rows in lexicographic order, and where each first occurs."""
     check_matrix("unique_rows_sorted", "x", x)
-    order = lexsort(x.unbind(1)[::-1])
-    rows = x.index_select(0, order)
-    is_new = torch.cat([order[:1] >= 0, (rows[1:] != rows[:-1]).any(1)])
-    firsts = order[is_new]
+    firsts = first_occurrences(x)
     distinct = x.index_select(0, firsts)
     return (distinct, firsts) if return_index else distinct
+
+
+def first_occurrences(x: Tensor) -> Tensor:
+    """The index of each distinct row, in the rows' lexicographic order."""
+    order = lexsort(x.unbind(1)[::-1])
+    rows = x.index_select(0, order)
+    return order[torch.cat([order[:1] >= 0, (rows[1:] != rows[:-1]).any(1)])]

@@ -47,8 +47,9 @@ def test_unpatched_run_stops_when_patience_is_up(demo):
 
 
 def test_a_run_with_no_survivor_is_plotted(demo):
-    options = "--algorithm RVEAa --population 2 --objectives 2 --generations 2 --patience 0"
-    assert "IGD inf" in demo(options).out
+    """EvoX's own RVEAa vacates the first half of its places, here the only ones filled."""
+    printed = demo("--algorithm RVEAa --population 2 --objectives 2 --generations 2").out
+    assert re.findall(r"(\w+) .*IGD inf", printed) == ["unpatched"]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,10 @@ import re
 import sys
 
 import pytest
+import torch
 
 import evox_ops
+from evox_ops._evox import plan
 from tests.support.checks import run_python
 
 from .workflows import Recorder, evox, make_workflow, our_operators_in, run, share_outside_bounds
@@ -17,16 +19,19 @@ needs_evomo = pytest.mark.skipif(not importlib.util.find_spec("evomo"), reason="
 
 
 def bindings():
-    """Every function in a module of either library, or in one of its algorithms."""
+    """Every function in a module of either library or in one of its classes, and its code."""
     evox_ops.patch_evox().undo()  # This imports them.
     modules = {
         name: m for name, m in sys.modules.items() if name.split(".")[0] in ("evox", "evomo")
     }
     classes = {
-        f"{kind.__module__}.{kind.__name__}": kind for kind in evox.core.Algorithm.__subclasses__()
+        f"{name}.{kind.__name__}": kind
+        for name, module in modules.items()
+        for kind in vars(module).values()
+        if inspect.isclass(kind) and kind.__module__ == name
     }
     return {
-        (path, name): value
+        (path, name): (value, value.__code__)
         for path, owner in (modules | classes).items()
         for name, value in vars(owner).items()
         if inspect.isfunction(value)
@@ -45,13 +50,11 @@ def test_every_binding_of_a_public_function_is_replaced_and_all_are_restored():
     before = bindings()
     with evox_ops.patch_evox() as patch:
         after = bindings()
-        changed = {key for key in before if after[key] is not before[key]}
-        assert all(after[key].__module__.startswith("evox_ops") for key in changed)
+        changed = {key for key in before if after[key] != before[key]}
         assert all(f".{name}" in repr(patch) for _, name in changed)
         assert "left" not in repr(patch)
-    replaced = {before[key] for key in changed}
-    assert replaced.isdisjoint(after.values())
-    names = {function.__name__ for function in replaced if function.__module__.startswith("evox.")}
+    assert {before[key] for key in changed}.isdisjoint(after.values())
+    names = {name for path, name in changed if path.startswith("evox.")}
     assert len(names & set(evox_ops.__all__)) == 17
     assert names >= {"ref_vec_guided", "igd", "gd", "hv", "cal_hv", "step", "_rv_regeneration"}
     assert bindings() == before
@@ -60,18 +63,26 @@ def test_every_binding_of_a_public_function_is_replaced_and_all_are_restored():
 
 @pytest.mark.quick
 def test_replacements_take_the_libraries_arguments():
-    before = bindings()
-    with evox_ops.patch_evox():
-        after = bindings()
-    for key, function in before.items():
-        if after[key] is not function:
-            ours, theirs = (inspect.signature(f).parameters for f in (after[key], function))
-            assert list(ours)[: len(theirs)] == list(theirs)
-            for name, parameter in ours.items():
-                if name not in theirs:
-                    assert parameter.default is not parameter.empty
-                else:
-                    assert theirs[name].default in (parameter.empty, parameter.default)
+    changes = plan.plan()
+    assert len(changes.functions) > 30
+    for change in changes.functions + changes.imports:
+        ours, theirs = (inspect.signature(f).parameters for f in (change.ours, change.theirs))
+        assert list(ours)[: len(theirs)] == list(theirs)
+        for name, parameter in ours.items():
+            if name not in theirs:
+                assert parameter.default is not parameter.empty
+            else:
+                assert theirs[name].default in (parameter.empty, parameter.default)
+
+
+@pytest.mark.quick
+def test_a_function_that_someone_else_has_replaced_is_left(monkeypatch):
+    monkeypatch.setattr(evox.metrics, "igd", torch.no_grad()(evox.metrics.igd))
+    monkeypatch.setattr(evox.utils, "clip", evox_ops.clip)
+    with evox_ops.patch_evox() as patch:
+        assert "left evox.metrics.igd, since it is not the library's own" in repr(patch)
+        assert evox.utils.clip(torch.tensor(2.0)) == 1
+        assert evox.utils.clamp is evox_ops.clamp
 
 
 @needs_evomo
@@ -83,7 +94,7 @@ def test_other_releases_of_evomo(monkeypatch, version, reason, replaces_function
     before = bindings()
     pretend_version(monkeypatch, "evomo", version)
     with evox_ops.patch_evox() as patch:
-        changed = {key for key, function in bindings().items() if function is not before[key]}
+        changed = {key for key, _ in before.items() - bindings().items()}
         assert re.search(f"left .*{reason}", repr(patch))
     assert ("evox.algorithms.mo.hype", "cal_hv") in changed
     assert ("evomo.algorithms.hype", "cal_hv") not in changed
@@ -93,12 +104,12 @@ def test_other_releases_of_evomo(monkeypatch, version, reason, replaces_function
 @needs_evomo
 def test_a_broken_evomo_is_left_whole_and_evox_is_patched(monkeypatch):
     before = bindings()
-    monkeypatch.delattr("evomo.algorithms.nsga3._associate")
+    monkeypatch.delattr("evomo.algorithms.nsga3.NSGA3._survive")
     with evox_ops.patch_evox() as patch:
-        assert re.search("left EvoMO, .*_associate", repr(patch))
+        assert re.search("left EvoMO, .*_survive", repr(patch))
         assert evox.utils.clamp is evox_ops.clamp
         key = "evomo.algorithms.nsga3", "non_dominate_rank"
-        assert bindings()[key] is before[key]
+        assert bindings()[key] == before[key]
 
 
 def test_evomo_is_optional(monkeypatch):
@@ -116,7 +127,7 @@ from evox.algorithms.mo import nsga2, nsga3
 assert nsga2.clamp is evox_ops.clamp
 if importlib.util.find_spec("evomo"):
     from evomo.algorithms import gde3
-    assert gde3.non_dominate_rank.__module__.startswith("evox_ops")
+    assert gde3.non_dominate_rank(torch.tensor([[torch.nan], [0]])).tolist() == [1, 0]
 patch.undo()
 print(nsga3.non_dominate_rank(torch.tensor([[1.0, 1], [0, 0]])).tolist())
 """
@@ -135,11 +146,11 @@ def test_undone_evox_calls_none_of_ours_and_leaves_its_bounds_again(name):
 
 @pytest.mark.quick
 def test_internals_of_an_untested_release_are_left_alone(monkeypatch):
-    step = evox.algorithms.NSGA3.step
+    step = evox.algorithms.NSGA3.step.__code__
     pretend_version(monkeypatch, "evox", "1.99.0")
     with evox_ops.patch_evox() as patch:
         assert evox.utils.clamp is evox_ops.clamp
-        assert evox.algorithms.NSGA3.step is step
+        assert evox.algorithms.NSGA3.step.__code__ is step
         assert re.search(r"left .*NSGA3\.step.* not tested with EvoX 1\.99\.0", repr(patch))
 
 

@@ -17,10 +17,8 @@ def test_metrics_are_the_libraries(library, objectives):
     assert_twins_agree(f"{library}.metrics:gd", costs, front, rtol=1e-9)
     for power in (1, 2):
         assert_twins_agree(f"{library}.metrics:igd", costs, front, power, rtol=1e-9)
-    # The releases differ over the points that lie beyond the reference point.
-    for ref in (1.1, 0.7, -0.1):
-        ref = torch.full((objectives,), ref)
-        assert_twins_agree(f"{library}.metrics:hv", costs, ref, 2000, rtol=1e-12)
+    ref = torch.full((objectives,), 1.1)
+    assert_twins_agree(f"{library}.metrics:hv", costs, ref, 2000, rtol=1e-12)
 
 
 @pytest.mark.usefixtures("patched")
@@ -40,7 +38,7 @@ def test_known_answers(library):
     assert find(f"{library}.metrics:igd")(far + torch.tensor([0, 2**-10]), far) == 2**-10
     hv, stairs = find(f"{library}.metrics:hv"), torch.tensor([[0, 1], [1, 0]])
     assert hv(stairs, torch.tensor([2, 2]), 20000) == pytest.approx(3, abs=0.05)
-    assert hv(stairs[:0], torch.tensor([2, 2])) == 0
+    assert hv(stairs[:0], torch.tensor([2, 2])) == hv(stairs, torch.tensor([-1, -1])) == 0
 
 
 @pytest.mark.usefixtures("patched")
@@ -60,3 +58,20 @@ def test_bad_arguments_are_refused(library):
         find(f"{library}.metrics:hv")(costs, torch.ones(2))
     with refuses("hv", ValueError, "num_sample"):
         find(f"{library}.metrics:hv")(costs, torch.ones(3), 0)
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize(
+    ("row", "volume"),
+    [
+        *(([-1e7, beyond], 5) for beyond in (9, 4)),
+        ([-torch.inf, torch.inf], 5),
+        ([torch.inf, torch.inf], 5),
+        ([-torch.inf, 4 - 1e-6], torch.inf),
+    ],
+    ids=str,
+)
+def test_only_rows_within_the_reference_add_volume(library, row, volume):
+    costs = torch.tensor([[1, 3], [3, 1], row])
+    estimate = find(f"{library}.metrics:hv")(costs, torch.tensor([4.0, 4]), 20000)
+    assert estimate == pytest.approx(volume, abs=0.1)

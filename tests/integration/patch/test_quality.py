@@ -25,7 +25,7 @@ def while_loop(condition, body, state):
 
 def igd_of_a_run(name, problem, seed):
     torch.manual_seed(seed)
-    # RVEAa vacates half of its population at `max_gen`, so the run stops just before.
+    # RVEAa gives up half of its places at `max_gen`, so the run stops just before.
     options = {"NSGA3": {}, "HypE": {"n_sample": 500}}.get(name, {"max_gen": GENERATIONS + 1})
     bounds = torch.zeros(DIMENSIONS), torch.ones(DIMENSIONS)
     algorithm = getattr(evox.algorithms, name)(POPULATION, OBJECTIVES, *bounds, **options)

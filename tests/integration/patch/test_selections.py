@@ -7,9 +7,10 @@ import torch
 from torch.nn.functional import normalize
 
 import evox_ops
+from evox_ops._evox.redirect import copy_of
 from tests.support.checks import refuses
 
-from .twins import assert_twins_agree, find
+from .twins import assert_twins_agree, call_seeded, find
 from .workflows import evox
 
 pytestmark = pytest.mark.usefixtures("default_float64")
@@ -42,7 +43,7 @@ def test_guided_selection(library, objectives, theta):
     assert survivors.isfinite().sum() > 10
 
 
-@pytest.mark.parametrize("case", ["ideal point", "one vector", "zero vectors", "all vacant"])
+@pytest.mark.parametrize("case", ["ideal point", "one vector", "zero vectors"])
 def test_guided_selection_at_its_edges(library, case):
     costs, vectors = costs_near_a_front(30, 3), torch.rand(10, 3)
     match case:
@@ -52,8 +53,6 @@ def test_guided_selection_at_its_edges(library, case):
             vectors = vectors[:1]
         case "zero vectors":
             vectors.zero_()
-        case "all vacant":
-            costs.fill_(torch.nan)
     guide(library, costs, vectors)
 
 
@@ -69,12 +68,12 @@ def test_guided_selection_fills_one_of_two_equal_vectors_from_its_own_niche(libr
 def test_guided_selection_tells_5000_vectors_apart_in_float32(oracle):
     costs = costs_near_a_front(3000, 2).float()
     vectors = evox.operators.sampling.uniform_sampling(5000, 2)[0].float()
-    theirs = evox.operators.selection.ref_vec_guided
-    with evox_ops.patch_evox():
-        ours = evox.operators.selection.ref_vec_guided
-    _, actual = ours(costs, costs, vectors, 0.5)
-    select = ours if oracle == "ours" else theirs
-    _, expected = select(costs, costs.double(), vectors.double(), 0.5)
+    select = evox.operators.selection.ref_vec_guided
+    with evox_ops.patch_evox() as patch:
+        _, actual = select(costs, costs, vectors, 0.5)
+        if oracle != "ours":
+            patch.undo()
+        _, expected = select(costs, costs.double(), vectors.double(), 0.5)
     assert actual.dtype == torch.float32
     assert expected.isfinite().all(1).sum() > 2000
     # A point within rounding of the line between two niches may fall in either.
@@ -92,12 +91,11 @@ def test_guided_selection_refuses_mismatched_shapes():
 
 @pytest.mark.quick
 @for_objectives
-def test_regeneration_and_truncation(library, objectives):
+def test_regeneration(library, objectives):
     costs, vectors = costs_near_a_front(61, objectives, vacant=0.3), torch.rand(40, objectives)
-    owner = f"{library}.algorithms:RVEAa"
-    regenerated = assert_twins_agree(f"{owner}._rv_regeneration", None, costs, vectors)
+    path = f"{library}.algorithms:RVEAa._rv_regeneration"
+    regenerated = assert_twins_agree(path, None, costs, vectors)
     assert 0 < (regenerated == vectors).all(1).sum() < 40
-    assert_twins_agree(f"{owner}._batch_truncation", None, torch.rand(61, 5), costs)
 
 
 @pytest.mark.quick
@@ -111,11 +109,9 @@ def test_hypervolume_shares(library, objectives, removed):
 
 @pytest.mark.usefixtures("evomo")
 @for_objectives
-def test_association_and_density(objectives):
+def test_density(objectives):
     costs = costs_near_a_front(80, objectives) + 0.3
     costs[3], costs[5] = 0, costs[4]
-    vectors = torch.rand(30, objectives)
-    assert_twins_agree("evomo.algorithms.nsga3:_associate", costs, vectors, rtol=1e-9)
     for rows in (costs[4:], costs[:1]):
         assert_twins_agree("evomo.algorithms:LMOCSO.cal_fitness", None, rows, rtol=1e-12)
 
@@ -127,7 +123,7 @@ def test_gde3s_selection(objectives, decimals):
     parents, children = torch.rand(2, 60, 4)
     costs, child_costs = torch.rand(2, 60, objectives).round(decimals=decimals)
     algorithm, path = types.SimpleNamespace(pop_size=60), "evomo.algorithms:GDE3._gde3_selection"
-    theirs = find(path)
+    theirs = copy_of(find(path))
     with evox_ops.patch_evox():  # For one `crowding_distance` on both sides.
         arguments = algorithm, parents, costs, children, child_costs
         torch.testing.assert_close(find(path)(*arguments), theirs(*arguments), rtol=0, atol=0)
@@ -160,4 +156,59 @@ def test_unique_rows_and_pareto_front(shape):
     for rows in (numbers, numbers.double().masked_fill(numbers == 2, torch.nan)):
         assert_twins_agree("evomo.utils:unique_rows_sorted", rows)
         assert_twins_agree("evomo.utils:unique_rows_sorted", rows, False)
-        assert_twins_agree("evomo.utils:get_pareto_front", rows)
+        assert_twins_agree("evomo.utils:get_pareto_front", rows[~rows.isnan().any(1)])
+
+
+@pytest.mark.quick
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("shift", [0, -100])
+def test_truncation_keeps_one_point_of_each_cluster(library, shift):
+    directions = torch.linspace(0, torch.pi / 2, 20).repeat_interleave(torch.tensor([1, 2] * 10))
+    angles = directions + torch.rand(30) * 1e-3
+    costs = torch.stack([angles.cos(), angles.sin()], 1) + shift
+    costs, directions = (
+        torch.cat([x, torch.full_like(x[:10], torch.nan)]) for x in (costs, directions)
+    )
+    order = torch.randperm(40)
+    truncate = find(f"{library}.algorithms:RVEAa._batch_truncation")
+    kept, kept_costs = truncate(None, directions[order, None], costs[order])
+    assert kept[~kept.isnan()].sort().values.tolist() == directions[:30].unique().tolist()
+    torch.testing.assert_close(kept_costs, costs[order] + 0 * kept, equal_nan=True)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *((0, 2, (9,), dtype) for dtype in (torch.float32, torch.bool, torch.uint16, float, int)),
+        (torch.tensor(1.0), torch.tensor(5.0), (9,)),
+        (0, torch.tensor(5.0), (9,)),
+        (torch.tensor(1), torch.tensor(5), (9,), torch.float16),
+        (torch.tensor(1), torch.tensor(5), 9),
+        (0, 5, [torch.tensor(9)]),
+    ],
+    ids=str,
+)
+def test_randint_takes_what_evoxs_takes(arguments):
+    expected = call_seeded("evox.utils:randint", *arguments)
+    with evox_ops.patch_evox():
+        torch.testing.assert_close(call_seeded("evox.utils:randint", *arguments), expected)
+
+
+@for_objectives
+def test_penalised_intersection(objectives):
+    costs, weights = torch.rand(2, 9, objectives)
+    for rows in (costs, costs[:1]):
+        path = "evox.algorithms.mo.moead:pbi"
+        assert_twins_agree(path, rows, weights, -torch.rand(objectives), rtol=1e-12)
+
+
+@pytest.mark.usefixtures("evomo", "patched")
+def test_sibea_keeps_the_best_fronts_and_then_the_largest_exclusive_areas():
+    first, last = [[0, 0]], [[1, 20], [2, 12], [3, 11], [9, 5], [10, 4], [18, 1]]
+    costs = torch.tensor([*last, [21, 21], *first]).double()
+    algorithm = find("evomo.algorithms:SIBEA")(4, 2, torch.zeros(2), torch.ones(2))
+    algorithm.fit, algorithm.evaluate = costs[:4], lambda points: costs[4:]
+    algorithm.step()
+    # Up to (21.1, 21.1), the areas are 1.1, 8, 6, 6, 8 and 9.3.
+    assert sorted(algorithm.fit.tolist()) == [[0, 0], [2, 12], [10, 4], [18, 1]]

@@ -21,9 +21,9 @@ def call_seeded(path, *arguments):
 
 def assert_twins_agree(path, *arguments, rtol=0.0):
     """Returns what they give."""
-    theirs, expected = find(path), call_seeded(path, *arguments)
+    theirs, expected = find(path).__code__, call_seeded(path, *arguments)
     with evox_ops.patch_evox():
-        assert find(path) is not theirs
+        assert find(path).__code__ is not theirs
         actual = call_seeded(path, *arguments)
     torch.testing.assert_close(actual, expected, rtol=rtol, atol=rtol * 1e-6, equal_nan=True)
     return actual

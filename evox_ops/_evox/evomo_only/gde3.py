@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._ops.pareto import crowding_distance
-from .._ops.sort import lexsort
-from .ranking import last_rank_among_best, non_dominate_rank
+from ..._ops.pareto import crowding_distance
+from ..._ops.sort import lexsort
+from ..costs import as_real
+from ..ranking import last_rank_among_best, non_dominate_rank
 
 
 def select(
@@ -20,7 +21,7 @@ def select(
     entrants = torch.cat([parents + count * duel[:, 0], parents + count])
     is_spare = torch.cat([torch.zeros_like(parents, dtype=torch.bool), duel[:, 0] != duel[:, 1]])
     points, costs = torch.cat([pop, off_pop]), torch.cat([fit, off_fit])
-    contested = costs.index_select(0, entrants).masked_fill(is_spare[:, None], torch.nan)
+    contested = as_real(costs).index_select(0, entrants).masked_fill(is_spare[:, None], torch.nan)
     rank = non_dominate_rank(contested)
     crowding = crowding_distance(contested, rank == last_rank_among_best(rank, self.pop_size))
     best = lexsort([-crowding, rank, is_spare])[: self.pop_size]

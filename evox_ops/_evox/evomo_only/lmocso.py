@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._ops.reduce import nanmax
-from .._ops.search import nearest
-from .failures import from_ideal
+from ..._ops.reduce import nanmax
+from ..._ops.search import nearest
+from ..costs import from_ideal
 
 # EvoMO's allowance for a constant objective.
 _LEAST_RANGE = 1e-10

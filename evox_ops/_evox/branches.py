@@ -1,0 +1,16 @@
+"""Shortcuts that depend on a tensor's value, taken only where looking at it is free."""
+
+import torch
+from torch import Tensor
+
+
+def is_at_hand(value: Tensor) -> bool:
+    """False in a graph, under vmap and on a device."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return False
+    return value.is_cpu
+
+
+def may_hold(condition: Tensor) -> bool:
+    """True also if it is not at hand, so the caller must still pick between both outcomes."""
+    return not is_at_hand(condition) or bool(condition)

@@ -1,0 +1,1 @@
+"""Replacements of what only EvoMO has."""
