@@ -40,6 +40,10 @@ def hv(objs: Tensor, ref: Tensor, num_sample: int = 100000) -> Tensor:
     return torch.where(sides.isinf().any(), torch.inf, hits * (sides.prod() / num_sample))
 
 
+# Pickles of 0.2.0 hold the patched metrics under these names too.
+evomo_gd, evomo_hv, evomo_igd, hv_on_any_side = gd, hv, igd, hv
+
+
 def _margins(objs: Tensor, ref: Tensor) -> Tensor:
     check_matrix("hv", "objs", objs)
     if not isinstance(ref, Tensor):

@@ -1,4 +1,4 @@
-"""The names that pickles hold. `objects.pickle` was written by 0.1.0 itself."""
+"""The names that pickles hold. Each `objects.pickle` was written by its folder's release."""
 
 import importlib
 import inspect
@@ -38,6 +38,15 @@ def test_released_pickles_load(saved):
     assert [x.tolist() for x in saved["result"]] == [[1], [2]]
     with saved["undone_patch"] as handle:
         assert repr(handle) == "<EvoxPatch: replaced nothing>"
+
+
+def test_pickles_of_0_2_0_load_with_the_functions_that_the_patch_put_in():
+    objects = pickle.loads((SAVED / "0.2.0-integers" / "objects.pickle").read_bytes())
+    assert all(value is PUBLIC[name] for name, value in objects["public"].items())
+    assert type(objects["result"]) is evox_ops.DistancesAndIndices
+    assert objects["result"].indices.tolist() == [[1], [0], [1]]
+    volumes = [f for f in objects["replacements"] if f.__name__ == "hv"]
+    assert [hv(torch.ones(1, 2), torch.tensor([3.0, 3])) for hv in volumes] == [4, 4, 4]
 
 
 def test_released_patch_handle_still_undoes(saved, monkeypatch):

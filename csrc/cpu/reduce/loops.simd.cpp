@@ -28,7 +28,11 @@ struct SumOfNumbers : reducers::Additive<SumOfNumbers> {
 
 template <class R, class Stored>
 void fold_with(ReduceLoops& loops, DType stored) {
-  loops.fold_rows = fold_rows<R, Stored>;
+  if constexpr (std::is_base_of_v<reducers::Average, R>) {
+    loops.fold_rows = mean_of_rows<R, Stored>;
+  } else {
+    loops.fold_rows = fold_rows<R, Stored>;
+  }
   loops.fold_columns = fold_columns<R, Stored>;
   loops.reads = stored;
 }
@@ -119,6 +123,9 @@ ReduceLoops loops_of(DType accumulator, DType stored, bool skips_nan) {
     loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
   } else if constexpr (std::is_same_v<Fold, reducers::Variance>) {
     loops.fold_rows = spread_of_rows<T>;
+  } else if constexpr (std::is_base_of_v<reducers::Average, Fold>) {
+    fold_with<Fold, T>(loops, accumulator);
+    widen_while_reading<Fold, T>(loops, stored);
   } else if (loops.replace_nan == nullptr) {
     widen_while_reading<Fold, T>(loops, stored);
   } else if constexpr (kIsFloat<T> && std::is_same_v<Fold, reducers::Sum>) {

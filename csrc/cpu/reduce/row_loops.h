@@ -82,16 +82,6 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
     }
     if constexpr (R::kIndexed) {
       state.extra += iota<Signed<V>>();
-    } else if constexpr (std::is_base_of_v<reducers::Average, R>) {
-      // The last vector overlaps its neighbour, which does the bounds no harm.
-      const auto is_new = iota<Signed<V>>() >= static_cast<Signed<T>>(kStep - (end - i));
-      State<R, V> last = fold_batch<R, V, 1, 0>(row + end - kStep, 0, 0);
-      last.value = is_new ? last.value : R::template identity<V>().value;
-      if constexpr (reducers::kIsCounted<R>) {
-        last.count = is_new ? last.count : V{};
-      }
-      state = R::combine(state, last);
-      i = end;
     }
     result = combine_lanes<R, V>(state);
   }
@@ -104,7 +94,7 @@ EVOX_INLINE State<R, T> fold_run(const Stored* row, int64_t begin, int64_t end) 
 }
 
 template <class R, class T>
-void fold_rows(States out, const Leaf& leaf) {
+[[gnu::noinline]] void fold_rows(States out, const Leaf& leaf) {
   const T* row = static_cast<const T*>(leaf.data);
   for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
     store_state(out, i, locate<R>(fold_run<R>(row, 0, leaf.extent.columns), leaf));
@@ -152,6 +142,41 @@ void spread_of_rows(States out, const Leaf& leaf) {
       return deviation * deviation;
     });
     store_state(out, i, State<reducers::Variance, T>{squares, pivot, offset, count});
+  }
+}
+
+// A mean's bounds need only lie in the range, and hold it between them. If a row's first and last
+// vectors have elements on both sides of its mean, that is its own bound, for the cost of a sum.
+template <class R, class Stored, class T = Widened<Stored>>
+void mean_of_rows(States out, const Leaf& leaf) {
+  using V = Vector<T>;
+  constexpr bool kSkips = reducers::kIsCounted<R>;
+  const int64_t length = leaf.extent.columns;
+  if (length < kLanes<T>) {
+    fold_rows<R, Stored>(out, leaf);
+    return;
+  }
+  const auto* row = static_cast<const Stored*>(leaf.data);
+  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
+    const auto total =
+        fold_run<std::conditional_t<kSkips, reducers::CountedSum, reducers::Sum>>(row, 0, length);
+    State<R, T> state = R::template identity<T>();
+    state.value = total.value;
+    T mean = total.value / static_cast<T>(length);
+    if constexpr (kSkips) {
+      state.count = total.count;
+      mean = total.value / total.count;
+    }
+    const V first = load_widened<V>(row);
+    const V last = load_widened<V>(row + length - kLanes<T>);
+    if (sign_bits(smaller(first, last) <= mean) != 0 &&
+        sign_bits(larger(first, last) >= mean) != 0) {
+      state.low = state.high = mean;
+    } else if (wrapping_abs(mean) < kHighest<T>) {
+      fold_rows<R, Stored>(out.plus_bytes(i * int64_t{sizeof(T)}), {row, 0, {1, length}, 0, 0});
+      continue;
+    }
+    store_state(out, i, state);
   }
 }
 

@@ -22,6 +22,14 @@ def test_mean_never_leaves_the_range(dtype, skip_nan, shape, dim, device):
         assert (reduce(x, "mean", dim, skip_nan=skip_nan) == floats(value, dtype)).all()
 
 
+@pytest.mark.parametrize("skip_nan", [False, True])
+@for_each_path
+def test_mean_that_no_end_of_its_slice_is_near(skip_nan, shape, dim, device):
+    x = torch.zeros(shape, device=device)
+    x.select(dim, shape[dim] // 2).fill_(shape[dim])
+    assert (reduce(x, "mean", dim, skip_nan=skip_nan) == 1).all()
+
+
 @pytest.mark.quick
 def test_log_sum_of_a_sum_that_overflows(device):
     assert reduce(floats([3e38, 3e38]).to(device), "log_sum").item() == pytest.approx(
