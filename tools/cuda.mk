@@ -9,7 +9,7 @@ TORCH_CUDA_ARCH_LIST ?= 9.0
 
 # Copies all that the tests read to the folder $(1).
 TESTED := evox_ops tests benchmarks examples csrc docs tools Makefile README.md LICENSE \
-  pyproject.toml setup.py
+  CHANGELOG.md pyproject.toml setup.py
 copy_to = mkdir -p $(1) && (cd $(1) && rm -rf $(TESTED)) && cp -pR $(TESTED) $(1)
 
 # With nvcc, for a CUDA build of torch. Any warning, such as that of a register spill, is an error.

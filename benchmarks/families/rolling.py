@@ -13,6 +13,7 @@ import evox_ops
 from ..peers import numpy_peer, polars_peer, torch_peer, yardstick
 from ..rows import Inputs, Peer, Row, calling
 from ..samples import Sampler
+from ..training import forward_and_backward_of
 from ..workloads import FLOATS, Workload
 
 _SERIES, _PANEL, _MATRIX = (2**22,), (5000, 800), (2048, 2048)
@@ -56,6 +57,13 @@ def _row(function: str, case: str, shape: tuple[int, ...], window: int, peers: l
     return Row(name, partial(_draw, shape), ours, peers, exact=function in ("min", "max"))
 
 
+def _training_row(case: str, shape: tuple[int, ...], window: int) -> Row:
+    std = partial(_ours, "std", window)
+    forward = Peer("our forward", calling(std), 1 / 5, same_result=False)
+    name = f"training rolling std {case} window {window}"
+    return Row(name, partial(_draw, shape), forward_and_backward_of(std), [forward])
+
+
 def _skipping_row(function: str, dim: int) -> Row:
     options = {"ddof": 1} if function == "std" else {}
     target = 6 if dim == 1 else 20
@@ -80,6 +88,9 @@ def headline_rows() -> Iterator[Row]:
     for function in ("mean", "std", "max", "argmax"):
         short = yardstick("window 100", partial(_ours, function, 100), 1 / 3)
         yield _row(function, "n=2^22", _SERIES, 100_000, [short])
+    for window in (5, 20, 250):
+        yield _training_row("n=2^22", _SERIES, window)
+        yield _training_row("5000x800 columns", _PANEL, window)
     for function, dim in product(("mean", "std"), (0, 1)):
         yield _skipping_row(function, dim)
 
