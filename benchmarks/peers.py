@@ -55,14 +55,14 @@ def opencv_peer(width: int, target: float | None) -> Peer:
     return Peer("cv2.dilate", bind, target, requires=("cv2",))
 
 
-def jax_peer(build: Callable[[ModuleType], Function]) -> Peer:
-    """Times the function that `build(jax)` returns, jitted. JAX sets no target."""
+def jax_peer(build: Callable[[ModuleType], Function], target: float | None = None) -> Peer:
+    """Times the function that `build(jax)` returns, jitted."""
 
     def bind(inputs: Inputs) -> Call:
         jax = import_module("jax")
         jitted = jax.jit(build(jax))
         # A copy of the input would push the other contenders' out of the cache.
         arrays = [jax.dlpack.from_dlpack(tensor) for tensor in inputs]
-        return lambda: jitted(*arrays).block_until_ready()
+        return lambda: jax.block_until_ready(jitted(*arrays))
 
-    return Peer("jax.jit", bind, requires=("jax",))
+    return Peer("jax.jit", bind, target, requires=("jax",))

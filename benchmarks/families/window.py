@@ -14,6 +14,7 @@ from ..peers import jax_peer, numpy_peer, opencv_peer, polars_peer, torch_peer
 from ..rows import Function, Inputs, Peer, Row, calling
 from ..samples import Sampler
 from ..workloads import FLOATS, Workload
+from . import callables
 
 _SERIES = (2**22,)
 _IDENTITIES = {"max": -math.inf, "add": 0.0}
@@ -131,6 +132,7 @@ def _dilated_row(dilation: int) -> Row:
 
 
 def headline_rows() -> Iterator[Row]:
+    yield from callables.rows()
     max_pool1d = torch_peer("max_pool1d", lambda x: functional.max_pool1d(x[None], 8, 1)[0], 3)
     yield _series_row("max", 8, max_pool1d)
     yield _series_row("max", 250, _bottleneck("move_max", 250, target=12), _polars(250))

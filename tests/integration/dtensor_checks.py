@@ -400,6 +400,17 @@ def check_callable():
             assert compare_gradients(fold, inputs, fold, placed, rng)
 
 
+def check_associative_callable():
+    def fold(x):
+        return evox_ops.reduce_window(x, 1, torch.hypot, (1, 5), padding="SAME", associative=True)
+
+    x = Maker(torch.float64)(5, 6)
+    placed = by_rows([x])
+    with collectives(0):
+        result = fold(*placed)
+    assert_matches(whole(result), fold(x), Match.UP_TO_ROUNDING)
+
+
 def check_callable_on_rows():
     """The callable folds a tree, and uses a DTensor of its own."""
 

@@ -86,6 +86,7 @@ def test_rows_need_no_communication(two_ranks, name):
         "plain_tensors_need_implicit_replication",
         "bad_arguments",
         "callable",
+        "associative_callable",
         "callable_on_rows",
         "draws",
     ],

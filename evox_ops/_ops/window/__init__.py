@@ -15,6 +15,7 @@ from ..._transforms.numpy_numbers import from_numpy
 from ..._transforms.symbolic import has_shape, holds, is_known
 from ..arguments import (
     are_plain,
+    as_bool,
     as_constant,
     as_flat_pads,
     as_ints,
@@ -26,7 +27,8 @@ from ..arguments import (
 )
 from ..elementwise import maximum, minimum
 from . import rules
-from .general import Geometry, fold_by_callable, fold_by_name
+from .associative import fold_by_doubling
+from .general import Geometry, fold_by_callable, fold_by_name, fold_by_position
 
 Padding = str | Sequence[Sequence[int]]
 
@@ -203,6 +205,7 @@ def reduce_window(
     padding: Padding = "VALID",
     base_dilation: Sequence[int] | None = None,
     window_dilation: Sequence[int] | None = None,
+    associative: bool = False,
 ) -> Any:
     """Fold each window of a tensor of any rank, as `jax.lax.reduce_window` does.
 
@@ -223,6 +226,8 @@ def reduce_window(
         padding: "VALID", "SAME", "SAME_LOWER", or a (low, high) pair per dim. A negative pad crops.
         base_dilation: The spacing of the operand's elements.
         window_dilation: The spacing of the window's positions.
+        associative: A promise that f(f(a, b), c) = f(a, f(b, c)). A callable then runs O(log w)
+            times for each dim. It need not commute.
 
     Returns:
         A tensor of the operand's dtype, or a tree of them.
@@ -232,6 +237,7 @@ def reduce_window(
         type(operand) is Tensor
         and type(computation) is type(padding) is str
         and base_dilation is window_dilation is None
+        and associative is False
         and (type(init_value) is float or are_plain((init_value,)))
         and type(window_dimensions) in _LISTS
         and (window_strides is None or type(window_strides) in _LISTS)
@@ -244,8 +250,9 @@ def reduce_window(
             operand, init_value, computation, window_dimensions, window_strides or (), padding
         )
     options = window_dimensions, window_strides, padding, base_dilation, window_dilation
-    if has_proxy(operand, init_value, computation, options):
-        return _record_window(operand, init_value, computation, options)
+    if has_proxy(operand, init_value, computation, options, associative):
+        return _record_window(operand, init_value, computation, (*options, associative))
+    method = fold_by_doubling if as_bool(_OP, "associative", associative) else fold_by_position
     leaves, structure = (
         ([operand], None) if isinstance(operand, Tensor) else pytree.tree_flatten(operand)
     )
@@ -277,7 +284,7 @@ def reduce_window(
         return _leaves_like("the result of computation", result, operand)
 
     if name is None:
-        return as_tree(fold_by_callable(leaves, inits, step, geometry))
+        return as_tree(fold_by_callable(leaves, inits, step, geometry, method))
     pairs = zip(leaves, inits, strict=True)
     return as_tree([_fold_leaf(*pair, computation, name, geometry) for pair in pairs])
 

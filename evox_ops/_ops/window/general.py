@@ -10,11 +10,9 @@ from torch import Tensor
 
 from ..._runtime.library import ops
 from ..._transforms.dtensor import is_dtensor
-from ..._transforms.symbolic import has_shape, holds, is_known
-from ..arguments import check_tensor
+from ..._transforms.symbolic import holds, is_known
 from .rules import untouched_dims
-
-Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
+from .steps import KERNEL_DTYPES, Step, along, as_accumulator, select, step_where
 
 # Padding lets a window be vast at no cost in memory. This many take about a minute.
 _MAX_POSITIONS = 2**20
@@ -28,6 +26,10 @@ class Geometry(NamedTuple):
     padding: list[int]
     base_dilation: list[int]
     window_dilation: list[int]
+
+
+# From the init values in the result's shape, and the operands, of which neither is empty.
+Method = Callable[[list[Tensor], list[Tensor], Step, Geometry], list[Tensor]]
 
 
 class _Taps(NamedTuple):
@@ -69,7 +71,7 @@ def _convert_init(operand: Tensor, init: Any) -> Tensor:
         raise TypeError(
             f"evox_ops.reduce_window: operand has layout {operand.layout}, expected torch.strided"
         )
-    if operand.dtype in _KERNEL_DTYPES:
+    if operand.dtype in KERNEL_DTYPES:
         # A window that holds only padding gives the init value, as the operator converts it.
         padding_only = Geometry([1], [1], [1, 0], [1], [1])
         # ONNX Runtime would drop a constant that is near an identity, so there it has an input.
@@ -85,45 +87,48 @@ def _convert_init(operand: Tensor, init: Any) -> Tensor:
     return init.to(operand)
 
 
-_KERNEL_DTYPES = (
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-    *(torch.uint16, torch.uint32, torch.uint64),
-    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
-)
+def _taps(
+    like: Tensor, out_shape: list[int], geometry: Geometry, dim: int
+) -> tuple[Tensor | None, list[_Taps]]:
+    """The elements that stand in for padding and holes along `dim`, if those are stored.
 
-
-def _taps(like: Tensor, out_shape: list[int], geometry: Geometry, dim: int) -> list[_Taps]:
-    """One for each of the window's positions along `dim`."""
+    And the taps of each of the window's positions, which then count the padded places.
+    """
     size, out_size = like.shape[dim], out_shape[dim]
     low, high = geometry.padding[2 * dim], geometry.padding[2 * dim + 1]
     # A step that is never taken may be too large to multiply.
     stride = 1 if is_known(out_size <= 1) else geometry.window_strides[dim]
     spacing, dilation = geometry.base_dilation[dim], geometry.window_dilation[dim]
-    starts = [k * dilation - low for k in range(geometry.window_dimensions[dim])]
+    starts = [k * dilation for k in range(geometry.window_dimensions[dim])]
     all_real = is_known(low <= 0) and is_known(high <= 0) and is_known(spacing == 1)
+    span = (out_size - 1) * stride + 1
     if all_real and holds(out_size > 0):
-        span = (out_size - 1) * stride + 1
-        return [_Taps((start, start + span, stride), None) for start in starts]
-    # Torch 2.16 rounds the length of a meta `arange` to a float64.
-    outputs = (
-        like.new_empty(out_size, dtype=torch.int64)
-        if like.is_meta
-        else torch.arange(out_size, device=like.device)
-    )
-    offsets = outputs * stride
-    if all_real:
-        return [_Taps(offsets + start, None) for start in starts]
+        return None, [_Taps((start - low, start - low + span, stride), None) for start in starts]
     may_be_empty = not holds(size > 0)
     last = torch.sym_max(size - 1, 0) if may_be_empty else size - 1
 
-    def at(places: Tensor) -> _Taps:
+    def at(places: Tensor) -> tuple[Tensor, Tensor]:
         index = (places // spacing).clamp(0, last)
         is_real = index * spacing == places
-        if may_be_empty:
-            is_real = is_real & (index < size)
-        return _Taps(index, is_real.view([out_size] + [1] * (like.dim() - dim - 1)))
+        return index, along(is_real & (index < size) if may_be_empty else is_real, dim, like)
 
-    return [at(offsets + start) for start in starts]
+    def numbers(count: int) -> Tensor:
+        # Torch 2.16 rounds the length of a meta `arange` to a float64.
+        if like.is_meta:
+            return like.new_empty(count, dtype=torch.int64)
+        return torch.arange(count, device=like.device)
+
+    # Slices cost far less than indexing, but vast padding must not be stored.
+    if is_known(span + starts[-1] <= 4 * (size + out_size)) and holds(out_size > 0):
+        padded, is_real = at(numbers(span + starts[-1]) - low)
+        return padded, [
+            _Taps((start, start + span, stride), is_real[start : start + span : stride])
+            for start in starts
+        ]
+    offsets = numbers(out_size) * stride - low
+    if all_real:
+        return None, [_Taps(offsets + start, None) for start in starts]
+    return None, [_Taps(*at(offsets + start)) for start in starts]
 
 
 def _never_empty(operand: Tensor) -> Tensor:
@@ -132,55 +137,48 @@ def _never_empty(operand: Tensor) -> Tensor:
     return torch.constant_pad_nd(operand, pads, 1) if any(pads) else operand
 
 
-def _movable(tensor: Tensor) -> Tensor:
-    """The same bits in a dtype that torch's `index_select` and `where` take in every release."""
-    return tensor.long() if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64) else tensor
-
-
 def _take(tensor: Tensor, position: tuple[_Taps, ...]) -> Tensor:
     for dim, taps in enumerate(position):
         if isinstance(taps.elements, Tensor):
-            tensor = _movable(tensor).index_select(dim, taps.elements).to(tensor.dtype)
+            tensor = select(tensor, dim, taps.elements)
         else:
             tensor = tensor[(*[slice(None)] * dim, slice(*taps.elements))]
     return tensor
 
 
-def _as_accumulator(result: Tensor, previous: Tensor) -> Tensor:
-    check_tensor("reduce_window", "the result of computation", result)
-    if not has_shape(result, previous.shape):
+def fold_by_position(
+    accumulators: list[Tensor], operands: list[Tensor], step: Step, geometry: Geometry
+) -> list[Tensor]:
+    if math.prod(geometry.window_dimensions) > _MAX_POSITIONS:
         raise ValueError(
-            f"evox_ops.reduce_window: the result of computation has shape {list(result.shape)}, "
-            f"expected {list(previous.shape)} like its arguments"
+            f"evox_ops.reduce_window: window_dimensions is {geometry.window_dimensions}, expected "
+            "at most 2^20 positions for a computation that is called once for each"
         )
-    return result.to(previous.dtype)
-
-
-def _shield(tensors: list[Tensor], is_real: Tensor | None) -> list[Tensor]:
-    """A dropped result has gradient 0, which an infinite slope would still turn into NaN."""
-    if is_real is None:
-        return tensors
-    return [
-        torch.where(is_real, t, t.detach()) if t.is_floating_point() or t.is_complex() else t
-        for t in tensors
-    ]
+    sources, taps_by_dim = [_never_empty(operand) for operand in operands], []
+    for dim in range(operands[0].dim()):
+        padded, taps = _taps(operands[0], list(accumulators[0].shape), geometry, dim)
+        sources = sources if padded is None else [select(x, dim, padded) for x in sources]
+        taps_by_dim.append(taps)
+    for position in itertools.product(*taps_by_dim):
+        elements = [_take(source, position) for source in sources]
+        accumulators = step_where([taps.is_real for taps in position], step, accumulators, elements)
+    return accumulators
 
 
 def fold_by_callable(
-    operands: list[Tensor], inits: list[Any], step: Step, geometry: Geometry
+    operands: list[Tensor],
+    inits: list[Any],
+    step: Step,
+    geometry: Geometry,
+    method: Method = fold_by_position,
 ) -> list[Tensor]:
     """Fold tensors of one shape together with `step(accumulators, elements)`."""
     # The registered operator checks the geometry, and knows the shape.
     shape_only = torch.empty(operands[0].shape, dtype=torch.bool, device="meta")
     out_shape = list(fold_by_name(shape_only, False, "or", geometry).shape)
     is_empty = any(holds(size == 0) for size in [*shape_only.shape, *out_shape])
-    if not is_empty and math.prod(geometry.window_dimensions) > _MAX_POSITIONS:
-        raise ValueError(
-            f"evox_ops.reduce_window: window_dimensions is {geometry.window_dimensions}, expected "
-            "at most 2^20 positions for a computation that is called once for each"
-        )
     fold = _fold_shards if any(is_dtensor(value) for value in operands + inits) else _fold
-    return fold(operands, inits, step, geometry, out_shape, is_empty)
+    return fold(operands, inits, step, geometry, out_shape, None if is_empty else method)
 
 
 def _fold_shards(
@@ -189,7 +187,7 @@ def _fold_shards(
     step: Step,
     geometry: Geometry,
     out_shape: list[int],
-    is_empty: bool,
+    method: Method | None,
 ) -> list[Tensor]:
     """`step` still gets DTensors, since it may combine them with others or communicate.
 
@@ -201,7 +199,7 @@ def _fold_shards(
         wholes = [plan.result(accumulator) for accumulator in accumulators]
         results = step(wholes, [plan.result(element) for element in elements])
         pairs = zip(results, wholes, strict=True)
-        return [plan.result_shard(_as_accumulator(new, old)) for new, old in pairs]
+        return [plan.result_shard(as_accumulator(new, old)) for new, old in pairs]
 
     tensors = operands + [init for init in inits if isinstance(init, Tensor)]
     plan = Plan("reduce_window", tensors, untouched_dims(tensors, *geometry[:4]))
@@ -212,7 +210,7 @@ def _fold_shards(
         local_operands[0].shape[dim] if dim in plan.cuts else size
         for dim, size in enumerate(out_shape)
     ]
-    results = _fold(local_operands, local_inits, local_step, geometry, local_shape, is_empty)
+    results = _fold(local_operands, local_inits, local_step, geometry, local_shape, method)
     return [plan.result(result) for result in results]
 
 
@@ -222,36 +220,16 @@ def _fold(
     step: Step,
     geometry: Geometry,
     out_shape: list[int],
-    is_empty: bool,
+    method: Method | None,
 ) -> list[Tensor]:
-    like = operands[0]
+    """There is no method if no window holds an element."""
     accumulators = [
         _convert_init(operand, init).expand(out_shape)
         for operand, init in zip(operands, inits, strict=True)
     ]
-    if not is_empty:
-        taps_by_dim = [_taps(like, out_shape, geometry, dim) for dim in range(like.dim())]
-        sources = [_never_empty(operand) for operand in operands]
-        for position in itertools.product(*taps_by_dim):
-            accumulators = _fold_position(accumulators, sources, step, position)
+    if method is not None:
+        accumulators = method(accumulators, operands, step, geometry)
     # `step` may have returned its own argument, a view of an operand.
     return [
         accumulator.clone(memory_format=torch.contiguous_format) for accumulator in accumulators
     ]
-
-
-def _fold_position(
-    accumulators: list[Tensor], operands: list[Tensor], step: Step, position: tuple[_Taps, ...]
-) -> list[Tensor]:
-    is_real = None
-    for taps in position:
-        if taps.is_real is not None:
-            is_real = taps.is_real if is_real is None else is_real & taps.is_real
-    elements = [_take(operand, position) for operand in operands]
-    results = step(_shield(accumulators, is_real), _shield(elements, is_real))
-    pairs = [
-        (_as_accumulator(new, old), old) for new, old in zip(results, accumulators, strict=True)
-    ]
-    if is_real is None:
-        return [new for new, _ in pairs]
-    return [torch.where(is_real, _movable(new), _movable(old)).to(old.dtype) for new, old in pairs]

@@ -100,7 +100,7 @@ def _named_pads(sizes, windows, strides, padding):
     return pads
 
 
-def _window_reference(operand, init, computation, window, strides, padding, base, dilation):
+def _window_reference(operand, init, computation, window, strides, padding, base, dilation, _):
     ones = [1] * operand.ndim
     if isinstance(padding, str):
         extents = [(w - 1) * d + 1 for w, d in zip(window, dilation or ones, strict=True)]
@@ -144,7 +144,7 @@ def _python_sample(make, rng):
     if fold in ("max", "fmin") and rng.randint(0, 1):
         fold = functools.partial(_combine, fold)
     pairs = list(zip(flat[::2], flat[1::2], strict=True))
-    return operand, init, fold, window, strides, pairs, *rest
+    return operand, init, fold, window, strides, pairs, *rest, rng.random() < 0.5
 
 
 FUZZING = Fuzzing(
@@ -153,7 +153,7 @@ FUZZING = Fuzzing(
     registered_reference=_flat_window_reference,
     sample=_python_sample,
     registered_sample=_registered_sample,
-    python_types={"padding": "List[List[int]]"},
+    python_types={"padding": "List[List[int]]", "associative": "bool"},
     is_slow_by_design=_calls_back_too_often,
 )
 

@@ -181,7 +181,7 @@ OPERATORS = [
         reference.reduce_window,
         WINDOW.given(computation=name),
         "operand, init_value, computation, window_dimensions, window_strides=None, "
-        "padding='VALID', base_dilation=None, window_dilation=None",
+        "padding='VALID', base_dilation=None, window_dilation=None, associative=False",
         variant=name,
         dtypes=computation.dtypes,
         match=Match.UP_TO_ROUNDING if computation.rounds else Match.UP_TO_ZERO_SIGN,
