@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .._ops.reduce import reduce
 from .._ops.search import dominance_sum, nearest
 from .checks import check_matrix
 from .costs import as_real, real_dtype
@@ -12,8 +13,11 @@ def igd(objs: Tensor, pf: Tensor, p: int = 1) -> Tensor:
     """The power mean of the distances from the true front's points to the nearest ones found."""
     check_matrix("igd", "objs", objs)
     check_matrix("igd", "pf", pf)
-    mean: Tensor = (nearest(as_real(pf), as_real(objs)).distances ** p).mean()
-    return mean.pow(1 / p)
+    distances = nearest(as_real(pf), as_real(objs)).distances.flatten()
+    # In units of the longest, the powers stay in range.
+    longest = reduce(distances.detach(), "max")
+    unit = longest.where(longest.isfinite() & (longest > 0), 1)
+    return (distances / unit).pow(p).mean().pow(1 / p) * unit
 
 
 def gd(objs: Tensor, pf: Tensor) -> Tensor:

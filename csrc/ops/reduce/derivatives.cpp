@@ -295,14 +295,22 @@ Tensor weighted_gradient(const Reduced& reduced, const Tensor& input, const Tens
   return (gradient.defined() ? gradient : weights(reduced, input, grad)).to(grad.scalar_type());
 }
 
-// A spread of too few numbers is NaN, and so may its gradient be. It passes nothing on.
-Tensor without_short_slices(const Reduced& reduced, const Tensor& input, const Tensor& grad) {
+// A spread of too few numbers is NaN, and so may its gradient be. It passes nothing on. Where NaN
+// is skipped, neither does that of an infinity, unless it is given a number.
+Tensor without_nan_spreads(const Reduced& reduced, const Tensor& input, const Tensor& grad) {
   const std::optional<int64_t> count = reduced.count().maybe_as_int();
   const bool are_all_long =
       !reduced.skips_nan && count && static_cast<double>(*count) > reduced.correction;
-  return traits_of(reduced.reduction).flag != Flag::kSpread || are_all_long
-             ? grad
-             : zero_where(reduced.numbers_in(input).le(reduced.correction), grad);
+  if (traits_of(reduced.reduction).flag != Flag::kSpread || are_all_long) {
+    return grad;
+  }
+  Tensor is_void = reduced.numbers_in(input).le(reduced.correction);
+  if (reduced.skips_nan && !is_known_free_of_nan(grad)) {
+    const Tensor is_finite =
+        reduced.apply_to_numbers(Reduction::kAverage, input.detach()).isfinite();
+    is_void = is_void.logical_or(grad.eq(grad).logical_or(is_finite).logical_not());
+  }
+  return zero_where(is_void, grad);
 }
 
 // A result that the loss does not use has the gradient 0, which times a weight that is not finite
@@ -350,7 +358,7 @@ std::vector<Tensor> backward(const Call& call,
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {spread_over_numbers(reduced, input, grad)};
   }
-  return {gradient_of_used_slices(reduced, input, without_short_slices(reduced, input, grad))
+  return {gradient_of_used_slices(reduced, input, without_nan_spreads(reduced, input, grad))
               .expand_symint(reduced.shape)};
 }
 

@@ -2,6 +2,8 @@
 // (core/window/spread_gradient.h). Anything else is made of folds of core/window/distances.h, in
 // float64 and a band at a time.
 
+#include <ATen/ops/full_like.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -74,6 +76,11 @@ Tensor sums_of_distances(const Tensor& points,
                            shifts, shape);
 }
 
+// Of each line's largest finite number, or -inf.
+Tensor top_exponents(const Tensor& x, at::IntArrayRef dims) {
+  return x.abs().nan_to_num_(0, 0).amax(dims, /*keepdim=*/true).log2_().floor_();
+}
+
 // A window's derivative by one of its numbers is (number - mean - residual) / divisor.
 struct Deviations {
   Tensor x;
@@ -82,15 +89,18 @@ struct Deviations {
   Tensor residuals;  // what rounding has taken from the means
   Tensor divisors;   // NaN for a window that holds an infinity
   Tensor is_flat;
+  Tensor exponents;  // the top ones of x, if it is scaled
 
   Deviations(const RollingRequest& request, const Tensor& input)
       : x(as_doubles(input)), is_nan(x.isnan()) {
     const bool is_std = request.statistic == Statistic::kStd;
     if (is_std && input.scalar_type() == at::kDouble) {
-      // Scaling changes no derivative of std. With each line's largest number at 2^400, neither a
-      // distance nor a divisor's reciprocal leaves the range.
-      const Tensor largest = x.abs().nan_to_num_(0, 0).amax(request.dims, /*keepdim=*/true);
-      x.mul_(largest.log2_().floor_().neg_().add_(400).clamp_max_(1000).exp2_());
+      // Scaling changes no derivative of std. With it, neither a distance nor a divisor's
+      // reciprocal leaves the range.
+      exponents = top_exponents(x, request.dims);
+      const Tensor shifts = at::full_like(exponents, 90).masked_fill_(exponents.gt(800), -96);
+      x.mul_(shifts.exp2());
+      exponents.add_(shifts);
     }
     means = compute_statistic(x, request.with(Statistic::kMean));
     const Tensor counts = compute_statistic(x, request.with(Statistic::kCount)).to(at::kDouble);
@@ -103,6 +113,14 @@ struct Deviations {
     is_flat.logical_or_(divisors.eq(0));
   }
 };
+
+// Brings each line's largest number to 2^target, so that its products with a scaled x stay in
+// range. Returns the factors.
+Tensor scale_lines(const Tensor& given, at::IntArrayRef dims, const Tensor& target) {
+  Tensor factors = target.sub(top_exponents(given, dims)).clamp_(-1000, 1000).exp2_();
+  given.mul_(factors);
+  return factors;
+}
 
 // Of the windows whose slope is one infinity, only those with the lowest and the highest mean can
 // decide what an element gets.
@@ -125,6 +143,9 @@ Tensor gradient_of_band(const RollingRequest& request, const Tensor& input, cons
   const Deviations deviations(request, input);
   const WindowShape back = request.shape.transposed();
   const Tensor slopes = as_doubles(grad);
+  const Tensor factors = deviations.exponents.defined()
+                             ? scale_lines(slopes, request.dims, slopes.new_zeros({}))
+                             : slopes.new_ones({});
   // As in SpreadRule.
   const Tensor is_unused =
       deviations.divisors.isnan().logical_and_(slopes.abs().gt(0).logical_not_());
@@ -140,16 +161,23 @@ Tensor gradient_of_band(const RollingRequest& request, const Tensor& input, cons
   Tensor gradient = sums_of_distances(deviations.means, weights, deviations.x, back);
   const Tensor rests = deviations.residuals.mul_(weights).masked_fill_(weights.eq(0), 0);
   gradient.add_(fold_from_number(rests, 0, Computation::kAdd, back));
-  return (has_infinite ? gradient.add_(of_infinite) : gradient).masked_fill_(deviations.is_nan, 0);
+  return (has_infinite ? gradient.add_(of_infinite) : gradient)
+      .div_(factors)
+      .masked_fill_(deviations.is_nan, 0);
 }
 
 Tensor tangent_of_band(const RollingRequest& request, const Tensor& input, const Tensor& tangent) {
   const Deviations deviations(request, input);
   const Tensor weights = as_doubles(tangent).masked_fill_(deviations.is_nan, 0);
+  const Tensor factors =
+      deviations.exponents.defined()
+          ? scale_lines(weights, request.dims, deviations.exponents.clamp_min(0).neg_().add_(940))
+          : weights.new_ones({});
   const Tensor rests = fold_from_number(weights, 0, Computation::kAdd, request.shape);
   return sums_of_distances(deviations.x, weights, deviations.means, request.shape)
       .sub_(rests.mul_(deviations.residuals))
       .div_(deviations.divisors)
+      .div_(factors)
       .masked_fill_(deviations.is_flat, 0);
 }
 

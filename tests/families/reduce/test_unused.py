@@ -51,7 +51,7 @@ def test_a_gradient_of_0_still_has_its_derivative(function, device):
 @pytest.mark.quick
 @pytest.mark.parametrize(("function", "slope"), [("std", 2), ("var", 8), ("mean", None)])
 def test_slices_of_too_few_numbers(function, slope, device):
-    x = floats([[1, nan, 3], [nan, 5, nan], [nan, inf, nan], [nan] * 3]).to(device)
+    x = floats([[1, nan, 3], [nan, 5, nan], [nan, inf, nan], [nan] * 3, [1, inf, 2]]).to(device)
     x = x[::3] if slope is None else x
 
     def loss(x):

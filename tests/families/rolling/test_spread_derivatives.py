@@ -144,6 +144,23 @@ def test_std_has_the_same_derivatives_at_any_scale(route, window, dtype, power, 
     assert_matches(derivatives(scaled), derivatives(x), Match.UP_TO_ROUNDING)
 
 
+@pytest.mark.parametrize(
+    ("scale", "outlier"), [(1e-150, 1e300), (1e-130, 1.7e308), (1e250, 0), (1e-250, 1)]
+)
+def test_std_of_float64_beside_another_scale(scale, outlier, device):
+    def spread(x):
+        return rolling(x, "std", 3)[2]
+
+    unit = floats([1, 2, 4, 0], torch.float64).to(device)
+    x = (unit * scale).index_fill(0, torch.tensor(3, device=device), outlier)
+    slopes = floats([*slopes_of_spread([1, 2, 4], "std"), 0], torch.float64)
+    assert_matches(gradient(spread, x), slopes, Match.UP_TO_ROUNDING)
+    _, tangent = torch.func.jvp(spread, (x,), (unit * 1e200,))
+    assert_matches(tangent / 1e200, unit[:3].std(), Match.UP_TO_ROUNDING)
+    curvature = torch.func.hessian(lambda x: x[:3].std())(unit)
+    assert_matches(torch.func.hessian(spread)(x) * scale, curvature, Match.UP_TO_ROUNDING)
+
+
 @for_each_spread
 @ROUTES
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

@@ -75,3 +75,10 @@ def test_only_rows_within_the_reference_add_volume(library, row, volume):
     costs = torch.tensor([[1, 3], [3, 1], row])
     estimate = find(f"{library}.metrics:hv")(costs, torch.tensor([4.0, 4]), 20000)
     assert estimate == pytest.approx(volume, abs=0.1)
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("scale", [1e-30, 1e20, 6e37])
+def test_igd_stays_in_range(scale):
+    distance = find("evox.metrics:igd")(torch.tensor([[3.0, 4]]) * scale, torch.zeros(2, 2), 2)
+    assert distance / scale == pytest.approx(5)
