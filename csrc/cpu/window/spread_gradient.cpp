@@ -95,7 +95,9 @@ class GradientRunner {
 
     const int64_t vector_bytes = plan_->vector_bytes();
     const int64_t carried_bytes = ceil_div(width * 8, vector_bytes) * vector_bytes * window;
-    SpreadBlocks blocks{.out = out_.reserve(rows * width * plan_->bytes),
+    SpreadBlocks blocks{.input = nullptr,
+                        .grad = nullptr,
+                        .out = out_.reserve(rows * width * plan_->bytes),
                         .width = width,
                         .window = window,
                         .count = count,

@@ -141,10 +141,9 @@ std::vector<Tensor> second_backward(const Call& call,
 
 template <Pass kPass>
 Tensor second_forward(const Call& call, const std::vector<Tensor>& tangents) {
-  const Tensor linear =
-      tangents[1].defined()
-          ? call_first_derivative<kPass>(RollingRequest::of(call), call.tensors[0], tangents[1])
-          : Tensor();
+  Tensor linear = tangents[1].defined() ? call_first_derivative<kPass>(RollingRequest::of(call),
+                                                                       call.tensors[0], tangents[1])
+                                        : Tensor();
   if (!tangents[0].defined()) {
     return linear;
   }

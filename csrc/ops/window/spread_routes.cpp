@@ -43,7 +43,7 @@ std::vector<Band> bands_of(const RollingRequest& request, int64_t elements) {
   };
   const auto cut = std::max_element(
       dims.begin(), dims.end(), [&](const auto& a, const auto& b) { return room(a) < room(b); });
-  const WindowDim whole = *cut;
+  const WindowDim& whole = request.shape.dims()[cut - dims.begin()];
   const int64_t outputs = whole.out_size().expect_int();
   const int64_t per_band = ceil_div(outputs, std::max<int64_t>(room(whole), 1));
   std::vector<Band> bands;
