@@ -15,7 +15,8 @@ export MAX_JOBS ?= $(JOBS)
 # The files of a list in tools/sources.py.
 sources = $(shell $(PYTHON) tools/sources.py $(1))
 TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -DAT_PER_OPERATOR_HEADERS -isystem \
-  $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])')
+  $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])') \
+  -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 .PHONY: build demo demo-evox test bench lint format clean
 
@@ -47,7 +48,7 @@ format: $(VENV)/lint.done
 	clang-format -i $(call sources,LINTED)
 
 clean:
-	rm -rf build evox_ops/_C.so evox_ops/_build_record.py
+	rm -rf build evox_ops/*.so evox_ops/_build_record.py
 
 include tools/cuda.mk tools/sanitize.mk
 

@@ -1,4 +1,5 @@
-"""Builds the operator library, which has no Python symbols and so also loads in a C++ program.
+"""Builds the operator library, which has no Python symbols and so also loads in a C++ program, and
+the module that gives Python a short way into it.
 
 The CUDA kernels are built if torch has CUDA and nvcc is found. EVOX_OPS_CUDA=1 insists on them,
 and EVOX_OPS_CUDA=0 leaves them out.
@@ -18,7 +19,6 @@ from unittest import mock
 
 import torch
 from setuptools import Extension, setup
-from setuptools.command.bdist_wheel import bdist_wheel
 from torch.utils import cpp_extension
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
@@ -29,6 +29,8 @@ import sources
 from progress import Progress
 
 ROOT = sources.ROOT
+
+LIBRARY, ENTRY = "evox_ops._C", "evox_ops._entry"
 
 OLDEST_TORCH = "2.11"
 TORCH_MINOR = ".".join(torch.__version__.split(".")[:2])
@@ -106,7 +108,7 @@ def library() -> Extension:
         prepare_cuda_build()
     make: Callable[..., Extension] = CUDAExtension if CUDA_VERSION else CppExtension
     return make(
-        "evox_ops._C",
+        LIBRARY,
         sources=sources.OPS + (sources.CUDA if CUDA_VERSION else []),
         depends=sources.under("csrc"),
         include_dirs=[str(ROOT / "csrc")],
@@ -117,6 +119,16 @@ def library() -> Extension:
     )
 
 
+def entry() -> list[Extension]:
+    """The package works without it."""
+    if not Path(sysconfig.get_path("include"), "Python.h").is_file():
+        print("evox_ops: found no Python.h, so small calls will be slower", file=sys.stderr)
+        return []
+    make: Callable[..., Extension] = CppExtension
+    options = {"include_dirs": [str(ROOT / "csrc")], "extra_compile_args": {"cxx": [*CXX_FLAGS]}}
+    return [make(ENTRY, sources=sources.ENTRY, **options)]
+
+
 class Build(BuildExtension):
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, no_python_abi_suffix=True, **kwargs)
@@ -125,18 +137,32 @@ class Build(BuildExtension):
                 "evox_ops: found no ninja on PATH, which the build needs (`pip install ninja`)"
             )
 
+    def get_ext_filename(self, ext_name: str) -> str:
+        """The entry suits only one Python, so its name says which."""
+        path = Path(super().get_ext_filename(ext_name))
+        is_entry = ext_name in (ENTRY, ENTRY.rpartition(".")[2])
+        return str(path.with_suffix(sysconfig.get_config_var("EXT_SUFFIX")) if is_entry else path)
+
     def build_extension(self, ext: Extension) -> None:
         # Ninja knows what is stale, which setuptools does not after a change of torch.
         self.force = True
-        ext.sources = sources.units() + [s for s in ext.sources if s not in sources.OPS]
-        ext.extra_objects = kernels.write_ninja_file()
+        if ext.name == LIBRARY:
+            ext.sources = sources.units() + [s for s in ext.sources if s not in sources.OPS]
+            ext.extra_objects = kernels.write_ninja_file()
+            self.compile_and_link(ext, kernels.FOLDER)
+        else:
+            # Ninja forgets what the build file in its folder does not list.
+            with mock.patch.object(self, "build_temp", str(Path(self.build_temp, "entry"))):
+                self.compile_and_link(ext)
+
+    def compile_and_link(self, ext: Extension, *other_ninja_folders: Path) -> None:
         self.drop_interpreters_rpath()
         progress = Progress()
 
         # In place of torch's own, which prints every command. The link follows it.
         def run_ninja(build_directory: str, *_: object, **__: object) -> None:
             with ThreadPoolExecutor() as pool:
-                list(pool.map(progress.run_ninja, [build_directory, kernels.FOLDER]))
+                list(pool.map(progress.run_ninja, [build_directory, *other_ninja_folders]))
 
         with mock.patch.object(cpp_extension, "_run_ninja_build", run_ninja):
             super().build_extension(ext)
@@ -159,20 +185,14 @@ class Build(BuildExtension):
             "CUDA": CUDA_VERSION,
             "SOURCE_HASH": digest.hexdigest()[:16],
         }
-        Path(self.get_ext_fullpath("evox_ops._C")).with_name("_build_record.py").write_text(
+        Path(self.get_ext_fullpath(LIBRARY)).with_name("_build_record.py").write_text(
             '"""Written by setup.py."""\n\n'
             + "".join(f"{name} = {value!r}\n" for name, value in record.items())
         )
 
 
-class Wheel(bdist_wheel):  # type: ignore[misc]
-    def get_tag(self) -> tuple[str, str, str]:
-        """With no Python symbols, the library suits any Python on its platform."""
-        return "py3", "none", super().get_tag()[2]
-
-
 setup(
     install_requires=[torch_requirement()],
-    ext_modules=[library()],
-    cmdclass={"build_ext": Build, "bdist_wheel": Wheel},
+    ext_modules=[library(), *entry()],
+    cmdclass={"build_ext": Build},
 )

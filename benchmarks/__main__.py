@@ -13,6 +13,7 @@ from .draws import random_rows, ranking
 from .families import headline_rows
 from .measure import Result, measure
 from .rows import Row
+from .small_calls import small_rows
 from .sweep import sweep_rows
 
 _Run = tuple[dict[str, Any], list[Result]]  # The machine, and what was measured on it.
@@ -29,6 +30,11 @@ def _make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="run the wider groups instead: kinds (dtypes, layouts, orders), threads, growth, "
         "backward and compiled",
+    )
+    add(
+        "--small",
+        action="store_true",
+        help="run small calls through each interface instead, and print the worst first",
     )
     add("--random", action="store_true", help="run random draws instead, and print the worst first")
     add("--seed", type=int, default=0, help="for --random (default: 0)")
@@ -49,6 +55,10 @@ def _is_chosen(name: str, options: argparse.Namespace) -> bool:
     return not options.filters or any(text in name for text in options.filters)
 
 
+def _is_ranked(options: argparse.Namespace) -> bool:
+    return bool(options.random or options.small)
+
+
 def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
     if not options.chart or options.json or options.list or options.markdown:
         parser.error("--load needs --chart, and has no other output")
@@ -60,12 +70,14 @@ def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
 
 
 def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
-    if options.cuda + options.sweep + options.random > 1:
-        parser.error("--cuda, --sweep and --random exclude one another")
+    if options.cuda + options.sweep + options.small + options.random > 1:
+        parser.error("--cuda, --sweep, --small and --random exclude one another")
     if options.stand_in and not options.cuda:
         parser.error("--stand-in needs --cuda")
     if options.cuda:
         group = cuda_rows("cpu" if options.stand_in else "cuda")
+    elif options.small:
+        group = small_rows()
     elif options.random:
         group = random_rows(options.seed, options.draws)
     else:
@@ -92,14 +104,15 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
         except KeyboardInterrupt:
             results.append(Result(row.name, row.device, error="interrupted"))
             break
-        if not options.random:
+        if not _is_ranked(options):
             print(table.entry(results[-1]), flush=True)
         elif sys.stderr.isatty():
             print(f"{len(results)} of {len(rows)}", end="\r", file=sys.stderr)
+    if _is_ranked(options):
+        results = ranking.worst_first(results)
+        print(*map(table.entry, results), sep="\n")
     if options.random:
-        print(
-            *map(table.entry, ranking.worst_first(results)), "", ranking.summary(results), sep="\n"
-        )
+        print("\n" + ranking.summary(results))
     return description, results
 
 
@@ -120,7 +133,7 @@ def main() -> int:
         return 0
 
     description, results = (_load if options.load else _run)(parser, options)
-    print("\n" + report.summary(ranking.worst_first(results) if options.random else results))
+    print("\n" + report.summary(results))
     if options.json:
         report.write_json(options.json, description, results)
     if options.chart:

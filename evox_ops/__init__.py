@@ -23,6 +23,7 @@ from ._ops.sort import lexsort
 from ._ops.translations import onnx_translations
 from ._ops.window import padtype_to_pads, reduce_window
 from ._ops.window.statistics import rolling
+from ._runtime import entries as _entries
 from ._runtime import released_names as _released_names
 from ._runtime.library import BuildInfo, build_info, library_path
 
@@ -64,4 +65,5 @@ __all__ = [
 
 __version__ = build_info()["version"]
 
+_entries.serve_torch_ops(__all__)
 _released_names.publish(__name__)

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ._ops import arguments as _arguments
 from ._ops import reduce as _reduce
+from ._ops.reduce import scripted as _scripted
+from ._runtime import entries as _entries
 from ._transforms import fx as _fx
 
 __all__ = ["ReduceLogSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "reduce_prod"]
@@ -23,6 +25,7 @@ def _reduce_as(
         raise type(error)(message.replace("evox_ops.reduce:", f"evox_ops.{op}:")) from None
 
 
+@_entries.scripts_as_function(_scripted.reduce_prod)
 def reduce_prod(
     input: Tensor,
     dim: int | Sequence[int] | None = None,
@@ -42,6 +45,7 @@ def reduce_prod(
     return product.unsqueeze(0) if product.dim() == 0 and not keep_dim else product
 
 
+@_entries.scripts_as_function(_scripted.reduce_axis)
 def _reduce_axis(op: str, function: str, x: Tensor, axis: int | None) -> Tensor:
     if _fx.has_proxy(x, axis):
         return cast(Tensor, _fx.record(globals()[op.removeprefix("compat.")], x, axis))

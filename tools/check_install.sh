@@ -43,7 +43,7 @@ assert evox_ops.reduce_window(torch.arange(4), 0, "add", (2,)).tolist() == [1, 3
 
 minor = ".".join(torch.__version__.split(".")[:2])
 assert [line for line in metadata.requires("evox_ops") if "torch" in line] == [f"torch=={minor}.*"]
-assert "Tag: py3-none-linux_" in metadata.distribution("evox_ops").read_text("WHEEL")
+assert "Tag: cp3" in metadata.distribution("evox_ops").read_text("WHEEL")
 elf = subprocess.check_output(["readelf", "-Wds", evox_ops.library_path()], text=True)
 for unwanted in ("RPATH", "RUNPATH", "python", "UND Py", "UND _Py", "omp.so"):
     assert unwanted not in elf, unwanted

@@ -35,6 +35,7 @@ OPS = [source for source in under("csrc/ops", suffixes=(".cpp",)) if source != _
 CUDA = [*under("csrc/cuda", suffixes=(".cu",)), _CUDA_RUNTIME]
 # The others need the CUDA toolkit.
 CUDA_ON_HOST = [s for s in CUDA if not s.endswith(("radix_sort.cu", "cuda_runtime.cpp"))]
+ENTRY = under("csrc/python", suffixes=(".cpp",))
 # All that decides what an operator traces to.
 HASHED = [
     *under("csrc"),
@@ -75,7 +76,7 @@ def units() -> list[str]:
 def tidied() -> list[str]:
     """The units stand for their members, and clang-tidy has no CUDA toolkit."""
     others = under("tests", "examples", suffixes=(".cpp",))
-    return [*units(), *SIMD, *CPU, *CUDA_ON_HOST, *others]
+    return [*units(), *SIMD, *CPU, *CUDA_ON_HOST, *ENTRY, *others]
 
 
 if __name__ == "__main__":

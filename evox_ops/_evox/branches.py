@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from .._runtime.private import may_be_transformed
+
 
 def is_at_hand(value: Tensor) -> bool:
     """False in a graph, under vmap and on a device."""
-    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+    if torch.compiler.is_compiling() or may_be_transformed():
         return False
     return value.is_cpu
 

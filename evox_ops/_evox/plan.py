@@ -56,11 +56,14 @@ def _keeping_evoxs_operators() -> Iterator[None]:
 
     The dispatcher frees an operator when its last registration goes, so this adds an unused one.
     """
-    with torch.library._scoped_library("evox", "IMPL") as library:
-        for suffix in ("", "_vmap", "_vmap_vmap"):
-            name = f"_custom_op__iterative_get_ranks{suffix}"
-            library.impl(name, torch.library.fallthrough_kernel, "PrivateUse3")
+    library = torch.library.Library("evox", "IMPL")
+    for suffix in ("", "_vmap", "_vmap_vmap"):
+        name = f"_custom_op__iterative_get_ranks{suffix}"
+        library.impl(name, torch.library.fallthrough_kernel, "PrivateUse3")
+    try:
         yield
+    finally:
+        del library  # Its registrations go with it.
 
 
 def _plan_library(name: str, replacements: Replacements) -> Plan:

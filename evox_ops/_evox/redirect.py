@@ -6,7 +6,7 @@ from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from torch.jit import _builtins as script_builtins
+from .._runtime.private import script_builtins
 
 
 def can_redirect(function: object) -> bool:
@@ -33,14 +33,14 @@ def redirect(function: Any, replacement: Callable[..., object]) -> None:
     function.__code__ = code
     # TorchScript would read the function's own source.
     function.__prepare_scriptable__ = lambda: replacement
-    if operator := script_builtins._find_builtin(replacement):
-        script_builtins._register_builtin(function, operator)
+    if operator := script_builtins().get(id(replacement)):
+        script_builtins()[id(function)] = operator
 
 
 def restore(function: Any) -> None:
     if is_redirected(function):
         function.__code__ = function.__wrapped__.__code__
-        script_builtins._get_builtin_table().pop(id(function), None)
+        script_builtins().pop(id(function), None)
         del function.__wrapped__, function.__prepare_scriptable__
         del function.__globals__[_target_name(function)]
 

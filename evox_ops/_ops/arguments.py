@@ -13,15 +13,12 @@ from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from .._transforms.numpy_numbers import from_numpy, is_numpy, items_of
-from .._transforms.symbolic import has_value, is_constant
+from .._transforms.symbolic import has_value, is_jit_tracing
 
 Number = bool | int | float
 
 INT64_MIN = -(2**63)
 INT64_MAX = 2**63 - 1
-
-# Python compares ints of up to 30 bits fastest.
-_SMALL = 2**30 - 1
 
 # Halfway from the largest float64 to 2^1024.
 _ROUNDS_TO_INFINITY = 2**1024 - 2**970
@@ -43,25 +40,6 @@ def check_tensor(op: str, name: str, value: object) -> None:
     # It has no shape to ask for, and a jagged one never reaches the operator's own check.
     if value.is_nested:
         raise TypeError(f"evox_ops.{op}: {name} is a nested tensor, expected a strided one")
-
-
-def are_plain(ints: Sequence[object], least: int = -_SMALL) -> bool:
-    """Whether they are small ints that are not symbolic, and so need no other check."""
-    is_traced = is_dynamo_compiling()
-    for value in ints:
-        if type(value) is not int or (is_traced and not is_constant(value)):
-            return False
-        if not least <= value <= _SMALL:
-            return False
-    return True
-
-
-def is_plain_call(tensor: object, *ints: object) -> bool:
-    """Whether a call can pass these on as they are.
-
-    That saves an eager call microseconds, and a compiled one the guards on all the other checks.
-    """
-    return type(tensor) is Tensor and are_plain(ints)
 
 
 def as_constant(op: str, name: str, value: Any) -> Any:
@@ -119,8 +97,6 @@ def as_dim(op: str, name: str, value: Any, expected: str = "an int") -> int:
 
 
 def as_ints(op: str, name: str, values: Any) -> list[int]:
-    if type(values) in (list, tuple) and are_plain(values):
-        return list(values)
     if not isinstance(values, (list, tuple, range)):
         values = from_numpy(values)
         if not isinstance(values, list):
@@ -180,6 +156,8 @@ def as_number(op: str, name: str, value: Any, peers: Sequence[object]) -> Any:
 
     Under Dynamo a NumPy number stays a 0-d tensor, so that one graph serves all its values.
     """
+    if type(value) is bool and is_jit_tracing():  # To TorchScript, a bool is no number.
+        return torch.scalar_tensor(int(value), dtype=torch.bool, device="cpu")
     # An int goes first, since `isinstance` is slow to say no.
     if (type(value) is int and not exceeds_int64(value)) or isinstance(value, _HELD_AS_THEY_ARE):
         return value

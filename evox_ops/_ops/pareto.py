@@ -3,11 +3,16 @@
 from typing import cast
 
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from .._runtime.library import ops, scripts_as_operator
+from .._runtime.entries import Entry, entry_to, scripts_as_operator
+from .._runtime.library import ops
 from .._transforms.core_dims import Signature, declare
 from .._transforms.fx import has_proxy, record
 from .arguments import as_bool, check_tensor
+
+_RANK: Entry[Tensor] = entry_to("non_dominate_rank")
+_CROWDING: Entry[Tensor] = entry_to("crowding_distance")
 
 
 @scripts_as_operator
@@ -28,6 +33,8 @@ def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = True
     Returns:
         int32 ranks of shape [..., points].
     """
+    if not is_dynamo_compiling() and (result := _RANK(x, cv, nan_last)) is not None:
+        return result
     if has_proxy(x, cv, nan_last):
         return record(non_dominate_rank, x, cv, nan_last)
     check_tensor("non_dominate_rank", "x", x)
@@ -53,6 +60,8 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
     Returns:
         Distances of shape [..., points], in `costs`'s dtype, or the default float for integers.
     """
+    if not is_dynamo_compiling() and (result := _CROWDING(costs, mask)) is not None:
+        return result
     if has_proxy(costs, mask):
         return record(crowding_distance, costs, mask)
     check_tensor("crowding_distance", "costs", costs)

@@ -4,9 +4,11 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
+from torch.compiler import is_dynamo_compiling
 
-from .._runtime.library import ops, scripts_as_operator
+from .._runtime import private
+from .._runtime.entries import Entry, entry_to, scripts_as_operator
+from .._runtime.library import ops
 from .._transforms.core_dims import Signature, declare
 from .._transforms.fx import has_proxy, record
 from .arguments import as_int, check_tensor, refuse_type
@@ -20,13 +22,18 @@ class DistancesAndIndices(NamedTuple):
 
 
 # Saved programs hold this name, so it must never change.
-pytree._register_namedtuple(
+private.register_namedtuple(
     DistancesAndIndices, serialized_type_name="evox_ops.DistancesAndIndices"
 )
+
+_NEAREST: Entry[tuple[Tensor, Tensor]] = entry_to("nearest")
+_DOMINANCE_SUM: Entry[Tensor] = entry_to("dominance_sum")
 
 
 @torch.jit.unused
 def _nearest(x: Tensor, y: Tensor | None, k: int, metric: str) -> DistancesAndIndices:
+    if not is_dynamo_compiling() and (result := _NEAREST(x, y, k, metric)) is not None:
+        return tuple.__new__(DistancesAndIndices, result)
     if has_proxy(x, y, k, metric):
         return record(nearest, x, y, k, metric)
     check_tensor("nearest", "x", x)
@@ -79,6 +86,8 @@ def dominance_sum(x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
     Returns:
         Sums of shape [..., n], in the dtype of a floating-point `weight`, and otherwise int64.
     """
+    if not is_dynamo_compiling() and (result := _DOMINANCE_SUM(x, y, weight)) is not None:
+        return result
     if has_proxy(x, y, weight):
         return record(dominance_sum, x, y, weight)
     check_tensor("dominance_sum", "x", x)

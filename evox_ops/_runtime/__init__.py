@@ -1,1 +1,1 @@
-"""Loading the compiled library, and advice for when that fails."""
+"""Loading the compiled library, the ways into it, and what the package needs of torch."""

@@ -1,9 +1,8 @@
 """Loads the compiled library, and says how it was built."""
 
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 
 import torch
 
@@ -18,8 +17,6 @@ try:
     from .. import _build_record
 except ImportError:
     raise _needs_build("has not been built") from None
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 class BuildInfo(TypedDict):
@@ -53,27 +50,6 @@ def build_info() -> BuildInfo:
 def library_path() -> str:
     """The absolute path of the shared library, which a C++ program loads to get the operators."""
     return str(Path(__file__).resolve().parents[1] / "_C.so")
-
-
-def scripts_as_operator(function: _Function) -> _Function:
-    """Make TorchScript compile a call of `function` as a call of the operator of the same name."""
-    torch.jit._builtins._register_builtin(function, f"evox_ops::{function.__name__}")
-    return function
-
-
-def superseded_by(name: str) -> Callable[[_Function], _Function]:
-    """As `scripts_as_operator`, where saved models need the function's own operator as it is.
-
-    New calls of that, in Python or in a script, go to the operator `name`. A saved script looks the
-    old one up in C++, and an exported program names its overload.
-    """
-
-    def register(function: _Function) -> _Function:
-        getattr(ops, function.__name__)._op = getattr(ops, name)._op
-        torch.jit._builtins._register_builtin(function, f"evox_ops::{name}")
-        return function
-
-    return register
 
 
 def _leading(version: str | None, count: int) -> list[str]:

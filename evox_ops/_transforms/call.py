@@ -6,17 +6,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload, OpOverloadPacket
+
+from .._runtime.private import OpOverload, OpOverloadPacket, arguments_of
 
 # `torch.ops.evox_ops.NAME`, which stands for all its overloads, or one of those.
 Operator = OpOverloadPacket | OpOverload
 
 
 def overloads(operators: Sequence[Operator]) -> list[OpOverload]:
+    """Those that a rule can be given for."""
     found: list[OpOverload] = []
     for op in operators:
         found += [op] if isinstance(op, OpOverload) else [getattr(op, n) for n in op.overloads()]
-    return found
+    return [op for op in found if parameters(op)]
 
 
 @functools.cache
@@ -27,7 +29,7 @@ def library_of(namespace: str) -> torch.library.Library:
 
 @functools.cache
 def parameters(op: OpOverload) -> dict[str, torch.Argument]:
-    return {parameter.name: parameter for parameter in op._schema.arguments}
+    return {parameter.name: parameter for parameter in arguments_of(op)}
 
 
 @functools.cache

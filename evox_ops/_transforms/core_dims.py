@@ -6,8 +6,7 @@ one by one.
 
 from collections.abc import Sequence
 
-from torch._ops import OpOverload
-
+from .._runtime.private import OpOverload
 from . import dtensor, vmap
 from .call import Call, Operator, operand_names, overloads, parameters, tensors_in
 from .dtensor import FreeDims

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
+from .._runtime.private import OpOverload
 from .call import Call, Operator, library_of, overloads
 
 _KEY = "PythonTLSSnapshot"
@@ -71,6 +71,11 @@ def register_handler(handler: Callable[[Call], Any], *operators: Operator) -> No
     """`handler` takes over every call that has a DTensor. It is for what no rule can say."""
     for op in overloads(operators):
         _intercept(op, handler)
+
+
+def register_composite(*operators: Operator) -> None:
+    """For operators that only check and respell a call, and pass it on to others."""
+    register_handler(lambda call: call.op.decompose(**call.given), *operators)
 
 
 def register_stacked(op: OpOverload, stack: str) -> None:

@@ -12,10 +12,9 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch.fx import Graph, GraphModule, Node, Proxy
-from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 from torch.fx.node import map_aggregate, map_arg
-from torch.utils import _pytree as pytree
 
+from .._runtime import private
 from .numpy_numbers import from_numpy
 
 _Result = TypeVar("_Result")
@@ -28,7 +27,7 @@ def _proxies_in(arguments: Any) -> list[Proxy]:
 
 
 def has_proxy(*arguments: object) -> bool:
-    return is_fx_symbolic_tracing() and bool(_proxies_in(arguments))
+    return private.may_be_fx_tracing() and bool(_proxies_in(arguments))
 
 
 def tracer_of(*arguments: object) -> Any:
@@ -60,7 +59,7 @@ def _attribute(tracer: Any, value: object) -> Any:
 
 def unpack(proxy: Any, like: Any) -> Any:
     """A tree like `like` of the proxy's items, which code can then iterate over."""
-    return pytree.tree_map_with_path(lambda path, _: pytree.key_get(proxy, path), like)
+    return private.tree_map_with_path(lambda path, _: private.key_get(proxy, path), like)
 
 
 def trace_computation(tracer: Any, computation: Callable[[Any, Any], Any], operand: Any) -> Any:

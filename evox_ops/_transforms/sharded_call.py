@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
+from .._runtime.private import OpOverload
 from .call import Call
 from .dtensor import FreeDims, is_dtensor
 from .shards import Plan

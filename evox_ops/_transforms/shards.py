@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
+from .._runtime.private import replicates_implicitly
 from .dtensor import FreeDims
 
 Placements = tuple[Placement, ...]
@@ -168,7 +169,7 @@ class Plan:
         return _Split.apply(operand, layout)
 
     def _replicated(self, plain: Tensor) -> DTensor:
-        if plain.dim() > 0 and not DTensor._op_dispatcher._allow_implicit_replication:
+        if plain.dim() > 0 and not replicates_implicitly(DTensor):
             raise TypeError(
                 f"evox_ops.{self._op}: an operand of shape {list(plain.shape)} is a plain tensor, "
                 "expected a DTensor like the others, or a 0-d tensor"

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._runtime.private import check_when_run
+
 
 def is_known(condition: bool) -> bool:
     """Whether it is true for all values of its symbols. This adds no guard."""
@@ -26,11 +28,6 @@ def holds(condition: bool) -> bool:
     return torch.fx.experimental.symbolic_shapes.guard_or_false(condition)
 
 
-def is_constant(number: int) -> bool:
-    """For Dynamo, which passes a symbolic int off as a plain one."""
-    return torch.fx.experimental.symbolic_shapes.has_static_value(number)
-
-
 def has_value(number: int) -> bool:
     """Whether the compiler can specialise on this int or bool, which it cannot on data."""
     # A known range could settle any other question.
@@ -38,13 +35,20 @@ def has_value(number: int) -> bool:
     return holds(is_odd) == torch.fx.experimental.symbolic_shapes.guard_or_true(is_odd)
 
 
+def is_jit_tracing() -> bool:
+    """Whether torch.jit.trace is recording, under which sizes are 0-d tensors."""
+    return not is_dynamo_compiling() and bool(torch.jit.is_tracing())  # type: ignore[attr-defined]
+
+
 def has_shape(tensor: Tensor, shape: Sequence[int]) -> bool:
     """A size that depends on data passes, and is checked when the graph runs."""
     if tensor.dim() != len(shape):
         return False
+    if is_jit_tracing():
+        return tuple(tensor.shape) == tuple(shape)
     for size, expected in zip(tensor.shape, shape, strict=True):
         if holds(size != expected):
             return False
         if not is_known(size == expected):
-            torch._check(size == expected)
+            check_when_run(size == expected)
     return True

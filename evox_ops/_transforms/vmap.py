@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
+from .._runtime.private import OpOverload
 from .call import Call, Operator, library_of, operand_names, overloads, parameters
 
 # The result, and the batch dim of each tensor in it.
@@ -92,7 +92,8 @@ Rule = Callable[[BatchedCall], Batched]
 
 
 def has_rule(op: OpOverload) -> bool:
-    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "FuncTorchBatched")
+    """For an operator with core dims: a public one runs its composite."""
+    return "::_" not in op.name()
 
 
 def _apply(rule: Rule, op: OpOverload, info: Any, dims: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -88,6 +88,14 @@ def calls(x, labels):
         torch.ops.evox_ops.switch(labels, x),
         torch.ops.evox_ops.lexsort(x),
         torch.ops.evox_ops.reduce_window(labels.to(torch.uint8), -1, "and", [2]),
+        torch.ops.evox_ops.clamp(x, None, x[0]),
+        torch.ops.evox_ops.clamp_float(x, 0.25, None),
+        torch.ops.evox_ops.reduce_window(x, 1.0, "multiply", [3, 2], None, "CAUSAL"),
+        torch.ops.evox_ops.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], "SAME"),
+        torch.ops.evox_ops._spelled_reduce_window(x, 1.0, "add", [3, 2], None, "SAME_LOWER"),
+        torch.ops.evox_ops._spelled_rolling(labels, "sum", 2),
+        torch.ops.evox_ops._spelled_reduce_window(x, 1.0, "add", [3, 2], None, [[4, 0], [0, 3]]),
+        torch.ops.evox_ops._spelled_rolling(x, "max", [2], [0], [1], [[1, 1]], 1),
     ]
 
 
@@ -138,4 +146,12 @@ def answers(x, labels):
         elementwise.switch(labels, [*x]),
         sort.lexsort([*x]),
         window.reduce_window(labels.to(torch.uint8), -1, "and", [2]),
+        elementwise.minimum(x, x[0]),
+        elementwise.maximum(x, 0.25),
+        window.reduce_window(x, 1.0, "mul", [3, 2], None, [(2, 0), (1, 0)]),
+        window.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], "SAME"),
+        window.reduce_window(x, 1.0, "add", [3, 2], None, "SAME_LOWER"),
+        rolling.rolling(labels, "sum", 2),
+        window.reduce_window(x, 1.0, "add", [3, 2], None, padding),
+        rolling.rolling(x, "max", 2, 0, 1, [(1, 1)], 1),
     ]

@@ -38,12 +38,6 @@ def test_table_covers_every_public_overload():
     assert covered == {name for name in registered_overloads() if "::_" not in name}
 
 
-@pytest.mark.parametrize("name", ["switch", "lexsort"])
-def test_a_list_is_tried_before_a_stack(name):
-    """Each overload that `torch.ops` tries in vain costs an exception."""
-    assert getattr(torch.ops.evox_ops, name).overloads() == ["default", "stacked"]
-
-
 @for_each_operator()
 def test_registered_operator_matches_the_reference(op, device):
     packet = getattr(torch.ops.evox_ops, op.name)

@@ -97,8 +97,6 @@ class Operator:
     is_alias: bool = False
     # Respells a sample for `torch.ops.evox_ops`.
     registered_args: Callable = lambda *sample: sample
-    # Whether a script can call the Python function as well as the registered operator.
-    scriptable_function: bool = True
     # One row for each distinct route through the dispatcher: the quick selection of slow tests.
     is_representative: bool = False
     # Its graph is another row's but for one ATen operator, so the slowest exports leave it out.
@@ -130,8 +128,11 @@ class Operator:
 
         def misfits(overload):
             pairs = zip(overload._schema.arguments, args, strict=False)
-            pairs = [(parameter.type, arg) for parameter, arg in pairs if arg is not None]
+            pairs = [(parameter.type, arg) for parameter, arg in pairs]
+            refused_nones = sum(x is None and "Optional" not in str(t) for t, x in pairs)
+            pairs = [(t, x) for t, x in pairs if x is not None]
             return [
+                refused_nones,
                 sum(torch.TensorType.get().isSubtypeOf(t) != torch.is_tensor(x) for t, x in pairs),
                 sum(("List" in str(t)) != isinstance(x, list) for t, x in pairs),
             ]

@@ -16,18 +16,34 @@ struct Named {
   Value value;
 };
 
-// The names of the rows that `includes` accepts, and then their aliases.
+// The other names of a function, in reduce, rolling and reduce_window alike.
+inline std::vector<Name> synonyms_of(Name name) {
+  static const std::vector<std::vector<Name>> kSynonyms{{"add", "sum"},
+                                                        {"mul", "prod", "multiply"},
+                                                        {"mean", "average"},
+                                                        {"logaddexp", "logsumexp", "log_sum_exp"}};
+  for (std::vector<Name> group : kSynonyms) {
+    if (std::erase(group, name) > 0) {
+      return group;
+    }
+  }
+  return {};
+}
+
+// The names of the rows that `includes` accepts, and then their synonyms.
 template <class Value, class Predicate>
 std::vector<Named<Value>> names_of(const std::vector<Value>& rows, const Predicate& includes) {
   std::vector<Named<Value>> names;
-  for (const bool is_alias : {false, true}) {
-    for (const Value value : rows) {
-      const char* name = is_alias ? traits_of(value).alias : traits_of(value).name;
-      if (name != nullptr && includes(value)) {
-        names.push_back({name, value});
+  std::vector<Named<Value>> synonyms;
+  for (const Value value : rows) {
+    if (includes(value)) {
+      names.push_back({traits_of(value).name, value});
+      for (const Name synonym : synonyms_of(traits_of(value).name)) {
+        synonyms.push_back({synonym, value});
       }
     }
   }
+  names.insert(names.end(), synonyms.begin(), synonyms.end());
   return names;
 }
 

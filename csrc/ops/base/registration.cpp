@@ -97,6 +97,15 @@ Operator& Operator::legacy_batched_by_composite() {
   return implement({Key::Batched}, Boxed<run_composite>{});
 }
 
+Operator& Operator::traced_by_composite() {
+  return implement({Key::Tracer}, Boxed<run_composite>{});
+}
+
+c10::OperatorHandle find_overload(const std::string& name, const std::string& overload) {
+  return c10::Dispatcher::singleton().findSchemaOrThrow(("evox_ops::" + name).c_str(),
+                                                        overload.c_str());
+}
+
 Name short_name(const c10::OperatorHandle& op) {
   const Name name = op.operator_name().name;
   return name.substr(name.rfind(':') + 1);

@@ -83,6 +83,9 @@ class Operator {
   // The same for the older vmap of torch.autograd, whose fallback takes no list of tensors.
   Operator& legacy_batched_by_composite();
 
+  // torch.jit.trace records what the composite calls. It knows no device, and no nested list.
+  Operator& traced_by_composite();
+
  private:
   using Key = c10::DispatchKey;
 
@@ -118,11 +121,11 @@ class Operator {
 Name short_name(const c10::OperatorHandle& op);
 
 // A handle for calling one of our operators, such as "_reduce", through the dispatcher.
+c10::OperatorHandle find_overload(const std::string& name, const std::string& overload);
+
 template <class Signature>
 c10::TypedOperatorHandle<Signature> find_operator(const std::string& name) {
-  return c10::Dispatcher::singleton()
-      .findSchemaOrThrow(("evox_ops::" + name).c_str(), "")
-      .typed<Signature>();
+  return find_overload(name, "").typed<Signature>();
 }
 
 }  // namespace evox_ops::ops

@@ -7,6 +7,8 @@
 #include <ATen/ops/where.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -321,6 +323,44 @@ void define_family(torch::Library& library, const std::string& name) {
   }
 }
 
+// With one bound it is a maximum or a minimum, and with none the maximum of `a` and itself.
+void clamp_with_open_bounds(const c10::OperatorHandle& op, Stack* stack) {
+  static const std::array kOnTensors{find_overload("maximum", ""), find_overload("minimum", ""),
+                                     find_overload("clamp", "")};
+  static const std::array kOnNumbers{find_overload("maximum", "Scalar"),
+                                     find_overload("minimum", "Scalar"),
+                                     find_overload("clamp", "Scalar")};
+  const auto first = stack->end() - 3;
+  Result result(short_name(op));
+  result.add({"a"}, first[0]);
+  size_t bounds = 0;
+  for (const int bound : {1, 2}) {
+    if (!first[bound].isNone()) {
+      result.add({bound == 1 ? "lb" : "ub"}, first[bound]);
+      bounds += bound;
+    }
+  }
+  stack->erase(std::remove_if(first + 1, stack->end(), std::mem_fn(&IValue::isNone)), stack->end());
+  if (bounds == 0) {
+    stack->push_back(stack->back());
+  }
+  (stack->back().isTensor() ? kOnTensors : kOnNumbers)
+      .at(bounds == 0 ? 0 : bounds - 1)
+      .callBoxed(stack);
+}
+
+// After the other overloads, which TorchScript then prefers.
+void define_open_clamps(torch::Library& library) {
+  for (const char* name : {"clamp", "clamp_float", "clamp_int"}) {
+    for (const char* type : {"Tensor", "Scalar"}) {
+      Operator(library, c10::str(name, ".optional_", type, "(Tensor a, ", type, "? lb, ", type,
+                                 "? ub) -> Tensor"))
+          .composite(Boxed<clamp_with_open_bounds>{})
+          .batched_by_composite();
+    }
+  }
+}
+
 }  // namespace
 
 // `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
@@ -345,6 +385,7 @@ Tensor call_switch(const Tensor& label, at::TensorList values) {
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   define_family<Selection::kClamp>(library, "clamp");
+  define_open_clamps(library);
   define_family<Selection::kMaximum>(library, "maximum");
   define_family<Selection::kMinimum>(library, "minimum");
   define_selection<Selection::kClamp>(library, "clip(Tensor a) -> Tensor");
@@ -352,7 +393,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .composite(TORCH_FN(switch_by_composite))
       .kernel<switch_with_formula>(TORCH_FN(switch_by_kernel))
       .legacy_batched_by_composite();
-  // `torch.ops` tries overloads in this order, and each miss costs an exception.
   Operator(library, "switch.stacked(Tensor label, Tensor values) -> Tensor")
       .composite(TORCH_FN(switch_in_stack))
       .batched_by_composite()

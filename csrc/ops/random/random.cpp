@@ -1,10 +1,13 @@
 // randint. Torch's generator draws one seed, and a pure kernel expands it. Generators, vmap's
 // randomness modes and graph capture are then torch's work.
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include <algorithm>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -20,6 +23,7 @@ namespace {
 using c10::IValue;
 
 constexpr Name kOp = "randint";
+constexpr int64_t kSeeds = int64_t{1} << 62U;
 
 void check_output(c10::SymIntArrayRef size, at::ScalarType dtype) {
   EVOX_CHECK(TypeError, is_integer(dtype), kOp, "dtype is ", dtype_name(dtype),
@@ -80,6 +84,19 @@ at::SymDimVector check_draw(const Tensor& seeds,
   return shape;
 }
 
+void draw_into(const Tensor& out, const void* seeds, int64_t seed_count, Input low, Input high) {
+  const RandomCall call{out.sizes().vec(),
+                        static_cast<const uint64_t*>(seeds),
+                        out.numel() / seed_count,
+                        std::move(low),
+                        std::move(high),
+                        range_of(out.scalar_type()),
+                        as_output(out)};
+  if (const auto invalid = OnDevice<RandomKernels>(kOp, out.device())->randint(call)) {
+    check_range(invalid->low, invalid->high, out.scalar_type());
+  }
+}
+
 Tensor draw_by_kernel(const Tensor& seeds,
                       const Tensor& low,
                       const Tensor& high,
@@ -93,16 +110,9 @@ Tensor draw_by_kernel(const Tensor& seeds,
   }
   const Tensor dense_seeds = seeds.contiguous();
   std::array<Tensor, 2> temporaries;
-  const RandomCall call{sizes.vec(),
-                        static_cast<const uint64_t*>(dense_seeds.const_data_ptr()),
-                        out.numel() / seeds.numel(),
-                        to_input(low, at::kLong, sizes.size(), temporaries[0]),
-                        to_input(high, at::kLong, sizes.size(), temporaries[1]),
-                        range_of(dtype),
-                        as_output(out)};
-  if (const auto invalid = OnDevice<RandomKernels>(kOp, out.device())->randint(call)) {
-    check_range(invalid->low, invalid->high, dtype);
-  }
+  draw_into(out, dense_seeds.const_data_ptr(), seeds.numel(),
+            to_input(low, at::kLong, sizes.size(), temporaries[0]),
+            to_input(high, at::kLong, sizes.size(), temporaries[1]));
   return out;
 }
 
@@ -113,6 +123,36 @@ Tensor draw_shape(const Tensor& seeds,
                   at::ScalarType dtype) {
   const at::SymDimVector shape = check_draw(seeds, low, high, size, dtype);
   return at::empty_symint(shape, seeds.options().dtype(dtype));
+}
+
+// Whether no mode, transform or tracer would see the operators that a draw on the CPU calls.
+bool is_unwatched(const IValue& low, const IValue& high, c10::SymIntArrayRef size) {
+  const auto is_plain = [](const IValue& bound) {
+    return bound.isTensor() ? is_plain_cpu(bound.toTensor()) : bound.isInt();
+  };
+  return (c10::impl::tls_local_dispatch_key_set().included_ - c10::default_included_set).empty() &&
+         is_plain(low) && is_plain(high) && c10::asIntArrayRefSlowOpt(size).has_value();
+}
+
+// The same draw, with no tensors for the seed and the ints. They would cost more than a small draw.
+Tensor draw_unwatched(const IValue& low,
+                      const IValue& high,
+                      at::IntArrayRef size,
+                      at::ScalarType dtype,
+                      const std::optional<at::Generator>& generator) {
+  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
+      generator, at::detail::getDefaultCPUGenerator());
+  const uint64_t seed = [&] {
+    const std::scoped_lock lock(source->mutex_);
+    return source->random64() % kSeeds;
+  }();
+  Tensor out = allocate_on_cpu(size, dtype, std::nullopt);
+  if (out.numel() > 0) {
+    std::array<Tensor, 2> temporaries;
+    draw_into(out, &seed, 1, to_input(low, at::kLong, size.size(), temporaries[0]),
+              to_input(high, at::kLong, size.size(), temporaries[1]));
+  }
+  return out;
 }
 
 Tensor randint(const IValue& low,
@@ -144,20 +184,27 @@ Tensor randint(const IValue& low,
              !generator || out_device.is_meta() || generator->device().type() == out_device.type(),
              kOp, "generator is on device ", generator->device(), ", expected ", out_device);
 
+  for (const auto& [name, bound] : bounds) {
+    if (bound->isTensor()) {
+      // A bound may be on any device, but a meta one has no values to copy.
+      const Tensor& given = bound->toTensor();
+      check_bound(name, given, size, given.is_meta() ? out_device : given.device());
+    }
+  }
+  if (out_device.is_cpu() && is_unwatched(low, high, size)) {
+    return draw_unwatched(low, high, C10_AS_INTARRAYREF_SLOW(size), out_dtype, generator);
+  }
+
   const auto options = at::TensorOptions(at::kLong).device(out_device);
-  const auto as_tensor = [&](Name name, const IValue& bound) {
+  const auto as_tensor = [&](const IValue& bound) {
     if (!bound.isTensor()) {
       return at::scalar_tensor(bound.toScalar(), options);
     }
-    const Tensor& given = bound.toTensor();
-    // A bound may be on any device, but a meta one has no values to copy.
-    check_bound(name, given, size, given.is_meta() ? out_device : given.device());
-    return is_cpu_scalar(given) ? given : given.to(out_device);
+    return is_cpu_scalar(bound.toTensor()) ? bound.toTensor() : bound.toTensor().to(out_device);
   };
-  const Tensor low_tensor = as_tensor("low", low);
-  const Tensor high_tensor = as_tensor("high", high);
+  const Tensor low_tensor = as_tensor(low);
+  const Tensor high_tensor = as_tensor(high);
   // Inductor generates only the overload that has no generator argument.
-  constexpr int64_t kSeeds = int64_t{1} << 62U;
   const Tensor seed = generator ? at::randint(0, kSeeds, {}, generator, options)
                                 : at::randint(0, kSeeds, {}, options);
   static const auto kDraw = find_operator<decltype(draw_by_kernel)>("_randint");
@@ -186,7 +233,8 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
                       "Device? device=None, Generator? generator=None) -> Tensor"),
              Operator::Purity::kRandom)
         .composite(Boxed<boxed_randint>{})
-        .batched_by_composite();
+        .batched_by_composite()
+        .traced_by_composite();
   }
   Operator(
       library,

@@ -72,7 +72,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .composite(TORCH_FN(lexsort_by_composite))
       .kernel(TORCH_FN(lexsort_by_kernel))
       .batched_by_composite();
-  // `torch.ops` tries overloads in this order, and each miss costs an exception.
   Operator(library, "lexsort.stacked(Tensor keys, int dim=-1) -> Tensor")
       .composite(TORCH_FN(lexsort_in_stack))
       .batched_by_composite();

@@ -5,50 +5,17 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/base/names.h"
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/call.h"
+#include "ops/window/padding.h"
 
 namespace evox_ops::ops {
 namespace {
 
 constexpr size_t kArguments = 8;
-
-enum class Padding : uint8_t { kCausal, kValid, kSame, kSameLower };
-
-Padding parse_padding(Name name) {
-  static const std::vector<Named<Padding>> kNames{{"causal", Padding::kCausal},
-                                                  {"valid", Padding::kValid},
-                                                  {"same", Padding::kSame},
-                                                  {"same_lower", Padding::kSameLower}};
-  return parse_name(kRolling, "padding", name, kNames);
-}
-
-std::pair<c10::SymInt, c10::SymInt> named_pads(Name name,
-                                               const c10::SymInt& size,
-                                               const c10::SymInt& window,
-                                               const c10::SymInt& stride) {
-  const Padding padding = parse_padding(name);
-  // What is not positive is refused later.
-  if (padding == Padding::kValid || TORCH_GUARD_OR_FALSE(window.sym_lt(1)) ||
-      TORCH_GUARD_OR_FALSE(stride.sym_lt(1))) {
-    return {0, 0};
-  }
-  c10::SymInt total = window - 1;
-  if (padding == Padding::kCausal) {
-    return {total, 0};
-  }
-  if (stride.maybe_as_int() != 1) {
-    total = total - (TORCH_GUARD_OR_FALSE(size.sym_eq(0)) ? stride - 1 : (size - 1) % stride);
-    // Only where it matters, since a symbolic max ties an exported program to one remainder.
-    total = TORCH_STATICALLY_KNOWN_TRUE(window.sym_ge(stride)) ? total : total.max(0);
-  }
-  const c10::SymInt less = total / 2;
-  return padding == Padding::kSame ? std::pair(less, total - less) : std::pair(total - less, less);
-}
 
 std::vector<c10::SymInt> one_or_more(const c10::IValue& numbers) {
   return numbers.isList() ? numbers.toSymIntVector() : std::vector{numbers.toSymInt()};
@@ -71,16 +38,15 @@ std::vector<c10::SymInt> geometry_of(c10::SymIntArrayRef sizes,
                "one step for all or one");
   check_length(padding.isString() || pads.size() == 2 * dims.size(), "padding", pads,
                "a low and a high pad");
-  if (padding.isString() && dims.empty()) {
-    parse_padding(padding.toStringView());
-  }
+  const auto named = padding.isString()
+                         ? std::optional(parse_padding(kRolling, padding.toStringView()))
+                         : std::nullopt;
   std::vector<c10::SymInt> geometry;
   for (size_t i = 0; i < dims.size(); ++i) {
     const c10::SymInt& size = sizes[wrap_dim(kRolling, dims[i], std::ssize(sizes))];
     const c10::SymInt& stride = strides[std::min(i, strides.size() - 1)];
-    const auto [low, high] = padding.isString()
-                                 ? named_pads(padding.toStringView(), size, windows[i], stride)
-                                 : std::pair(pads[2 * i], pads[2 * i + 1]);
+    const auto [low, high] = named ? named_pads(*named, size, windows[i], stride)
+                                   : std::pair(pads[2 * i], pads[2 * i + 1]);
     geometry.insert(geometry.end(), {windows[i], stride, low, high});
   }
   return geometry;
@@ -101,7 +67,7 @@ bool may_be_short(const RollingRequest& request, const c10::IValue& padding) {
     return false;
   }
   if (padding.isString()) {
-    return parse_padding(padding.toStringView()) != Padding::kValid;
+    return parse_padding(kRolling, padding.toStringView()) != Padding::kValid;
   }
   at::SymDimVector inside;
   for (const WindowDim& dim : request.shape.dims()) {
@@ -174,16 +140,18 @@ Tensor private_rolling(const Tensor& input,
 
 // A saved call leaves its defaults out, so only another operator can give one a new meaning.
 void with_whole_windows(const c10::OperatorHandle& op, Stack* stack) {
+  ask_for_whole_windows(stack);
+  find_overload("rolling", op.operator_name().overload_name).callBoxed(stack);
+}
+
+}  // namespace
+
+void ask_for_whole_windows(Stack* stack) {
   c10::IValue& min_count = torch::jit::peek(*stack, 6, kArguments);
   if (min_count.isNone()) {
     min_count = positions_of(one_or_more(torch::jit::peek(*stack, 2, kArguments)));
   }
-  c10::Dispatcher::singleton()
-      .findSchemaOrThrow("evox_ops::rolling", op.operator_name().overload_name.c_str())
-      .callBoxed(stack);
 }
-
-}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   // From Python, torch takes no single number for a SymInt[1].

@@ -76,4 +76,7 @@ Tensor compute_spread_tangent(const RollingRequest& request,
 
 extern const Formula kRollingFormula;
 
+// Gives the call of `rolling` on the stack the window's size as its min_count, if that is None.
+void ask_for_whole_windows(std::vector<c10::IValue>* stack);
+
 }  // namespace evox_ops::ops

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <tuple>
 
 #include "core/window/axis.h"
+#include "ops/window/padding.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -98,30 +100,43 @@ WindowAxis WindowDim::to_axis() const {
 }
 
 WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::ArrayRef<c10::IValue> lists) {
-  const auto read = [&](size_t position, Name name, size_t per_dim, std::optional<int64_t> absent) {
-    c10::SmallVector<SymInt, 2 * at::kDimVectorStaticSize> list;
-    for (const c10::IValue& number : lists[position].toListRef()) {
-      list.push_back(number.toSymInt());
+  const bool is_named = lists[2].isString();
+  // Its numbers, or none if it stands for the default.
+  const auto read = [&](size_t position, Name name, size_t per_dim) {
+    const c10::IValue& list = lists[position];
+    if (!list.isList()) {
+      return c10::ArrayRef<c10::IValue>();
     }
-    if (list.empty() && absent) {
-      list.assign(per_dim * sizes.size(), *absent);
-    }
-    EVOX_CHECK(ValueError, list.size() == per_dim * sizes.size(), kReduceWindow, name, " is ",
-               c10::SymIntArrayRef(list), ", expected ", per_dim * sizes.size(),
-               " numbers for an operand of shape ", sizes);
-    return list;
+    const c10::ArrayRef<c10::IValue> numbers = list.toListRef();
+    const bool is_default = numbers.empty() && position > 0 && !is_named;
+    EVOX_CHECK(ValueError, is_default || numbers.size() == per_dim * sizes.size(), kReduceWindow,
+               name, " is ", c10::SymIntArrayRef(list.toSymIntVector()), ", expected ",
+               per_dim * sizes.size(), " numbers for an operand of shape ", sizes);
+    return numbers;
   };
-  const auto windows = read(0, "window_dimensions", 1, std::nullopt);
-  const auto strides = read(1, "window_strides", 1, 1);
-  const auto padding = read(2, "padding", 2, 0);
-  const auto base_dilation = read(3, "base_dilation", 1, 1);
-  const auto window_dilation = read(4, "window_dilation", 1, 1);
+  const auto item = [](c10::ArrayRef<c10::IValue> numbers, size_t i, int64_t absent) {
+    return numbers.empty() ? SymInt(absent) : numbers[i].toSymInt();
+  };
+  const auto windows = read(0, "window_dimensions", 1);
+  const auto strides = read(1, "window_strides", 1);
+  const auto pads = read(2, "padding", 2);
+  const auto base_dilation = read(3, "base_dilation", 1);
+  const auto window_dilation = read(4, "window_dilation", 1);
   dims_.reserve(sizes.size());
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    dims_.push_back({sizes[dim], windows[dim], strides[dim], padding[2 * dim], padding[2 * dim + 1],
-                     base_dilation[dim], window_dilation[dim]});
+    dims_.push_back({sizes[dim], windows[dim].toSymInt(), item(strides, dim, 1),
+                     item(pads, 2 * dim, 0), item(pads, 2 * dim + 1, 0),
+                     item(base_dilation, dim, 1), item(window_dilation, dim, 1)});
   }
   check();
+  // After the check, which keeps a window's span, and so its pads, within range.
+  const Padding padding =
+      is_named ? parse_padding(kReduceWindow, lists[2].toStringView()) : Padding::kValid;
+  for (WindowDim& dim : dims_) {
+    if (padding != Padding::kValid) {
+      std::tie(dim.low, dim.high) = named_pads(padding, dim.size, dim.dilated_window(), dim.stride);
+    }
+  }
 }
 
 WindowShape::WindowShape(c10::SymIntArrayRef sizes, c10::SymIntArrayRef geometry) {

@@ -40,7 +40,8 @@ struct WindowDim {
 class WindowShape {
  public:
   // The public form: `lists` are window_dimensions, window_strides, padding, base_dilation and
-  // window_dilation. An empty list stands for ones, or for no padding.
+  // window_dilation. An empty list stands for ones, or for no padding. Where the padding is a
+  // name, only None does.
   WindowShape(c10::SymIntArrayRef sizes, c10::ArrayRef<c10::IValue> lists);
   // The private operators' form: one row of six numbers per dim, as `packed` gives.
   WindowShape(c10::SymIntArrayRef sizes, c10::SymIntArrayRef geometry);

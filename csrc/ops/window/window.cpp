@@ -227,8 +227,7 @@ void reduce_window(const c10::OperatorHandle& /*op*/, Stack* stack) {
 
 // A selection that will be differentiated finds its picks along with its values, and keeps them.
 void differentiate_fold(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-  static const c10::OperatorHandle kSelect =
-      c10::Dispatcher::singleton().findSchemaOrThrow("evox_ops::_window_select", "");
+  static const c10::OperatorHandle kSelect = find_overload("_window_select", "");
   const auto arguments = torch::jit::last(*stack, 4);
   const Tensor& operand = arguments[0].toTensor();
   if (c10::GradMode::is_enabled() && operand.defined() && operand.requires_grad() &&
@@ -307,11 +306,19 @@ Tensor call_window_exp_sums(const Tensor& exponents,
 }
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
-  for (const char* head : {".Tensor(Tensor operand, Tensor", "(Tensor operand, Scalar"}) {
-    Operator(library, c10::str("reduce_window", head, " init_value, str computation, ",
-                               "SymInt[] window_dimensions, SymInt[] window_strides=[], ",
-                               "SymInt[] padding=[], SymInt[] base_dilation=[], ",
-                               "SymInt[] window_dilation=[], bool fuse=True) -> Tensor"))
+  const char* const flat =
+      "SymInt[] window_strides=[], SymInt[] padding=[], SymInt[] base_dilation=[], "
+      "SymInt[] window_dilation=[]";
+  const char* const named =
+      "SymInt[]? window_strides=None, str padding=\"VALID\", SymInt[]? base_dilation=None, "
+      "SymInt[]? window_dilation=None";
+  for (const auto& [overload, init, options] : {std::tuple(".Tensor", "Tensor", flat),
+                                                {"", "Scalar", flat},
+                                                {".Tensor_named", "Tensor", named},
+                                                {".named", "Scalar", named}}) {
+    Operator(library, c10::str("reduce_window", overload, "(Tensor operand, ", init,
+                               " init_value, str computation, SymInt[] window_dimensions, ",
+                               options, ", bool fuse=True) -> Tensor"))
         .composite(Boxed<reduce_window<true>>{})
         .kernel(Boxed<reduce_window<false>>{})
         .batched_by_composite();

@@ -1,8 +1,4 @@
-"""clamp, clip, maximum, minimum and switch.
-
-Each function names its overload: leaving that to `torch.ops` costs more than a small call does.
-For the same reason, a plain tensor is left to the operator's own checks.
-"""
+"""clamp, clip, maximum, minimum and switch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -10,30 +6,35 @@ from typing import Any, cast
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ..._runtime.library import ops, scripts_as_operator
+from ..._runtime.entries import Entry, entry_to, scripts_as_operator
+from ..._runtime.library import ops
 from ..._transforms.fx import has_proxy, record
 from ..._transforms.numpy_numbers import is_numpy
 from ..arguments import Number, as_list, as_number, check_tensor
 from . import rules
 from .numbers import as_tensors
 
+Bound = Tensor | Number | None
+
 
 def _overloads(name: str, default: str, names: Sequence[str]) -> tuple[Callable[..., Tensor], ...]:
     return tuple(getattr(getattr(ops, name), "default" if n == default else n) for n in names)
 
 
-# Indexed by which operands are numbers, read as a binary number.
+# Indexed by which operands are numbers, read as a binary number. Those that take None follow.
 _OVERLOADS = {
     name + suffix: _overloads(name + suffix, "Scalar" if suffix else "Tensor", overloads)
     for name, overloads in [
-        ("clamp", ["Tensor", "Tensor_Scalar", "Scalar_Tensor", "Scalar"]),
+        ("clamp", ["Tensor", "Tensor_Scalar", "Scalar_Tensor", "Scalar", *rules.OPEN_CLAMPS]),
         ("maximum", ["Tensor", "Scalar"]),
         ("minimum", ["Tensor", "Scalar"]),
     ]
     for suffix in ["", "_float", "_int"]
 }
 
-_PLAIN = (Tensor, float, int)
+_ENTRIES: dict[str, Entry[Tensor]] = {
+    name: entry_to(name) for name in [*_OVERLOADS, "clip", "switch"]
+}
 
 
 def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Tensor]:
@@ -46,66 +47,68 @@ def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Te
     return cast(list[Tensor], ops._promote.default(as_tensors(checked), ranks))
 
 
-def _clamp(op: str, a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
-    overloads, low, high = _OVERLOADS[op], type(lb), type(ub)
-    if type(a) is Tensor and low is high:
-        if low is Tensor:
-            return overloads[0](a, lb, ub)
-        if low is float:
-            return overloads[3](a, lb, ub)
-    if type(a) is not Tensor or low not in _PLAIN or high not in _PLAIN:
-        if has_proxy(a, lb, ub):
-            return cast(Tensor, record(globals()[op], a, lb, ub))
-        check_tensor(op, "a", a)
-        if is_dynamo_compiling() and (is_numpy(lb) or is_numpy(ub)):
-            _, lb, ub = _promoted(op, ("a", "lb", "ub"), (a, lb, ub))
-    overload = 0
-    if not isinstance(lb, Tensor):
-        lb = as_number(op, "lb", lb, (a, ub))
-        overload += 2
-    if not isinstance(ub, Tensor):
-        ub = as_number(op, "ub", ub, (a, lb))
-        overload += 1
-    return overloads[overload](a, lb, ub)
+def _clamp(op: str, a: Tensor, lb: Bound, ub: Bound) -> Tensor:
+    if not is_dynamo_compiling() and (result := _ENTRIES[op](a, lb, ub)) is not None:
+        return result
+    if has_proxy(a, lb, ub):
+        return cast(Tensor, record(globals()[op], a, lb, ub))
+    check_tensor(op, "a", a)
+    if lb is None or ub is None:
+        return _clamp_open(op, a, lb, ub)
+    if is_dynamo_compiling() and (is_numpy(lb) or is_numpy(ub)):
+        _, lb, ub = _promoted(op, ("a", "lb", "ub"), (a, lb, ub))
+    lb = lb if isinstance(lb, Tensor) else as_number(op, "lb", lb, (a, ub))
+    ub = ub if isinstance(ub, Tensor) else as_number(op, "ub", ub, (a, lb))
+    overload = (0 if isinstance(lb, Tensor) else 2) + (0 if isinstance(ub, Tensor) else 1)
+    return _OVERLOADS[op][overload](a, lb, ub)
+
+
+def _as_operand(op: str, name: str, a: Tensor, other: Tensor | Number) -> Any:
+    """The only operand besides `a`."""
+    if is_dynamo_compiling() and is_numpy(other):
+        return _promoted(op, ("a", name), (a, other))[1]
+    return other if isinstance(other, Tensor) else as_number(op, name, other, (a,))
+
+
+def _clamp_open(op: str, a: Tensor, lb: Bound, ub: Bound) -> Tensor:
+    lb = None if lb is None else _as_operand(op, "lb", a, lb)
+    ub = None if ub is None else _as_operand(op, "ub", a, ub)
+    with_tensor, with_number = _OVERLOADS[op][4:]
+    return (with_tensor if isinstance(lb, Tensor) or isinstance(ub, Tensor) else with_number)(
+        a, lb, ub
+    )
 
 
 def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
+    if not is_dynamo_compiling() and (result := _ENTRIES[op](a, b)) is not None:
+        return result
+    if has_proxy(a, b):
+        return cast(Tensor, record(globals()[op], a, b))
+    check_tensor(op, "a", a)
+    b = _as_operand(op, "b", a, b)
     with_tensor, with_number = _OVERLOADS[op]
-    if type(a) is Tensor:
-        if type(b) is Tensor:
-            return with_tensor(a, b)
-        if type(b) is float:
-            return with_number(a, b)
-    if type(a) is not Tensor or type(b) is not int:
-        if has_proxy(a, b):
-            return cast(Tensor, record(globals()[op], a, b))
-        check_tensor(op, "a", a)
-        if is_dynamo_compiling() and is_numpy(b):
-            _, b = _promoted(op, ("a", "b"), (a, b))
-        if isinstance(b, Tensor):
-            return with_tensor(a, b)
-    return with_number(a, as_number(op, "b", b, (a,)))
+    return (with_tensor if isinstance(b, Tensor) else with_number)(a, b)
 
 
 @scripts_as_operator
-def clamp(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+def clamp(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     """Limit `a` to [lb, ub], exactly: `minimum(maximum(a, lb), ub)` in one pass.
 
     The operands broadcast and promote together. A number or 0-d tensor beyond the result dtype's
     range saturates. NaN in any operand gives NaN, and `lb > ub` gives `ub`. The gradient goes to
-    the operand that is picked, which is `a` when it equals a bound.
+    the operand that is picked, which is `a` when it equals a bound. A bound of None sets no limit.
     """
     return _clamp("clamp", a, lb, ub)
 
 
 @scripts_as_operator
-def clamp_float(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+def clamp_float(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     """`clamp`, under EvoX's name for float bounds. It promotes by the numbers actually passed."""
     return _clamp("clamp_float", a, lb, ub)
 
 
 @scripts_as_operator
-def clamp_int(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
+def clamp_int(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     """`clamp`, under EvoX's name for int bounds. `a` may have any dtype."""
     return _clamp("clamp_int", a, lb, ub)
 
@@ -113,7 +116,9 @@ def clamp_int(a: Tensor, lb: Tensor | Number, ub: Tensor | Number) -> Tensor:
 @scripts_as_operator
 def clip(a: Tensor) -> Tensor:
     """Limit `a` to [0, 1], keeping its dtype."""
-    if type(a) is not Tensor and has_proxy(a):
+    if not is_dynamo_compiling() and (result := _ENTRIES["clip"](a)) is not None:
+        return result
+    if has_proxy(a):
         return record(clip, a)
     check_tensor("clip", "a", a)
     return cast(Tensor, ops.clip.default(a))
@@ -170,6 +175,8 @@ def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) 
         values: One or more tensors or numbers, or one tensor stacked along dim 0. They broadcast
             with `label` and promote together. What is not picked has no effect, NaN included.
     """
+    if not is_dynamo_compiling() and (result := _ENTRIES["switch"](label, values)) is not None:
+        return result
     if has_proxy(label, values):
         return record(switch, label, values)
     check_tensor("switch", "label", label)

@@ -5,14 +5,17 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
-from torch._ops import OpOverload
 
 from ..._runtime.library import ops
+from ..._runtime.private import OpOverload
 from ..._transforms import dtensor, vmap
 from ..._transforms.call import Call, operand_names
 from ..._transforms.dtensor import FreeDims
 from ..._transforms.vmap import Batched, BatchedCall, Samples
 from .numbers import as_tensors
+
+# The overloads that take None. They run their composite under vmap.
+OPEN_CLAMPS = ("optional_Tensor", "optional_Scalar")
 
 
 def _promoted(operands: Sequence[Samples], ranks: Sequence[int]) -> list[Samples]:
@@ -89,7 +92,8 @@ def register() -> None:
         for suffix in ("", "_float", "_int"):
             operator = getattr(ops, name + suffix)
             on_tensors = operator.Tensor if suffix else operator.default
-            vmap.register(partial(_batched_selection, on_tensors), operator)
+            closed = [getattr(operator, n) for n in operator.overloads() if n not in OPEN_CLAMPS]
+            vmap.register(partial(_batched_selection, on_tensors), *closed)
             dtensor.register(_every_dim, operator)
     vmap.register(_batched_clip, ops.clip)
     vmap.register(_batched_switch, ops.switch.default)

@@ -5,11 +5,15 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from ..._runtime.library import ops, scripts_as_operator
+from ..._runtime.entries import Entry, entry_to, scripts_as_operator
+from ..._runtime.library import ops
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_device, as_int, as_ints, refuse_type
 from . import rules
+
+_ENTRY: Entry[Tensor] = entry_to("randint")
 
 
 def _as_bound(name: str, bound: object) -> Tensor | int:
@@ -39,6 +43,11 @@ def randint(
         device: By default the tensor bounds' device, or torch's default one.
         generator: By default torch's own for the device.
     """
+    if (
+        not is_dynamo_compiling()
+        and (result := _ENTRY(low, high, size, dtype, device, generator)) is not None
+    ):
+        return result
     if has_proxy(low, high, size, dtype, device, generator):
         return record(randint, low, high, size, dtype, device, generator)
     start, stop = _as_bound("low", low), _as_bound("high", high)

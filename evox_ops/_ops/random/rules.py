@@ -16,11 +16,6 @@ def _batched(call: BatchedCall) -> Batched:
     return call.run(seeds=seeds.stacked(), **bounds), 0
 
 
-def _by_composite(call: Call) -> Any:
-    """It checks the whole bounds, draws a seed, and calls `_randint`."""
-    return call.op.decompose(**call.given)
-
-
 def _on_shards(call: Call) -> Any:
     from .sharded import draw
 
@@ -29,5 +24,5 @@ def _on_shards(call: Call) -> Any:
 
 def register() -> None:
     vmap.register(_batched, ops._randint)
-    dtensor.register_handler(_by_composite, ops.randint)
+    dtensor.register_composite(ops.randint)
     dtensor.register_handler(_on_shards, ops._randint)

@@ -1,15 +1,16 @@
 """reduce, nanmin and nanmax."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.utils import _pytree as pytree
 
-from ..._runtime.library import ops, scripts_as_operator
+from ..._runtime import private
+from ..._runtime.entries import Entry, entry_to, scripts_as_operator
+from ..._runtime.library import ops
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import (
@@ -19,7 +20,6 @@ from ..arguments import (
     as_dim,
     as_one_or_more_ints,
     check_tensor,
-    is_plain_call,
     refuse_type,
 )
 
@@ -62,16 +62,20 @@ class ValuesAndIndices(NamedTuple):
 
 
 # Saved programs hold this name, so it must never change.
-pytree._register_namedtuple(ValuesAndIndices, serialized_type_name="evox_ops.ValuesAndIndices")
+private.register_namedtuple(ValuesAndIndices, serialized_type_name="evox_ops.ValuesAndIndices")
 
-_REDUCE: Callable[..., Tensor] = ops.reduce.default
+_REDUCE: Entry[Tensor] = entry_to("reduce")
 _NAN_EXTREMES = {"nanmin": ops.nanmin.default, "nanmax": ops.nanmax.default}
+_ENTRIES = {name: entry_to(name) for name in _NAN_EXTREMES}
 
 
 @torch.jit.unused
 def _nan_extreme(op: str, input_tensor: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
-    if keepdim is False and is_plain_call(input_tensor, dim):
-        return ValuesAndIndices(*_NAN_EXTREMES[op](input_tensor, dim))
+    if (
+        not is_dynamo_compiling()
+        and (result := _ENTRIES[op](input_tensor, dim, keepdim)) is not None
+    ):
+        return tuple.__new__(ValuesAndIndices, result)
     if has_proxy(input_tensor, dim, keepdim):
         return cast(ValuesAndIndices, record(globals()[op], input_tensor, dim, keepdim))
     check_tensor(op, "input_tensor", input_tensor)
@@ -119,9 +123,9 @@ def reduce(
     Args:
         input: A tensor. Floating-point input keeps its dtype. Integer and bool input gives int64
             for sums and products, and the default float for all others but the selections.
-        function: A `ReduceFunction`, or its name in any letter case. "mean", "prod" and
-            "logsumexp" are aliases. Over several dims, `argmax` and `argmin` give a row-major
-            index into those dims.
+        function: A `ReduceFunction`, or its name in any letter case. "mean", "add", "mul",
+            "prod", "logaddexp" and "logsumexp" are aliases. Over several dims, `argmax` and
+            `argmin` give a row-major index into those dims.
         dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
         keepdim: Whether reduced dims stay, with size 1.
         correction: `var` and `std` divide by the count minus this. Other functions ignore it.
@@ -129,16 +133,10 @@ def reduce(
             gives the function's value over nothing, and the index -1.
     """
     if (
-        type(function) is str
-        and type(keepdim) is type(skip_nan) is bool
-        and is_plain_call(input, dim, correction)
+        not is_dynamo_compiling()
+        and (result := _REDUCE(input, function, dim, keepdim, correction, skip_nan)) is not None
     ):
-        # Torch takes a symbol that it knows the value of only in a list.
-        dims = [dim] if is_dynamo_compiling() else dim
-        # Each argument that torch has to parse costs a small call several percent.
-        if correction == 1 and not (keepdim or skip_nan):
-            return _REDUCE(input, function, dims)
-        return _REDUCE(input, function, dims, keepdim, correction, skip_nan)
+        return result
     if has_proxy(input, function, dim, keepdim, correction, skip_nan):
         return record(reduce, input, function, dim, keepdim, correction, skip_nan)
     check_tensor("reduce", "input", input)
@@ -149,7 +147,7 @@ def reduce(
         expected = "an int, a sequence of ints or None"
         dim = as_one_or_more_ints("reduce", "dim", as_constant("reduce", "dim", dim), expected)
     correction = as_correction("reduce", correction)
-    return _REDUCE(input, function, dim, keepdim, correction, skip_nan)
+    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan))
 
 
 declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)

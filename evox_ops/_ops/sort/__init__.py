@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from typing import cast
 
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from ..._runtime.library import ops, scripts_as_operator
+from ..._runtime.entries import Entry, entry_to, scripts_as_operator
+from ..._runtime.library import ops
 from ..._transforms import dtensor
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_dim, as_list, check_tensor
+
+_ENTRY: Entry[Tensor] = entry_to("lexsort")
 
 
 @scripts_as_operator
@@ -23,6 +27,8 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
             A stack has at least 2 dims, so a single 1-d key goes in a list.
         dim: The dim of each key to sort along. The others are batch dims.
     """
+    if not is_dynamo_compiling() and (result := _ENTRY(keys, dim)) is not None:
+        return result
     if has_proxy(keys, dim):
         return record(lexsort, keys, dim)
     if isinstance(keys, Tensor):

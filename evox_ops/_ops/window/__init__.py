@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.utils import _pytree as pytree
 
+from ..._runtime import private
+from ..._runtime.entries import entry_to, scripts_as
 from ..._runtime.library import ops
 from ..._transforms.fx import has_proxy, record, trace_computation, tracer_of, unpack
 from ..._transforms.numpy_numbers import from_numpy
-from ..._transforms.symbolic import has_shape, holds, is_known
+from ..._transforms.symbolic import has_shape, holds, is_jit_tracing, is_known
 from ..arguments import (
-    are_plain,
     as_constant,
     as_flat_pads,
     as_ints,
@@ -31,8 +31,7 @@ from .general import Geometry, fold_by_callable, fold_by_name
 Padding = str | Sequence[Sequence[int]]
 
 _OP = "reduce_window"
-_FOLD = ops.reduce_window.default
-_LISTS = (tuple, list)
+_ENTRY = entry_to("_spelled_reduce_window")
 
 _NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
     ("add", (torch.add, operator.add)),
@@ -46,11 +45,13 @@ _NAMED_CALLABLES: tuple[tuple[str, tuple[Callable[..., Any], ...]], ...] = (
     ("or", (torch.bitwise_or, operator.or_)),
     ("xor", (torch.bitwise_xor, operator.xor)),
 )
+_NAMES_BY_ID = {id(f): name for name, functions in _NAMED_CALLABLES for f in functions}
 _ARITHMETIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add,
     "sum": torch.add,
     "mul": torch.mul,
     "prod": torch.mul,
+    "multiply": torch.mul,
 }
 _BITWISE = ("and", "or", "xor")
 
@@ -69,12 +70,16 @@ def _per_dim(op: str, name: str, values: object, rank: int) -> list[int]:
 def _named_pads(
     op: str, sizes: Sequence[int], windows: Sequence[int], strides: Sequence[int], padding: str
 ) -> list[tuple[int, int]]:
+    """As csrc/ops/window/padding.cpp, since Dynamo can call no operator that returns ints."""
     kind = padding.upper()
     if kind == "VALID":
         return [(0, 0) for _ in sizes]
+    if kind == "CAUSAL":
+        return [(window - 1, 0) for window in windows]
     if kind not in ("SAME", "SAME_LOWER"):
         raise ValueError(
-            f"evox_ops.{op}: padding is {padding!r}, expected 'VALID', 'SAME' or 'SAME_LOWER'"
+            f"evox_ops.{op}: padding is {padding!r}, "
+            "expected one of valid, same, same_lower, causal"
         )
     pads = []
     for size, window, stride in zip(sizes, windows, strides, strict=True):
@@ -102,7 +107,8 @@ def padtype_to_pads(
         window_shape: The window's shape, after window dilation.
         window_strides: One stride per dim.
         padding: "VALID" pads nothing. "SAME" pads so that there are ceil(size / stride) windows,
-            with any odd cell at the high end, and "SAME_LOWER" puts it at the low end.
+            with any odd cell at the high end, and "SAME_LOWER" puts it at the low end. "CAUSAL"
+            pads only the low end, so that each window ends at its own element.
     """
     if has_proxy(in_shape, window_shape, window_strides, padding):
         return record(padtype_to_pads, in_shape, window_shape, window_strides, padding)
@@ -168,8 +174,8 @@ def _leaves_like(name: str, tree: Any, operand: Any) -> list[Any]:
     elif not isinstance(tree, (dict, list, tuple)):
         return [tree]
     raise ValueError(
-        f"evox_ops.{_OP}: {name} has the structure {pytree.tree_map(lambda _: '*', tree)}, "
-        f"expected {pytree.tree_map(lambda _: '*', operand)} like operand, where * is a leaf"
+        f"evox_ops.{_OP}: {name} has the structure {private.tree_map(lambda _: '*', tree)}, "
+        f"expected {private.tree_map(lambda _: '*', operand)} like operand, where * is a leaf"
     )
 
 
@@ -194,6 +200,7 @@ def _as_init(init: Any, operand: Tensor, name: str | None) -> Any:
     return as_number(_OP, "init_value", init, (operand,))
 
 
+@scripts_as("_spelled_reduce_window")
 def reduce_window(
     operand: Any,
     init_value: Any,
@@ -220,34 +227,23 @@ def reduce_window(
             once per window position.
         window_dimensions: The window's size in each dim.
         window_strides: The step between windows in each dim. None means ones, here and below.
-        padding: "VALID", "SAME", "SAME_LOWER", or a (low, high) pair per dim. A negative pad crops.
+        padding: "VALID", "SAME", "SAME_LOWER", "CAUSAL", or a (low, high) pair per dim. A negative
+            pad crops.
         base_dilation: The spacing of the operand's elements.
         window_dilation: The spacing of the window's positions.
 
     Returns:
         A tensor of the operand's dtype, or a tree of them.
     """
-    # On a small input, the general checks would take several times as long as the commonest call.
-    if (
-        type(operand) is Tensor
-        and type(computation) is type(padding) is str
-        and base_dilation is window_dilation is None
-        and (type(init_value) is float or are_plain((init_value,)))
-        and type(window_dimensions) in _LISTS
-        and (window_strides is None or type(window_strides) in _LISTS)
-        and not (operand.is_nested or operand.is_complex())
-        and len(window_dimensions) == operand.dim()
-        and (window_strides is None or len(window_strides) == len(window_dimensions))
-        and are_plain((*window_dimensions, *(window_strides or ())), 1)
-    ):
-        return _fold_plain(
-            operand, init_value, computation, window_dimensions, window_strides or (), padding
-        )
     options = window_dimensions, window_strides, padding, base_dilation, window_dilation
+    if not is_dynamo_compiling():
+        named = _NAMES_BY_ID.get(id(computation), computation)
+        if (result := _ENTRY(operand, init_value, named, *options)) is not None:
+            return result
     if has_proxy(operand, init_value, computation, options):
         return _record_window(operand, init_value, computation, options)
     leaves, structure = (
-        ([operand], None) if isinstance(operand, Tensor) else pytree.tree_flatten(operand)
+        ([operand], None) if isinstance(operand, Tensor) else private.tree_flatten(operand)
     )
     if not leaves:
         raise ValueError(f"evox_ops.{_OP}: operand is an empty tree, expected at least one tensor")
@@ -266,10 +262,13 @@ def reduce_window(
     if name is None or any(leaf.is_complex() for leaf in leaves):
         # The graph holds a call for each position.
         window_dimensions = as_constant(_OP, "window_dimensions", window_dimensions)
-    geometry = _geometry(leaves[0].shape, window_dimensions, *options[1:])
 
     def as_tree(tensors: list[Tensor]) -> Any:
-        return tensors[0] if structure is None else pytree.tree_unflatten(tensors, structure)
+        return tensors[0] if structure is None else private.tree_unflatten(tensors, structure)
+
+    if is_jit_tracing():
+        return as_tree([_fold_traced(x, inits[i], name, options) for i, x in enumerate(leaves)])
+    geometry = _geometry(leaves[0].shape, window_dimensions, *options[1:])
 
     def step(accumulators: list[Tensor], elements: list[Tensor]) -> list[Tensor]:
         assert callable(computation)
@@ -282,23 +281,20 @@ def reduce_window(
     return as_tree([_fold_leaf(*pair, computation, name, geometry) for pair in pairs])
 
 
-def _fold_plain(
-    operand: Tensor,
-    init: float,
-    name: str,
-    windows: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-) -> Any:
-    pads: list[int] = []
-    if padding != "VALID":
-        for pair in _named_pads(
-            _OP, operand.shape, windows, strides or [1] * len(windows), padding
-        ):
-            pads += pair
-    if is_dynamo_compiling():
-        return fold_by_name(operand, init, name, Geometry([*windows], [*strides], pads, [], []))
-    return _FOLD(operand, init, name, windows, strides, pads)
+def _fold_traced(operand: Tensor, init: Any, name: str | None, options: Sequence[Any]) -> Any:
+    """For torch.jit.trace, which would keep what Python works out from this operand's shape."""
+    if name is None or operand.is_complex():
+        what = "computation is a callable" if name is None else "operand is complex"
+        raise TypeError(
+            f"evox_ops.{_OP}: {what}, expected a named computation of real numbers under "
+            "torch.jit.trace. Use torch.export"
+        )
+    padding, rank = options[2], operand.dim()
+    geometry = _geometry([1] * rank, *options)
+    if not isinstance(padding, str):
+        return fold_by_name(operand, init, name, geometry)
+    op = ops.reduce_window.Tensor_named if isinstance(init, Tensor) else ops.reduce_window.named
+    return op(operand, init, name, *geometry[:2], padding, *geometry[3:])
 
 
 def _record_window(operand: Any, init_value: Any, computation: Any, options: Sequence[Any]) -> Any:

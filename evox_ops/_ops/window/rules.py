@@ -77,7 +77,9 @@ def untouched_dims(
 
 def _free_dims(call: Call) -> FreeDims:
     names = "window_dimensions", "window_strides", "padding", "base_dilation"
-    return untouched_dims(call.operands(), *(call[name] for name in names))
+    # A named padding pads no dim whose window is 1.
+    lists = [call[name] if isinstance(call[name], list) else [] for name in names]
+    return untouched_dims(call.operands(), *lists)
 
 
 def _packed_free_dims(call: Call) -> FreeDims:
@@ -93,6 +95,7 @@ def _jets_free_dims(call: Call) -> FreeDims:
 
 def register() -> None:
     dtensor.register(_free_dims, ops.reduce_window)
+    dtensor.register_composite(ops._spelled_reduce_window, ops._spelled_rolling, ops._rolling_v2)
     for operator, batched, free_dims in [
         (ops._reduce_window, _batched_fold, _packed_free_dims),
         # Picks count through the whole operand.

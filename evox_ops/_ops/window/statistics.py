@@ -1,11 +1,13 @@
 """rolling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from ..._runtime.library import ops, superseded_by
+from ..._runtime.entries import Entry, entry_to, scripts_as
+from ..._runtime.library import ops
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import (
@@ -15,16 +17,15 @@ from ..arguments import (
     as_int,
     as_one_or_more_ints,
     check_tensor,
-    is_plain_call,
 )
 from ..reduce import ReduceFunction, as_function_name
 
 _OP = "rolling"
-_ALONG_ONE_DIM: Callable[..., Tensor] = ops.rolling.default
+_ENTRY: Entry[Tensor] = entry_to("_spelled_rolling", without="flat")
 _INTS = "an int or a sequence of ints"
 
 
-@superseded_by("_rolling_v2")
+@scripts_as("_spelled_rolling")
 def rolling(
     input: Tensor,
     function: ReduceFunction | str,
@@ -55,13 +56,8 @@ def rolling(
         correction: "var" and "std" divide by the count minus this.
     """
     options = function, window, dim, stride, padding, min_count, correction
-    if type(function) is type(padding) is str and is_plain_call(
-        input, window, dim, stride, correction, 0 if min_count is None else min_count
-    ):
-        least = window if min_count is None else min_count
-        if correction == 1:
-            return _ALONG_ONE_DIM(input, function, window, dim, stride, padding, least)
-        return _ALONG_ONE_DIM(input, function, window, dim, stride, padding, least, correction)
+    if not is_dynamo_compiling() and (result := _ENTRY(input, *options)) is not None:
+        return result
     if has_proxy(input, options):
         return record(rolling, input, *options)
     check_tensor(_OP, "input", input)

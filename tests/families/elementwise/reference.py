@@ -67,6 +67,10 @@ def minimum(a, b):
 
 
 def clamp(a, lb, ub):
+    if lb is None:
+        return a.clone() if ub is None else minimum(a, ub)
+    if ub is None:
+        return maximum(a, lb)
     a, lb, ub = promote(a, lb, ub)
     return minimum(maximum(a, lb), ub)
 

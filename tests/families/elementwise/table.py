@@ -58,6 +58,9 @@ def small_bounded(make, bounds):
     if bounds == 2:
         yield make(2, 9), 0, make(9)
         yield make(2, 9), make(2, 1), 1.5
+        yield make(2, 9), None, make(9)
+        yield make(9), 0.5, None
+        yield make(9), None, None
 
 
 def large_bounded(make, bounds):

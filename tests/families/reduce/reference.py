@@ -43,16 +43,22 @@ def variance(x, correction):
 
 # Each entry becomes a row of the table.
 FUNCTIONS = {
-    "sum": Function(Kind.RING, lambda x: x.sum(-1)),
+    "sum": Function(Kind.RING, lambda x: x.sum(-1), aliases=("add",)),
     "sum_square": Function(Kind.RING, lambda x: (x * x).sum(-1)),
     "l1": Function(Kind.RING, lambda x: abs(x).sum(-1)),
     "multiply": Function(
-        Kind.RING, lambda x: x.prod(-1), ("prod",), factors, onnx_refuses=(torch.bool, *INTEGERS)
+        Kind.RING,
+        lambda x: x.prod(-1),
+        ("prod", "mul"),
+        factors,
+        onnx_refuses=(torch.bool, *INTEGERS),
     ),
     "average": Function(Kind.REAL, lambda x: x.sum(-1) / x.shape[-1], ("mean",)),
     "l2": Function(Kind.REAL, lambda x: np.sqrt((x * x).sum(-1))),
     "log_sum": Function(Kind.REAL, lambda x: np.log(x.sum(-1)), domain=magnitudes),
-    "log_sum_exp": Function(Kind.REAL, lambda x: np.logaddexp.reduce(x, -1), ("logsumexp",)),
+    "log_sum_exp": Function(
+        Kind.REAL, lambda x: np.logaddexp.reduce(x, -1), ("logsumexp", "logaddexp")
+    ),
     "var": Function(Kind.REAL, variance, takes_correction=True),
     "std": Function(Kind.REAL, lambda x, **k: np.sqrt(variance(x, **k)), takes_correction=True),
     "max": Function(Kind.ELEMENT, lambda x: x.argmax(-1)),

@@ -7,6 +7,7 @@ import torch
 from tests.families.window.reference import highest, lowest
 from tests.support.tensors import WIDE_UNSIGNED
 
+ALIASES = {"average": "mean", "add": "sum"}
 FUNCTIONS = ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "count")
 
 
@@ -73,7 +74,7 @@ def _select(input, x, is_number, is_max):
 
 
 def private_rolling(input, function, dims, geometry, min_count, correction):
-    function = {"average": "mean"}.get(function.lower(), function.lower())
+    function = ALIASES.get(function.lower(), function.lower())
     assert function in FUNCTIONS
     assert math.isfinite(correction)
     rows = {range(input.ndim)[dim]: geometry[4 * i : 4 * i + 4] for i, dim in enumerate(dims)}
@@ -115,7 +116,7 @@ def _may_be_short(windows, padding, min_count):
 
 def saved_rolling(input, function, window, dim, stride, padding, min_count, correction):
     """The overloads of `rolling` keep the default that models of 0.2.0 were saved with."""
-    if min_count is None and function.lower() in ("sum", "min", "max"):
+    if min_count is None and function.lower() in ("sum", "add", "min", "max"):
         min_count = None if input.is_floating_point() else 0
     return registered_rolling(input, function, window, dim, stride, padding, min_count, correction)
 
@@ -148,7 +149,7 @@ def registered_rolling(
             *(named_pads(x.shape[d], w, s, padding) if is_named else padding[2 * i :][:2]),
         ]
     min_count = min(math.prod(windows), 2**62) if min_count is None else min(min_count, 2**62)
-    if function.lower() in ("sum", "min", "max") and not x.is_floating_point():
+    if function.lower() in ("sum", "add", "min", "max") and not x.is_floating_point():
         x = x.double() if _may_be_short(windows, padding, min_count) else x
     result = private_rolling(x, function, dims, geometry, min_count, correction)
     return result if input.ndim else result.view(())

@@ -157,7 +157,11 @@ def test_gather_takes_the_indices(device):
 
 
 def test_every_function_has_a_row():
-    assert accepted_names(lambda name: rolling(torch.ones(2), name, 1)) == {*FUNCTIONS, "average"}
+    assert accepted_names(lambda name: rolling(torch.ones(2), name, 1)) == {
+        *FUNCTIONS,
+        "average",
+        "add",
+    }
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,9 @@ def product_gradient_sample(make, rng):
 def _flat_window_reference(
     operand, init, computation, window, strides, padding, base, dilation, fuse=True
 ):
+    if isinstance(padding, str):
+        options = window, strides, padding, base, dilation
+        return _window_reference(operand, init, computation, *options)
     ones = [1] * operand.ndim
     padding = padding or [0, 0] * operand.ndim
     lists = window, strides or ones, padding[::2], padding[1::2], base or ones, dilation or ones
@@ -94,9 +97,8 @@ def _named_pads(sizes, windows, strides, padding):
         assert min(size + 1, window, stride) >= 1
         total = max((-(-size // stride) - 1) * stride + window - size, 0)
         less, more = total // 2, total - total // 2
-        pads.append(
-            {"VALID": (0, 0), "SAME": (less, more), "SAME_LOWER": (more, less)}[padding.upper()]
-        )
+        named = {"VALID": (0, 0), "SAME": (less, more), "SAME_LOWER": (more, less)}
+        pads.append((named | {"CAUSAL": (window - 1, 0)})[padding.upper()])
     return pads
 
 
@@ -133,6 +135,8 @@ def _registered_sample(make, rng, types):
     if not rng.randint(0, 2):
         return None
     operand, init, *rest = _extreme_window_sample(make, rng)
+    if types["padding"] == "str":
+        rest[3] = rng.choice(["VALID", "SAME", "SAME_LOWER", "CAUSAL"])
     return operand, init if types["init_value"] == "Tensor" else init.item(), *rest, True
 
 

@@ -39,9 +39,11 @@ BITS = (torch.bool, *INTEGERS, *WIDE_UNSIGNED)
 COMPUTATIONS = {
     "add": Computation(torch.add, lambda _: 0, DTYPES, rounds=True, aliases=("sum",)),
     "mul": Computation(
-        torch.mul, lambda _: 1, DTYPES, rounds=True, aliases=("prod",), domain=factors
+        torch.mul, lambda _: 1, DTYPES, rounds=True, aliases=("prod", "multiply"), domain=factors
     ),
-    "logaddexp": Computation(torch.logaddexp, lowest, FLOATS, rounds=True),
+    "logaddexp": Computation(
+        torch.logaddexp, lowest, FLOATS, rounds=True, aliases=("logsumexp", "log_sum_exp")
+    ),
     "max": Computation(lambda a, x: a.where(a.isnan() | (a >= x), x), lowest, ORDERED),
     "min": Computation(lambda a, x: a.where(a.isnan() | (a <= x), x), highest, ORDERED),
     "fmax": Computation(lambda a, x: a.where(x.isnan() | (a >= x), x), lowest, ORDERED),
@@ -80,7 +82,8 @@ def cells_along_dim(size, width, stride, padding, base_dilation, window_dilation
     if isinstance(padding, str):
         total = max((math.ceil(size / stride) - 1) * stride + extent - size, 0)
         less, more = total // 2, total - total // 2
-        padding = {"VALID": (0, 0), "SAME": (less, more), "SAME_LOWER": (more, less)}[padding]
+        named = {"VALID": (0, 0), "SAME": (less, more), "SAME_LOWER": (more, less)}
+        padding = (named | {"CAUSAL": (extent - 1, 0)})[padding]
     low, high = padding
     dilated_size = (size - 1) * base_dilation + 1 if size else 0
     outputs = len(range(-low, dilated_size + high - extent + 1, stride))

@@ -2,7 +2,6 @@ from typing import NamedTuple
 
 import torch
 
-import evox_ops
 from tests.families.window import bad_input, reference
 from tests.support.checks import Match
 from tests.support.entry import Operator, Samples
@@ -22,6 +21,7 @@ class Geometry(NamedTuple):
 SMALL_GEOMETRIES = [
     Geometry([4, 5], [2, 3]),
     Geometry([19], [2]),
+    Geometry([6], [3], [2], "CAUSAL", window_dilation=[2]),
     Geometry([5, 6], [3, 3], [2, 2], "SAME"),
     Geometry([7], [4], padding="SAME_LOWER", window_dilation=[2]),
     Geometry([3, 4], [2, 2], [1, 2], [(3, 1), (-1, 2)], [2, 3], [1, 2]),
@@ -160,13 +160,11 @@ def too_wide_to_unroll(make, rows, computation):
 
 
 def registered_args(operand, init_value, computation, window, strides, padding, base, dilation):
-    if isinstance(padding, str):
-        ones = [1] * operand.ndim
-        extents = [(w - 1) * d + 1 for w, d in zip(window, dilation or ones, strict=True)]
-        padding = evox_ops.padtype_to_pads(operand.shape, extents, strides or ones, padding)
-    flat = [pad for pair in padding for pad in pair]
     if type(init_value) is int and init_value >= 2**63:
         init_value = torch.tensor(init_value, dtype=torch.uint64)
+    if isinstance(padding, str) and padding != "VALID":
+        return operand, init_value, computation, window, strides, padding, base, dilation
+    flat = [] if padding == "VALID" else [pad for pair in padding for pad in pair]
     return operand, init_value, computation, window, strides or [], flat, base or [], dilation or []
 
 
@@ -187,7 +185,6 @@ OPERATORS = [
         match=Match.UP_TO_ROUNDING if computation.rounds else Match.UP_TO_ZERO_SIGN,
         differentiable=torch.float64 in computation.dtypes,
         registered_args=registered_args,
-        scriptable_function=False,
         is_representative=name == "max",
         traces_like_another=name in ("mul", "min", "fmax", "fmin", "and", "or"),
         onnx_refuses=computation.onnx_refuses,

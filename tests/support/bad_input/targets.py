@@ -31,7 +31,10 @@ class Target:
 
 
 def registered_overloads():
-    """Those with arguments and results, by names such as "clamp.Scalar"."""
+    """Those with arguments and results, by names such as "clamp.Scalar".
+
+    The `_spelled` ones are reached through the Python functions, whose spellings they take.
+    """
     names = [
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("evox_ops::")
     ]
@@ -40,7 +43,9 @@ def registered_overloads():
         packet, _, overload = name.partition(".")
         overloads[name] = getattr(getattr(torch.ops.evox_ops, packet), overload or "default")
     return {
-        name: op for name, op in overloads.items() if op._schema.arguments and op._schema.returns
+        name: op
+        for name, op in overloads.items()
+        if op._schema.arguments and op._schema.returns and not name.startswith("_spelled")
     }
 
 

@@ -1,0 +1,3 @@
+from typing import Any
+
+def make_entry(name: str, overloads: list[tuple[str, str]], otherwise: Any) -> Any: ...
