@@ -139,7 +139,7 @@ class Build(BuildExtension):
 
     def get_ext_filename(self, ext_name: str) -> str:
         """The entry suits only one Python, so its name says which."""
-        path = Path(super().get_ext_filename(ext_name))
+        path = Path(super().get_ext_filename(ext_name))  # type: ignore[no-untyped-call]
         is_entry = ext_name in (ENTRY, ENTRY.rpartition(".")[2])
         return str(path.with_suffix(sysconfig.get_config_var("EXT_SUFFIX")) if is_entry else path)
 

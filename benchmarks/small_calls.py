@@ -104,7 +104,7 @@ def _function_of(expression: str, **names: object) -> Function:
 
 def _script_of(expression: str) -> Function:
     source = f"def run({_PARAMETERS}):\n    return {expression}\n"
-    function: Function = torch.jit.CompilationUnit(source, _frames_up=1).run  # type: ignore[attr-defined]
+    function: Function = torch.jit.CompilationUnit(source, _frames_up=1).run
     return function
 
 
@@ -130,7 +130,7 @@ def _binder(make: Callable[[str], Function], expression: str, is_trained: bool) 
 
 def _rows_of(case: _Case, is_trained: bool) -> Iterator[Row]:
     bind = partial(_binder, is_trained=is_trained)
-    interfaces = [
+    interfaces: list[tuple[str, str, Callable[[str], Function]]] = [
         ("Python", "evox_ops", _function_of),
         ("torch.ops", "torch.ops.evox_ops", _function_of),
     ]

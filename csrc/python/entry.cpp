@@ -11,6 +11,7 @@
 #include <torch/csrc/tensor/python_tensor.h>
 
 #include <algorithm>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <string>
@@ -77,6 +78,10 @@ class Overload {
   }
 
   PyObject* call(Stack& stack) const {
+    // Dropping the last reference to a tensor but Python's own would take the GIL again.
+    c10::SmallVector<c10::IValue, 4> tensors;
+    std::copy_if(stack.begin(), stack.end(), std::back_inserter(tensors),
+                 [](const c10::IValue& value) { return value.isTensor() || value.isTensorList(); });
     {
       // Always, since small arguments may ask for a large result.
       const py::gil_scoped_release released;

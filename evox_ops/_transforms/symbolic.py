@@ -4,13 +4,16 @@ A plain `if` makes the compiler specialise on the answer, and fails on a size th
 Torch's `symbolic_shapes` is slow to import, but is loaded wherever a symbol exists.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._runtime.private import check_when_run
+
+# TorchScript is deprecated.
+_is_tracing: Callable[[], bool] = getattr(torch.jit, "is_tracing", lambda: False)
 
 
 def is_known(condition: bool) -> bool:
@@ -37,7 +40,7 @@ def has_value(number: int) -> bool:
 
 def is_jit_tracing() -> bool:
     """Whether torch.jit.trace is recording, under which sizes are 0-d tensors."""
-    return not is_dynamo_compiling() and bool(torch.jit.is_tracing())  # type: ignore[attr-defined]
+    return not is_dynamo_compiling() and _is_tracing()
 
 
 def has_shape(tensor: Tensor, shape: Sequence[int]) -> bool:

@@ -96,6 +96,7 @@ def calls(x, labels):
         torch.ops.evox_ops._spelled_rolling(labels, "sum", 2),
         torch.ops.evox_ops._spelled_reduce_window(x, 1.0, "add", [3, 2], None, [[4, 0], [0, 3]]),
         torch.ops.evox_ops._spelled_rolling(x, "max", [2], [0], [1], [[1, 1]], 1),
+        torch.ops.evox_ops._spelled_switch(labels, [0.5, 2.0]),
     ]
 
 
@@ -154,4 +155,5 @@ def answers(x, labels):
         rolling.rolling(labels, "sum", 2),
         window.reduce_window(x, 1.0, "add", [3, 2], None, padding),
         rolling.rolling(x, "max", 2, 0, 1, [(1, 1)], 1),
+        elementwise.switch(labels, [0.5, 2.0]),
     ]

@@ -42,7 +42,9 @@ def test_right_answer_or_clear_error_for_longer(name):
 
 @pytest.mark.quick
 def test_every_private_operator_has_samples():
-    assert set(PRIVATE_OPERATORS) == {name for name in registered_overloads() if name[0] == "_"}
+    assert set(PRIVATE_OPERATORS) == {
+        name.partition(".")[0] for name in registered_overloads() if name[0] == "_"
+    }
 
 
 @pytest.mark.quick

@@ -68,7 +68,8 @@ def test_without_private_attributes():
 
 def test_private_names_are_looked_up_in_one_place():
     private = re.compile(
-        r"\btorch(\.\w+)*\._[a-zA-Z]|from torch\S* import (.*, )?_|(?<!self)\._(schema|op|op_dispatcher)\b"
+        r"\btorch(\.\w+)*\._[a-zA-Z]|from torch\S* import (.*, )?_"
+        r"|(?<!self)\._(schema|op|op_dispatcher)\b"
     )
     uses = [
         f"{path.name}: {line.strip()}"

@@ -119,6 +119,10 @@ void broadcast_with(Name op,
                     Argument argument,
                     c10::SymIntArrayRef sizes,
                     at::SymDimVector& shape) {
+  if (const auto known = c10::asIntArrayRefSlowOpt(sizes);
+      known && known == c10::asIntArrayRefSlowOpt(shape)) {
+    return;
+  }
   at::SymDimVector result = shape;
   if (sizes.size() > result.size()) {
     result.insert(result.begin(), sizes.size() - result.size(), 1);

@@ -121,10 +121,13 @@ at::Scalar saturate(const at::Scalar& number, at::ScalarType dtype) {
 }
 
 Tensor saturate(const Tensor& tensor, at::ScalarType dtype) {
-  if (is_wide_unsigned(dtype) && tensor.scalar_type() != dtype) {
+  if (tensor.scalar_type() == dtype) {
+    return tensor;
+  }
+  if (is_wide_unsigned(dtype)) {
     return saturate_to_wide_unsigned(tensor, dtype);
   }
-  if (tensor.scalar_type() == dtype || (!is_integer(dtype) && dtype != at::kBool)) {
+  if (!is_integer(dtype) && dtype != at::kBool) {
     return tensor.to(dtype);
   }
   const Bounds to = range_of(dtype);

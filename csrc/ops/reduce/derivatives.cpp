@@ -328,7 +328,9 @@ std::vector<Tensor> backward(const Call& call,
                              const Tensor& result_grad,
                              const std::vector<bool>& /*wanted*/) {
   const Reduced reduced(call);
-  const Tensor grad = reduced.with_dims(result_grad);
+  // A lone number expands to any shape as it is.
+  const bool is_lone = is_linear(reduced) && result_grad.dim() == 0;
+  const Tensor grad = is_lone ? result_grad : reduced.with_dims(result_grad);
   const Tensor& input = call.tensors[0];
   if (is_over_nothing(reduced) || is_linear(reduced)) {
     const bool divides = reduced.reduction == Reduction::kAverage && !is_over_nothing(reduced);

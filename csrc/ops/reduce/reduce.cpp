@@ -178,7 +178,7 @@ std::tuple<Tensor, Tensor> nan_extreme_by_composite(const Tensor& input,
     return {request.shaped(call_reduce(input, extreme, request.dims)), request.shaped(indices)};
   }
   Tensor values = request.shaped(input.dim() == 0 ? input.clone() : input.gather(dim, indices));
-  if (values.is_floating_point()) {
+  if (values.is_floating_point() && !is_known_free_of_nan(values)) {
     values = values.masked_fill(
         values.isnan(), kReduction == Reduction::kNanArgMax ? kLowest<double> : kHighest<double>);
   }

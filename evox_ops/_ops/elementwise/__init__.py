@@ -6,7 +6,7 @@ from typing import Any, cast
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ..._runtime.entries import Entry, entry_to, scripts_as_operator
+from ..._runtime.entries import Entry, entry_to, scripts_as, scripts_as_operator
 from ..._runtime.library import ops
 from ..._transforms.fx import has_proxy, record
 from ..._transforms.numpy_numbers import is_numpy
@@ -48,8 +48,6 @@ def _promoted(op: str, names: Sequence[str], operands: Sequence[Any]) -> list[Te
 
 
 def _clamp(op: str, a: Tensor, lb: Bound, ub: Bound) -> Tensor:
-    if not is_dynamo_compiling() and (result := _ENTRIES[op](a, lb, ub)) is not None:
-        return result
     if has_proxy(a, lb, ub):
         return cast(Tensor, record(globals()[op], a, lb, ub))
     check_tensor(op, "a", a)
@@ -80,8 +78,6 @@ def _clamp_open(op: str, a: Tensor, lb: Bound, ub: Bound) -> Tensor:
 
 
 def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
-    if not is_dynamo_compiling() and (result := _ENTRIES[op](a, b)) is not None:
-        return result
     if has_proxy(a, b):
         return cast(Tensor, record(globals()[op], a, b))
     check_tensor(op, "a", a)
@@ -98,18 +94,24 @@ def clamp(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     range saturates. NaN in any operand gives NaN, and `lb > ub` gives `ub`. The gradient goes to
     the operand that is picked, which is `a` when it equals a bound. A bound of None sets no limit.
     """
+    if not is_dynamo_compiling() and (result := _ENTRIES["clamp"](a, lb, ub)) is not None:
+        return result
     return _clamp("clamp", a, lb, ub)
 
 
 @scripts_as_operator
 def clamp_float(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     """`clamp`, under EvoX's name for float bounds. It promotes by the numbers actually passed."""
+    if not is_dynamo_compiling() and (result := _ENTRIES["clamp_float"](a, lb, ub)) is not None:
+        return result
     return _clamp("clamp_float", a, lb, ub)
 
 
 @scripts_as_operator
 def clamp_int(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     """`clamp`, under EvoX's name for int bounds. `a` may have any dtype."""
+    if not is_dynamo_compiling() and (result := _ENTRIES["clamp_int"](a, lb, ub)) is not None:
+        return result
     return _clamp("clamp_int", a, lb, ub)
 
 
@@ -130,18 +132,24 @@ def maximum(a: Tensor, b: Tensor | Number) -> Tensor:
 
     `a` wins a tie, and then takes the whole gradient.
     """
+    if not is_dynamo_compiling() and (result := _ENTRIES["maximum"](a, b)) is not None:
+        return result
     return _pick("maximum", a, b)
 
 
 @scripts_as_operator
 def maximum_float(a: Tensor, b: Tensor | Number) -> Tensor:
     """`maximum`, under EvoX's name for a float `b`. It promotes by the number actually passed."""
+    if not is_dynamo_compiling() and (result := _ENTRIES["maximum_float"](a, b)) is not None:
+        return result
     return _pick("maximum_float", a, b)
 
 
 @scripts_as_operator
 def maximum_int(a: Tensor, b: Tensor | Number) -> Tensor:
     """`maximum`, under EvoX's name for an int `b`. `a` may have any dtype."""
+    if not is_dynamo_compiling() and (result := _ENTRIES["maximum_int"](a, b)) is not None:
+        return result
     return _pick("maximum_int", a, b)
 
 
@@ -151,22 +159,28 @@ def minimum(a: Tensor, b: Tensor | Number) -> Tensor:
 
     `a` wins a tie, and then takes the whole gradient.
     """
+    if not is_dynamo_compiling() and (result := _ENTRIES["minimum"](a, b)) is not None:
+        return result
     return _pick("minimum", a, b)
 
 
 @scripts_as_operator
 def minimum_float(a: Tensor, b: Tensor | Number) -> Tensor:
     """`minimum`, under EvoX's name for a float `b`. It promotes by the number actually passed."""
+    if not is_dynamo_compiling() and (result := _ENTRIES["minimum_float"](a, b)) is not None:
+        return result
     return _pick("minimum_float", a, b)
 
 
 @scripts_as_operator
 def minimum_int(a: Tensor, b: Tensor | Number) -> Tensor:
     """`minimum`, under EvoX's name for an int `b`. `a` may have any dtype."""
+    if not is_dynamo_compiling() and (result := _ENTRIES["minimum_int"](a, b)) is not None:
+        return result
     return _pick("minimum_int", a, b)
 
 
-@scripts_as_operator
+@scripts_as("_spelled_switch")
 def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) -> Tensor:
     """Pick `values[clamp(ceil(label), 0, len(values) - 1)]` for each element.
 

@@ -99,6 +99,7 @@ def register() -> None:
     vmap.register(_batched_switch, ops.switch.default)
     vmap.register(_batched_look_up, ops._look_up)
     dtensor.register(_every_dim, ops.clip, ops.switch.default)
+    dtensor.register_composite(ops._spelled_switch)
     dtensor.register_stacked(ops.switch.stacked, "values")
     dtensor.register_handler(_look_up_shards, ops._look_up)
     dtensor.register_handler(_promote_shards, ops._promote)

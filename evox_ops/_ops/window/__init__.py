@@ -240,6 +240,11 @@ def reduce_window(
         named = _NAMES_BY_ID.get(id(computation), computation)
         if (result := _ENTRY(operand, init_value, named, *options)) is not None:
             return result
+    return _in_general(operand, init_value, computation, options)
+
+
+def _in_general(operand: Any, init_value: Any, computation: Any, options: Sequence[Any]) -> Any:
+    window_dimensions = options[0]
     if has_proxy(operand, init_value, computation, options):
         return _record_window(operand, init_value, computation, options)
     leaves, structure = (

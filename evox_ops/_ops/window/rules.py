@@ -78,7 +78,7 @@ def untouched_dims(
 def _free_dims(call: Call) -> FreeDims:
     names = "window_dimensions", "window_strides", "padding", "base_dilation"
     # A named padding pads no dim whose window is 1.
-    lists = [call[name] if isinstance(call[name], list) else [] for name in names]
+    lists: list[list[int]] = [call[name] if isinstance(call[name], list) else [] for name in names]
     return untouched_dims(call.operands(), *lists)
 
 

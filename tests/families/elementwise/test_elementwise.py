@@ -74,7 +74,9 @@ X = torch.ones(2, 3)
 REFUSALS = [
     ("clamp", (X, torch.ones(2), 1), ValueError, "lb"),
     ("clamp", (X, torch.ones(3), torch.ones(4, 3)), ValueError, "ub"),
-    ("clamp", (X, None, 1), TypeError, "lb"),
+    ("clamp", (X, "0", 1), TypeError, "lb"),
+    ("clamp", (X, None, "1"), TypeError, "ub"),
+    ("clamp", (X, torch.ones(7, 7), None), ValueError, "lb"),
     ("clamp", (X, 0, "1"), TypeError, "ub"),
     ("clamp", (X, 0, 1j), TypeError, "ub"),
     ("clamp", (0.5, X, X), TypeError, "a"),

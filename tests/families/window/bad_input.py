@@ -137,6 +137,7 @@ def _registered_sample(make, rng, types):
     operand, init, *rest = _extreme_window_sample(make, rng)
     if types["padding"] == "str":
         rest[3] = rng.choice(["VALID", "SAME", "SAME_LOWER", "CAUSAL"])
+        rest[4] = None  # A base dilation would make the result vast.
     return operand, init if types["init_value"] == "Tensor" else init.item(), *rest, True
 
 
