@@ -13,6 +13,7 @@
 #include "ops/base/names.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/reduce/nan_extreme_derivatives.h"
 #include "ops/reduce/request.h"
 
 namespace evox_ops::ops {
@@ -178,7 +179,7 @@ std::tuple<Tensor, Tensor> nan_extreme_by_composite(const Tensor& input,
     return {request.shaped(call_reduce(input, extreme, request.dims)), request.shaped(indices)};
   }
   Tensor values = request.shaped(input.dim() == 0 ? input.clone() : input.gather(dim, indices));
-  if (values.is_floating_point() && !is_known_free_of_nan(values)) {
+  if (values.is_floating_point()) {
     values = values.masked_fill(
         values.isnan(), kReduction == Reduction::kNanArgMax ? kLowest<double> : kHighest<double>);
   }
@@ -190,7 +191,8 @@ void define_nan_extreme(torch::Library& library, const std::string& name) {
   Operator(library, name + "(Tensor input_tensor, int dim=-1, bool keepdim=False)" +
                         " -> (Tensor values, Tensor indices)")
       .composite(TORCH_FN(nan_extreme_by_composite<kReduction>))
-      .kernel(TORCH_FN(nan_extreme_by_kernel<kReduction>))
+      .template kernel<differentiate<kNanExtremeFormula>>(
+          TORCH_FN(nan_extreme_by_kernel<kReduction>))
       .batched_by_composite();
 }
 
