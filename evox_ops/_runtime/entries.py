@@ -7,6 +7,9 @@ other. Dynamo cannot trace one, so a function asks `is_dynamo_compiling()` first
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from torch import Tensor
+from torch.overrides import has_torch_function
+
 from . import private
 from .library import ops
 
@@ -57,10 +60,29 @@ def _serve(name: str, operator: str) -> None:
     entry = usual
     # A script finds the operator by its packet's callee, so that stays unless it can be told.
     if id(usual) in private.script_builtins():
-        entry = make_entry(operator, _overloads_of(operator), usual)
+        entry = make_entry(operator, _overloads_of(operator), _minding_none(operator, usual))
         entry.__module__ = usual.__module__
         scripts_as(operator)(entry)
     private.set_callee(getattr(ops, name), entry)
+
+
+def _minding_none(operator: str, usual: Callable[..., Any]) -> Callable[..., Any]:
+    """Torch's parser takes None for any tensor, and so stops short of the overloads made for it."""
+    packet = getattr(ops, operator)
+    if "optional_Tensor" not in packet.overloads():
+        return usual
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values())
+        # A `__torch_function__` comes first, and calls the packet again.
+        if all(argument is not None for argument in given) or has_torch_function(given):
+            return usual(*args, **kwargs)
+        has_tensor_bound = sum(isinstance(argument, Tensor) for argument in given) > 1
+        return (packet.optional_Tensor if has_tensor_bound else packet.optional_Scalar)(
+            *args, **kwargs
+        )
+
+    return call
 
 
 def scripts_as(operator: str) -> Callable[[_Function], _Function]:

@@ -81,6 +81,18 @@ def test_torch_ops_goes_through_an_entry():
     assert torch.ops.evox_ops.clamp.op.__doc__ is None
 
 
+def test_torch_ops_takes_none_where_its_entry_declines():
+    class Module(torch.nn.Module):
+        def forward(self, x):
+            clamp = torch.ops.evox_ops.clamp
+            return clamp(x, None, 1.0) + clamp(x, ub=None, lb=-x)
+
+    exported = torch.export.export(Module(), (X,)).module()
+    compiled = torch.compile(Module(), backend="aot_eager", fullgraph=True)
+    for module in (exported, compiled, torch.fx.symbolic_trace(Module())):
+        assert module(X).tolist() == [0, 1, 3]
+
+
 def test_subclasses_and_modes_see_the_operator():
     class Subclass(torch.Tensor):
         pass
