@@ -94,8 +94,13 @@ def calls(x, labels):
         torch.ops.evox_ops.reduce_window(x, x[0, 0], "fmax", [3, 2], [2, 1], "SAME"),
         torch.ops.evox_ops._spelled_reduce_window(x, 1.0, "add", [3, 2], None, "SAME_LOWER"),
         torch.ops.evox_ops._spelled_rolling(labels, "sum", 2),
-        torch.ops.evox_ops._spelled_reduce_window(x, 1.0, "add", [3, 2], None, [[4, 0], [0, 3]]),
-        torch.ops.evox_ops._spelled_rolling(x, "max", [2], [0], [1], [[1, 1]], 1),
+        # Only a script can hold pairs.
+        torch.ops.evox_ops._spelled_reduce_window(x, 1.0, "add", [3, 2], None, [(4, 0), (0, 3)])
+        if torch.jit.is_scripting()
+        else torch.ops.evox_ops.reduce_window(x, 1.0, "add", [3, 2], [1, 1], [4, 0, 0, 3]),
+        torch.ops.evox_ops._spelled_rolling(x, "max", [2], [0], [1], [[1, 1]], 1)
+        if torch.jit.is_scripting()
+        else torch.ops.evox_ops._spelled_rolling(x, "max", [2], [0], [1], [1, 1], 1),
         torch.ops.evox_ops._spelled_switch(labels, [0.5, 2.0]),
     ]
 
