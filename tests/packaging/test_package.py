@@ -29,9 +29,11 @@ def test_parameter_names_and_defaults(name):
     untyped = [p.replace(annotation=inspect.Parameter.empty) for p in parameters.values()]
     assert {", ".join(map(str, untyped))} == {op.signature for op in OPERATORS if op.name == name}
     packet = getattr(torch.ops.evox_ops, name)
+    # That one is about callables, which no operator takes.
+    names = [name for name in parameters if name != "associative"]
     for overload in packet.overloads():
         registered = [argument.name for argument in getattr(packet, overload)._schema.arguments]
-        assert registered[: len(parameters)] == list(parameters)
+        assert registered[: len(names)] == names
 
 
 def test_build_info():

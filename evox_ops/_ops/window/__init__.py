@@ -15,6 +15,7 @@ from ..._transforms.fx import has_proxy, record, trace_computation, tracer_of, u
 from ..._transforms.numpy_numbers import from_numpy
 from ..._transforms.symbolic import has_shape, holds, is_jit_tracing, is_known
 from ..arguments import (
+    as_bool,
     as_constant,
     as_flat_pads,
     as_ints,
@@ -26,7 +27,8 @@ from ..arguments import (
 )
 from ..elementwise import maximum, minimum
 from . import rules
-from .general import Geometry, fold_by_callable, fold_by_name
+from .associative import fold_by_doubling
+from .general import Geometry, fold_by_callable, fold_by_name, fold_by_position
 
 Padding = str | Sequence[Sequence[int]]
 
@@ -210,6 +212,7 @@ def reduce_window(
     padding: Padding = "VALID",
     base_dilation: Sequence[int] | None = None,
     window_dilation: Sequence[int] | None = None,
+    associative: bool = False,
 ) -> Any:
     """Fold each window of a tensor of any rank, as `jax.lax.reduce_window` does.
 
@@ -231,6 +234,8 @@ def reduce_window(
             pad crops.
         base_dilation: The spacing of the operand's elements.
         window_dilation: The spacing of the window's positions.
+        associative: A promise that f(f(a, b), c) = f(a, f(b, c)). A callable then runs O(log w)
+            times for each dim. It need not commute.
 
     Returns:
         A tensor of the operand's dtype, or a tree of them.
@@ -238,15 +243,18 @@ def reduce_window(
     options = window_dimensions, window_strides, padding, base_dilation, window_dilation
     if not is_dynamo_compiling():
         named = _NAMES_BY_ID.get(id(computation), computation)
-        if (result := _ENTRY(operand, init_value, named, *options)) is not None:
+        if (result := _ENTRY(operand, init_value, named, *options, associative)) is not None:
             return result
-    return _in_general(operand, init_value, computation, options)
+    return _in_general(operand, init_value, computation, options, associative)
 
 
-def _in_general(operand: Any, init_value: Any, computation: Any, options: Sequence[Any]) -> Any:
+def _in_general(
+    operand: Any, init_value: Any, computation: Any, options: Sequence[Any], associative: bool
+) -> Any:
     window_dimensions = options[0]
-    if has_proxy(operand, init_value, computation, options):
-        return _record_window(operand, init_value, computation, options)
+    if has_proxy(operand, init_value, computation, options, associative):
+        return _record_window(operand, init_value, computation, (*options, associative))
+    method = fold_by_doubling if as_bool(_OP, "associative", associative) else fold_by_position
     leaves, structure = (
         ([operand], None) if isinstance(operand, Tensor) else private.tree_flatten(operand)
     )
@@ -281,7 +289,7 @@ def _in_general(operand: Any, init_value: Any, computation: Any, options: Sequen
         return _leaves_like("the result of computation", result, operand)
 
     if name is None:
-        return as_tree(fold_by_callable(leaves, inits, step, geometry))
+        return as_tree(fold_by_callable(leaves, inits, step, geometry, method))
     pairs = zip(leaves, inits, strict=True)
     return as_tree([_fold_leaf(*pair, computation, name, geometry) for pair in pairs])
 

@@ -82,7 +82,7 @@ def _flat_window_reference(
 ):
     if isinstance(padding, str):
         options = window, strides, padding, base, dilation
-        return _window_reference(operand, init, computation, *options)
+        return _window_reference(operand, init, computation, *options, False)
     ones = [1] * operand.ndim
     padding = padding or [0, 0] * operand.ndim
     lists = window, strides or ones, padding[::2], padding[1::2], base or ones, dilation or ones
@@ -102,7 +102,7 @@ def _named_pads(sizes, windows, strides, padding):
     return pads
 
 
-def _window_reference(operand, init, computation, window, strides, padding, base, dilation):
+def _window_reference(operand, init, computation, window, strides, padding, base, dilation, _):
     ones = [1] * operand.ndim
     if isinstance(padding, str):
         extents = [(w - 1) * d + 1 for w, d in zip(window, dilation or ones, strict=True)]
@@ -149,7 +149,7 @@ def _python_sample(make, rng):
     if fold in ("max", "fmin") and rng.randint(0, 1):
         fold = functools.partial(_combine, fold)
     pairs = list(zip(flat[::2], flat[1::2], strict=True))
-    return operand, init, fold, window, strides, pairs, *rest
+    return operand, init, fold, window, strides, pairs, *rest, rng.random() < 0.5
 
 
 FUZZING = Fuzzing(
@@ -158,7 +158,7 @@ FUZZING = Fuzzing(
     registered_reference=_flat_window_reference,
     sample=_python_sample,
     registered_sample=_registered_sample,
-    python_types={"padding": "List[List[int]]"},
+    python_types={"padding": "List[List[int]]", "associative": "bool"},
     is_slow_by_design=_calls_back_too_often,
 )
 
