@@ -13,6 +13,7 @@
 #include "ops/base/names.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/reduce/nan_extreme_derivatives.h"
 #include "ops/reduce/request.h"
 
 namespace evox_ops::ops {
@@ -190,7 +191,8 @@ void define_nan_extreme(torch::Library& library, const std::string& name) {
   Operator(library, name + "(Tensor input_tensor, int dim=-1, bool keepdim=False)" +
                         " -> (Tensor values, Tensor indices)")
       .composite(TORCH_FN(nan_extreme_by_composite<kReduction>))
-      .kernel(TORCH_FN(nan_extreme_by_kernel<kReduction>))
+      .template kernel<differentiate<kNanExtremeFormula>>(
+          TORCH_FN(nan_extreme_by_kernel<kReduction>))
       .batched_by_composite();
 }
 
