@@ -12,7 +12,6 @@ namespace evox_ops {
 
 struct ReductionTraits {
   const char* name;
-  const char* alias;
   Domain domain;
   Copies copies;
   Flag flag;
@@ -21,7 +20,7 @@ struct ReductionTraits {
 
 constexpr ReductionTraits traits_of(Reduction reduction) {
   return visit_row(reduction, []<class R, Domain kDomain>(ReductionRow<R, kDomain> row) {
-    return ReductionTraits{row.name, row.alias, kDomain, row.copies, row.flag, R::kScaling};
+    return ReductionTraits{row.name, kDomain, row.copies, row.flag, R::kScaling};
   });
 }
 

@@ -391,7 +391,6 @@ template <class Reducer, Domain kDomain>
 struct ReductionRow {
   const char* name = nullptr;
   Copies copies{};
-  const char* alias = nullptr;
   Flag flag = Flag::kNone;
 };
 
@@ -404,7 +403,7 @@ constexpr decltype(auto) visit_row(Reduction reduction, const Visitor& visitor) 
     case Reduction::kArgMin:
       return visitor(ReductionRow<Arg<Min>, Domain::kIndexed>{"argmin", Copies::kSame});
     case Reduction::kAverage:
-      return visitor(ReductionRow<Average, Domain::kReal>{"average", Copies::kSame, "mean"});
+      return visitor(ReductionRow<Average, Domain::kReal>{"average", Copies::kSame});
     case Reduction::kL1:
       return visitor(ReductionRow<FromZero<L1>, Domain::kRing>{"l1", Copies::kTimesC});
     case Reduction::kL2:
@@ -412,32 +411,28 @@ constexpr decltype(auto) visit_row(Reduction reduction, const Visitor& visitor) 
     case Reduction::kLogSum:
       return visitor(ReductionRow<LogSum, Domain::kReal>{"log_sum", Copies::kPlusLogC});
     case Reduction::kLogSumExp:
-      return visitor(
-          ReductionRow<LogSumExp, Domain::kReal>{"log_sum_exp", Copies::kPlusLogC, "logsumexp"});
+      return visitor(ReductionRow<LogSumExp, Domain::kReal>{"log_sum_exp", Copies::kPlusLogC});
     case Reduction::kMax:
       return visitor(ReductionRow<Max, Domain::kSelection>{"max", Copies::kSame});
     case Reduction::kMin:
       return visitor(ReductionRow<Min, Domain::kSelection>{"min", Copies::kSame});
     case Reduction::kMultiply:
-      return visitor(
-          ReductionRow<Product, Domain::kRing>{"multiply", Copies::kToThePowerC, "prod"});
+      return visitor(ReductionRow<Product, Domain::kRing>{"multiply", Copies::kToThePowerC});
     case Reduction::kNanArgMax:
       return visitor(ReductionRow<ArgOrWorst<NanMax>, Domain::kIndexed>{"nanargmax", Copies::kSame,
-                                                                        nullptr, Flag::kPrivate});
+                                                                        Flag::kPrivate});
     case Reduction::kNanArgMin:
       return visitor(ReductionRow<ArgOrWorst<NanMin>, Domain::kIndexed>{"nanargmin", Copies::kSame,
-                                                                        nullptr, Flag::kPrivate});
+                                                                        Flag::kPrivate});
     case Reduction::kStd:
-      return visitor(
-          ReductionRow<Deviation, Domain::kReal>{"std", Copies::kSame, nullptr, Flag::kSpread});
+      return visitor(ReductionRow<Deviation, Domain::kReal>{"std", Copies::kSame, Flag::kSpread});
     case Reduction::kSum:
       return visitor(ReductionRow<FromZero<Sum>, Domain::kRing>{"sum", Copies::kTimesC});
     case Reduction::kSumSquare:
       return visitor(
           ReductionRow<FromZero<SumSquare>, Domain::kRing>{"sum_square", Copies::kTimesC});
     case Reduction::kVar:
-      return visitor(
-          ReductionRow<Variance, Domain::kReal>{"var", Copies::kSame, nullptr, Flag::kSpread});
+      return visitor(ReductionRow<Variance, Domain::kReal>{"var", Copies::kSame, Flag::kSpread});
   }
   return visitor(ReductionRow<LogSum, Domain::kReal>{});
 }

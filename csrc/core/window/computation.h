@@ -28,7 +28,6 @@ struct ComputationRow {
   const char* name = nullptr;
   // Whether taking an element in twice changes nothing.
   bool is_idempotent = false;
-  const char* alias = nullptr;
 };
 
 template <class Visitor>
@@ -36,9 +35,9 @@ constexpr decltype(auto) visit_row(Computation computation, const Visitor& visit
   using namespace reducers;
   switch (computation) {
     case Computation::kAdd:
-      return visitor(ComputationRow<Sum>{"add", false, "sum"});
+      return visitor(ComputationRow<Sum>{"add", false});
     case Computation::kMul:
-      return visitor(ComputationRow<Product>{"mul", false, "prod"});
+      return visitor(ComputationRow<Product>{"mul", false});
     case Computation::kMax:
       return visitor(ComputationRow<Max>{"max", true});
     case Computation::kMin:
@@ -61,14 +60,13 @@ constexpr decltype(auto) visit_row(Computation computation, const Visitor& visit
 
 struct ComputationTraits {
   const char* name;
-  const char* alias;
   Algebra algebra;
   bool is_idempotent;
 };
 
 constexpr ComputationTraits traits_of(Computation computation) {
   return visit_row(computation, []<class R>(ComputationRow<R> row) {
-    return ComputationTraits{row.name, row.alias, R::kAlgebra, row.is_idempotent};
+    return ComputationTraits{row.name, R::kAlgebra, row.is_idempotent};
   });
 }
 

@@ -16,7 +16,6 @@ template <class Reducer>
 struct StatisticRow {
   const char* name = nullptr;
   bool is_real = false;  // whether integers give floats
-  const char* alias = nullptr;
 };
 
 template <class Visitor>
@@ -26,7 +25,7 @@ constexpr decltype(auto) visit_row(Statistic statistic, const Visitor& visitor) 
     case Statistic::kSum:
       return visitor(StatisticRow<CountedSum>{"sum"});
     case Statistic::kMean:
-      return visitor(StatisticRow<CountedAverage>{"mean", true, "average"});
+      return visitor(StatisticRow<CountedAverage>{"mean", true});
     case Statistic::kVar:
       return visitor(StatisticRow<CountedVariance>{"var", true});
     case Statistic::kStd:
@@ -51,7 +50,6 @@ constexpr bool is_spread(Statistic statistic) {
 
 struct StatisticTraits {
   const char* name;
-  const char* alias;
   bool is_real;
   bool is_selection;
   bool is_indexed;
@@ -59,8 +57,7 @@ struct StatisticTraits {
 
 constexpr StatisticTraits traits_of(Statistic statistic) {
   return visit_row(statistic, []<class R>(StatisticRow<R> row) {
-    return StatisticTraits{row.name, row.alias, row.is_real, R::kAlgebra == Algebra::kSelection,
-                           R::kIndexed};
+    return StatisticTraits{row.name, row.is_real, R::kAlgebra == Algebra::kSelection, R::kIndexed};
   });
 }
 

@@ -57,8 +57,11 @@ bool is_plain_cpu(const Tensor& tensor) {
          !tensor._fw_grad(/*level=*/0).defined();
 }
 
+Tensor as_fixed(const Tensor& tensor) {
+  return tensor.key_set().has(c10::DispatchKey::Batched) ? tensor : tensor.detach();
+}
+
 bool has_plain_values(const Tensor& tensor) {
-  // The older vmap of torch.autograd cannot detach.
   return !at::isTensorSubclassLike(tensor) && is_plain_cpu(tensor.detach());
 }
 

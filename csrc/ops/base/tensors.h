@@ -20,7 +20,11 @@ bool is_wide_unsigned(at::ScalarType dtype);
 // Whether only the tensor's values matter, and they are in its memory on the CPU.
 bool is_plain_cpu(const Tensor& tensor);
 
-// The same, but it may have a derivative.
+// `detach`, for a shift or scale that cancels. The older vmap of torch.autograd has no such
+// operator, and there its derivative cancels too.
+Tensor as_fixed(const Tensor& tensor);
+
+// As is_plain_cpu, but it may have a derivative.
 bool has_plain_values(const Tensor& tensor);
 
 // From a sum or a count, which are far faster than torch's comparisons. Only the CPU can look

@@ -134,7 +134,7 @@ struct Picks {
 // overflows or is subnormal.
 Tensor direction(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
   const bool is_double = x.scalar_type() == at::kDouble;
-  const Tensor rough = reduced.apply(Reduction::kL2, x.detach());
+  const Tensor rough = reduced.apply(Reduction::kL2, as_fixed(x));
   const Tensor is_zero = rough.eq(0);
   const double largest =
       is_double ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
@@ -144,7 +144,7 @@ Tensor direction(const Reduced& reduced, const Tensor& x, const Tensor& factor) 
 
 // Normalising by the sum, and not by the rounded result, makes the weights add up to 1.
 Tensor softmax(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
-  const Tensor top = reduced.apply(Reduction::kMax, x.detach());
+  const Tensor top = reduced.apply(Reduction::kMax, as_fixed(x));
   const Tensor is_nothing = top.eq(kLowest<double>);
   // inf - inf becomes 0. So does a real NaN, which the sum then brings back.
   const Tensor powers = x.sub(top.masked_fill(is_nothing, 0)).nan_to_num(0).exp();
@@ -167,7 +167,7 @@ Tensor product_of_others(const Reduced& reduced, const Tensor& x, const Tensor& 
 
 // A power of two for each slice, times which its deviations can neither overflow nor be subnormal.
 Tensor safe_scale(const Reduced& reduced, const Tensor& x) {
-  const Tensor norm = reduced.apply_to_numbers(Reduction::kL2, x.detach());
+  const Tensor norm = reduced.apply_to_numbers(Reduction::kL2, as_fixed(x));
   return at::ones_like(norm)
       .masked_fill(norm.gt(0x1p100), 0x1p-32)
       .masked_fill(norm.lt(0x1p-60), 0x1p60);
@@ -176,7 +176,7 @@ Tensor safe_scale(const Reduced& reduced, const Tensor& x) {
 // x minus its mean, and then minus what rounding took from that. So neither a level nor an outlier
 // costs a digit, and constant data give exactly 0.
 Tensor deviations(const Reduced& reduced, const Tensor& x) {
-  const Tensor rough = x.sub(reduced.apply_to_numbers(Reduction::kAverage, x.detach()));
+  const Tensor rough = x.sub(reduced.apply_to_numbers(Reduction::kAverage, as_fixed(x)));
   return reduced.without_skipped(x,
                                  rough.sub(reduced.apply_to_numbers(Reduction::kAverage, rough)));
 }

@@ -89,7 +89,7 @@ struct Softmax {
 
   explicit Softmax(const Fold& fold) : x(widened(fold.operand)) {
     const Tensor init = widened(fold.init);
-    top = call_reduce_window(x.detach(), init.detach(), Computation::kMax, fold.shape);
+    top = call_reduce_window(as_fixed(x), init.detach(), Computation::kMax, fold.shape);
     const Tensor spread = fold.spread(init);
     const Tensor init_power =
         spread.sub(top).masked_fill(spread.eq(top).logical_and(top.isinf()), 0).exp();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/base/registration.h"
+#include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/rolling.h"
 
@@ -72,7 +73,7 @@ class Curvature {
     // It must skip what the input does. A NaN of its own would be skipped too, but not an infinity.
     const Tensor along = wide(direction);
     in_its_place_ = along.nan_to_num(kHighest<double>, kHighest<double>, kLowest<double>)
-                        .where(x_.isfinite(), x_.detach());
+                        .where(x_.isfinite(), as_fixed(x_));
     if (request_.statistic == Statistic::kStd) {
       const Tensor spreads = request_.call(x_);
       is_flat_ = spreads.gt(0).logical_not();

@@ -1,5 +1,6 @@
 """A result that the loss does not use, or that is NaN for want of numbers, spoils no gradient."""
 
+from functools import partial
 from math import inf, nan
 
 import pytest
@@ -15,7 +16,8 @@ SPOILERS = [[1, nan, 2], [1, inf, 2], [inf, -inf, 0], [1, -1, 0], [3e38, 3e38, -
 
 def derivatives(loss):
     first = torch.func.grad(loss)
-    return [lambda x: gradient(loss, x), first, torch.func.jacrev(first)]
+    older = partial(torch.autograd.functional.jacobian, loss, create_graph=True, vectorize=True)
+    return [lambda x: gradient(loss, x), first, torch.func.jacrev(first), older]
 
 
 @pytest.mark.parametrize("skip_nan", [False, True])
