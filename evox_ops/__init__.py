@@ -1,6 +1,6 @@
 """Exact, fast PyTorch operators for evolutionary computation, reductions and windows."""
 
-from . import compat
+from . import _inductor, compat
 from ._evox.patch import EvoxPatch, patch_evox
 from ._ops.elementwise import (
     clamp,
@@ -65,3 +65,4 @@ __all__ = [
 __version__ = build_info()["version"]
 
 _released_names.publish(__name__)
+_inductor.register_once_loaded()

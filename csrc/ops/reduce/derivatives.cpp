@@ -2,6 +2,7 @@
 // weights each element's.
 
 #include <ATen/OpMathType.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/scalar_tensor.h>
 
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "core/reduce/reduction.h"
+#include "ops/base/capture.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/passing.h"
@@ -92,6 +94,17 @@ struct Reduced {
                             input);
   }
 
+  // Where each element's place in its slice is not the slice's index. Vectors hold more of int32.
+  Tensor is_not_at(const Tensor& indices) const {
+    at::SymDimVector sizes(shape.size(), 1);
+    for (const int64_t dim : dims) {
+      sizes[dim] = shape[dim];
+    }
+    const bool is_short = TORCH_STATICALLY_KNOWN_TRUE(count().sym_le(kHighest<int32_t>));
+    const Tensor narrow = indices.to(is_short ? at::kInt : at::kLong);
+    return at::arange(count(), narrow.options()).view_symint(sizes).ne(narrow);
+  }
+
   c10::SymInt count() const {
     return count_in(shape);
   }
@@ -130,9 +143,25 @@ struct Picks {
   }
 };
 
+// In float64, sums of float32 and of its squares keep their range and digits with no pass to find
+// a scale. A compiler converts in registers, where eager would copy.
+bool widens_for_free(const Reduced& reduced, const Tensor& x) {
+  return x.scalar_type() == at::kFloat && (x.is_cpu() || x.is_cuda()) && !reduced.dims.empty() &&
+         is_captured(x);
+}
+
+Tensor wide_direction(const Reduced& reduced, const Tensor& wide, const Tensor& factor) {
+  const Tensor squares = wide.mul(wide).sum(reduced.dims, /*keepdim=*/true);
+  const Tensor inverse = squares.masked_fill(squares.eq(0), kHighest<double>).rsqrt();
+  return wide.mul(inverse.mul(factor)).to(at::kFloat);
+}
+
 // factor * x / |x|, and 0 at 0. Dividing by a rough norm first keeps that right when the norm
 // overflows or is subnormal.
 Tensor direction(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
+  if (widens_for_free(reduced, x)) {
+    return wide_direction(reduced, x.to(at::kDouble), factor);
+  }
   const bool is_double = x.scalar_type() == at::kDouble;
   const Tensor rough = reduced.apply(Reduction::kL2, x.detach());
   const Tensor is_zero = rough.eq(0);
@@ -146,8 +175,11 @@ Tensor direction(const Reduced& reduced, const Tensor& x, const Tensor& factor) 
 Tensor softmax(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
   const Tensor top = reduced.apply(Reduction::kMax, x.detach());
   const Tensor is_nothing = top.eq(kLowest<double>);
-  // inf - inf becomes 0. So does a real NaN, which the sum then brings back.
-  const Tensor powers = x.sub(top.masked_fill(is_nothing, 0)).nan_to_num(0).exp();
+  // inf - inf becomes 0. So does a real NaN, which the sum then brings back. Inductor does not
+  // vectorise nan_to_num.
+  const Tensor gaps = x.sub(top.masked_fill(is_nothing, 0));
+  const Tensor powers =
+      (is_captured(x) ? zero_where(gaps.ne(gaps), gaps) : gaps.nan_to_num(0)).exp();
   const Tensor sum = reduced.apply(Reduction::kSum, powers).masked_fill(is_nothing, 1);
   return powers.mul(factor.div(sum.masked_fill(top.isnan(), kNan<double>)));
 }
@@ -188,7 +220,26 @@ Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
   return freedom.masked_fill(freedom.le(0), kHighest<double>);
 }
 
+// From count * x - sum, which unlike x - mean is exact where a level dwarfs the spread.
+Tensor wide_weights_of_spread(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
+  const Tensor wide = reduced.without_skipped(x, x).to(at::kDouble);
+  const Tensor count = reduced.skips_nan
+                           ? x.eq(x).sum(reduced.dims, /*keepdim=*/true, at::kDouble).clamp_min(1)
+                           : at::scalar_tensor(reduced.count(), wide.options());
+  const Tensor sum = wide.sum(reduced.dims, /*keepdim=*/true);
+  const Tensor gaps = reduced.without_skipped(
+      x, wide.mul(count).sub(sum.masked_fill(sum.abs().eq(kHighest<double>), kNan<double>)));
+  const Tensor freedom = degrees_of_freedom(reduced, x).to(at::kDouble);
+  const Tensor wide_factor = factor.to(at::kDouble);
+  return reduced.reduction == Reduction::kVar
+             ? gaps.mul(wide_factor.mul(freedom.mul(count).reciprocal().mul(2))).to(at::kFloat)
+             : wide_direction(reduced, gaps, wide_factor.mul(freedom.rsqrt()));
+}
+
 Tensor weights_of_spread(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
+  if (widens_for_free(reduced, x)) {
+    return wide_weights_of_spread(reduced, x, factor);
+  }
   const Tensor scale = safe_scale(reduced, x);
   const Tensor scaled = deviations(reduced, x.mul(scale));
   const Tensor freedom = degrees_of_freedom(reduced, x);
@@ -333,6 +384,10 @@ std::vector<Tensor> backward(const Call& call,
   if (is_over_nothing(reduced) || is_linear(reduced)) {
     const bool divides = reduced.reduction == Reduction::kAverage && !is_over_nothing(reduced);
     return {(divides ? grad.div(reduced.count()) : grad).expand_symint(reduced.shape)};
+  }
+  if (is_selection(reduced.reduction) && is_captured(input)) {
+    // A scatter would not fuse.
+    return {zero_where(reduced.is_not_at(reduced.picks(input)), grad)};
   }
   if (is_selection(reduced.reduction)) {
     const Picks picks(reduced, input);

@@ -1,5 +1,5 @@
-// reduce, nanmin and nanmax. Their composites call the kernel too, since the reductions that
-// Inductor generates for the CPU are several times slower.
+// reduce, nanmin and nanmax. Their composites call the kernel too. evox_ops/_inductor replaces that
+// call where fusing is faster.
 
 #include "ops/reduce/reduce.h"
 

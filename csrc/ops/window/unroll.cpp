@@ -4,13 +4,13 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
-#include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
 #include <vector>
 
+#include "ops/base/capture.h"
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
@@ -83,18 +83,14 @@ bool should_unroll(const Tensor& operand,
                    const Tensor& init,
                    Computation computation,
                    const WindowShape& shape) {
-  // A graph is being captured: above functionalisation if it needs a derivative, else inside. In
-  // eager, the kernel is faster even with a derivative.
-  const bool is_tracing =
-      c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL) ||
-      operand.key_set().has(c10::DispatchKey::Functionalize);
   // torch.logaddexp's derivative is wrong at infinities. A product's would spread the NaN of a
   // window that the loss does not use.
   const bool needs_own_derivative =
       computation == Computation::kLogAddExp ||
       (computation == Computation::kMul && c10::GradMode::is_enabled() &&
        (operand.requires_grad() || init.requires_grad()));
-  if (!is_tracing || needs_own_derivative) {
+  // In eager, the kernel is faster even with a derivative.
+  if (!is_captured(operand) || needs_own_derivative) {
     return false;
   }
   // Slicing by a symbolic geometry would tie the graph to its values. The kernel takes any.
