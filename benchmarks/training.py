@@ -10,10 +10,12 @@ from torch import Tensor
 from .rows import Binder, Call, Function, Inputs
 
 
-def _tracked(inputs: Inputs) -> tuple[list[Tensor], list[Tensor]]:
+def _tracked(inputs: Inputs, learns_all: bool = False) -> tuple[list[Tensor], list[Tensor]]:
     """The operands, and those that get a gradient: a bound per column is rarely learned."""
     operands = [
-        x.detach().requires_grad_(x.is_floating_point() and x.shape == inputs[0].shape)
+        x.detach().requires_grad_(
+            x.is_floating_point() and (learns_all or x.shape == inputs[0].shape)
+        )
         for x in inputs
     ]
     return operands, [x for x in operands if x.requires_grad]
@@ -35,23 +37,24 @@ def backward_of(function: Function) -> Binder:
     return bind
 
 
-def forward_and_backward_of(function: Function) -> Binder:
+def forward_and_backward_of(function: Function, learns_all: bool = False) -> Binder:
     def bind(inputs: Inputs) -> Call:
-        operands, leaves = _tracked(inputs)
+        operands, leaves = _tracked(inputs, learns_all)
         ones = torch.ones_like(_values(function(*operands)))
         return lambda: torch.autograd.grad(_values(function(*operands)), leaves, ones)
 
     return bind
 
 
+def compiled(function: Function) -> Function:
+    from torch._inductor.cpu_vec_isa import pick_vec_isa  # Slow to import.
+
+    # Inductor's probe for vector instructions can fail silently.
+    if not pick_vec_isa():
+        warnings.warn("Inductor does not vectorise here: compiled rows mislead", stacklevel=1)
+    torch.compiler.reset()  # Rows share code objects, and would hit the limit on recompiles.
+    return torch.compile(function, fullgraph=True, dynamic=False)
+
+
 def compiling(function: Function) -> Binder:
-    def bind(inputs: Inputs) -> Call:
-        from torch._inductor.cpu_vec_isa import pick_vec_isa  # Slow to import.
-
-        # Inductor's probe for vector instructions can fail silently.
-        if not pick_vec_isa():
-            warnings.warn("Inductor does not vectorise here: compiled rows mislead", stacklevel=1)
-        torch.compiler.reset()  # Rows share code objects, and would hit the limit on recompiles.
-        return partial(torch.compile(function, fullgraph=True, dynamic=False), *inputs)
-
-    return bind
+    return lambda inputs: partial(compiled(function), *inputs)
