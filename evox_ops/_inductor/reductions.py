@@ -20,7 +20,7 @@ Formula = Callable[[Tensor], Tensor]
 # Inductor adds in one chain. Up to this length, that loses no more than the kernel's own chains.
 _SHORT_SLICE = 256
 NARROW_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
-_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _INT32_MAX = 2**31 - 1
 
 
@@ -42,9 +42,10 @@ class Reduction:
         if not self.dims or not is_known(x.numel() > 0):
             return None
         formulas: dict[str, Formula] = {}
-        if x.dtype in (torch.bool, *_INTEGERS):
+        if x.dtype in _INTEGERS:
             formulas["sum"] = self._sum
-        if x.is_floating_point() or x.dtype in _INTEGERS:
+        # Inductor's extremes of narrower integers can be wrong on the CPU.
+        if x.is_floating_point() or x.dtype in (torch.int32, torch.int64):
             formulas |= {"max": self._max, "min": self._min}
         if x.dtype in NARROW_FLOATS or (x.dtype == torch.float64 and self._is_short(x)):
             formulas |= {

@@ -12,7 +12,7 @@ from evox_ops._inductor.rolling import Rolling
 from tests.support.checks import TOLERANCES, Match, assert_matches, gradient
 from tests.support.exact import HARD_SERIES, slopes_of_spread
 from tests.support.inductor import generated_code, kernel_calls
-from tests.support.tensors import DTYPES, FLOATS, Maker, ordinary, sparse, special
+from tests.support.tensors import DTYPES, FLOATS, LAYOUTS, Maker, ordinary, sparse, special
 
 ops = torch.ops.evox_ops
 FUSED = [function.value for function in ReduceFunction if function != "multiply"]
@@ -166,3 +166,32 @@ def test_inductor_on_every_function(dtype, length, dynamic, device):
     cases = reductions(FUSED, [False, True]) | EXTREMES
     cases |= {name: lambda x, name=name: rolling(x, name, 3) for name in ("mean", "var", "std")}
     check_chains(cases, hard_rows(length, dtype, device), "inductor", dynamic)
+
+
+def check_layouts(dtype, functions, compiled, device):
+    """Short, long and lone slices, along and across any layout, as a batch that broadcasts."""
+    make = Maker(dtype, device, (special, sparse), LAYOUTS)
+    dims = itertools.cycle([[0], [2], [0, 2], [1, 2], [1], [0, 1, 2], [-1]])
+    calls = [(make(5, 1, 19), name, next(dims), bool(i % 2)) for i, name in enumerate(functions)]
+
+    def chains(calls, ones):
+        return torch.vmap(
+            lambda one: [reduce(x * one, f, dims, skip_nan=skip) for x, f, dims, skip in calls]
+        )(ones)
+
+    ones = torch.ones(2, dtype=dtype, device=device)
+    actual = compiled(chains, backend="inductor")(calls, ones)
+    assert_matches(actual, chains(calls, ones), Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.inductor
+def test_inductor_on_layouts(compiled, device):
+    check_layouts(torch.float32, ["argmax", "min", "argmin", "argmax", "var"], compiled, device)
+
+
+@pytest.mark.slow
+@pytest.mark.inductor
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_inductor_on_every_dtype(dtype, compiled, device):
+    functions = FUSED if dtype.is_floating_point else ["sum", "max", "min"] * 3
+    check_layouts(dtype, functions, compiled, device)
