@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import chart, machine, report, saved
+from . import chains, chart, machine, report, saved
 from .cuda import cuda_rows
 from .draws import random_rows, ranking
 from .families import headline_rows
@@ -36,6 +36,7 @@ def _make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="run small calls through each interface instead, and print the worst first",
     )
+    add("--chains", action="store_true", help="the same for chains under torch.compile")
     add("--random", action="store_true", help="run random draws instead, and print the worst first")
     add("--seed", type=int, default=0, help="for --random (default: 0)")
     add("--draws", type=int, default=500, metavar="N", help="for --random (default: 500)")
@@ -56,7 +57,7 @@ def _is_chosen(name: str, options: argparse.Namespace) -> bool:
 
 
 def _is_ranked(options: argparse.Namespace) -> bool:
-    return bool(options.random or options.small)
+    return bool(options.random or options.small or options.chains)
 
 
 def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
@@ -70,14 +71,16 @@ def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
 
 
 def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
-    if options.cuda + options.sweep + options.small + options.random > 1:
-        parser.error("--cuda, --sweep, --small and --random exclude one another")
+    if options.cuda + options.sweep + options.small + options.chains + options.random > 1:
+        parser.error("--cuda, --sweep, --small, --chains and --random exclude one another")
     if options.stand_in and not options.cuda:
         parser.error("--stand-in needs --cuda")
     if options.cuda:
         group = cuda_rows("cpu" if options.stand_in else "cuda")
     elif options.small:
         group = small_rows()
+    elif options.chains:
+        group = chains.rows()
     elif options.random:
         group = random_rows(options.seed, options.draws)
     else:

@@ -67,6 +67,7 @@ def test_without_private_attributes():
 
 
 def test_private_names_are_looked_up_in_one_place():
+    """But for the rewrites of Inductor's graph, which are guarded as a whole."""
     private = re.compile(
         r"\btorch(\.\w+)*\._[a-zA-Z]|from torch\S* import (.*, )?_"
         r"|(?<!self)\._(schema|op|op_dispatcher)\b"
@@ -75,6 +76,8 @@ def test_private_names_are_looked_up_in_one_place():
         f"{path.name}: {line.strip()}"
         for path in (ROOT / "evox_ops").rglob("*.py")
         for line in path.read_text("utf-8").splitlines()
-        if path.name != "private.py" and private.search(line.replace("torch.ops.evox_ops", ""))
+        if path.name != "private.py"
+        and path.parent.name != "_inductor"
+        and private.search(line.replace("torch.ops.evox_ops", ""))
     ]
     assert not uses
