@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..._runtime.library import ops
-from ..._transforms.symbolic import has_shape
+from ..._transforms.symbolic import has_shape, is_jit_tracing
 from ..arguments import check_tensor
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
@@ -46,7 +46,7 @@ def may_need_gradient(tensor: Tensor) -> bool:
     """A graph may be trained later, and under vmap a tensor does not say."""
     if not (tensor.is_floating_point() or tensor.is_complex()):
         return False
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if torch.compiler.is_compiling() or is_jit_tracing():
         return True
     is_wrapped = torch.func.debug_unwrap(tensor, recurse=False) is not tensor
     return torch.is_grad_enabled() and (tensor.requires_grad or is_wrapped)
