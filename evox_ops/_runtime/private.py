@@ -46,6 +46,11 @@ may_be_transformed: Callable[[], bool] = _find(
     "torch._C", "_are_functorch_transforms_active", lambda: True
 )
 
+# Without it, vmap calls an operator with core dims once for each sample.
+has_kernel: Callable[[str, str], bool] = _find(
+    "torch._C", "_dispatch_has_kernel_for_dispatch_key", lambda *_: True
+)
+
 check_when_run = _needed("torch", "_check", "trees of tensors whose sizes depend on data")
 
 # Without it, an exported program that returns the named tuple cannot be saved.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from .._runtime.private import OpOverload
+from .._runtime.private import OpOverload, has_kernel
 from .call import Call, Operator, library_of, operand_names, overloads, parameters
 
 # The result, and the batch dim of each tensor in it.
@@ -92,8 +92,7 @@ Rule = Callable[[BatchedCall], Batched]
 
 
 def has_rule(op: OpOverload) -> bool:
-    """For an operator with core dims: a public one runs its composite."""
-    return "::_" not in op.name()
+    return has_kernel(op.name(), "FuncTorchBatched")
 
 
 def _apply(rule: Rule, op: OpOverload, info: Any, dims: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ import sys, torch
 from unittest import mock
 modules = ["torch._ops", "torch.jit._builtins", "torch.fx._symbolic_trace", "torch.utils._pytree"]
 names = [(torch, "_check"), (torch._C, "_are_functorch_transforms_active")]
+names.append((torch._C, "_dispatch_has_kernel_for_dispatch_key"))
 kept = [(owner, name, vars(owner).pop(name)) for owner, name in names]
 kept_modules = {name: sys.modules[name] for name in modules}
 sys.modules.update(dict.fromkeys(modules))
@@ -27,6 +28,7 @@ x = torch.tensor([3.0, 1.0, 2.0])
 assert not private.script_builtins() and private.may_be_transformed()
 assert evox_ops.nanmin(x).indices == 1
 assert evox_ops.reduce_window(x, 0, torch.hypot, [1]).tolist() == [3, 1, 2]
+assert torch.vmap(evox_ops.nanmin)(x[None]).indices.tolist() == [1]
 assert torch.vmap(evox_ops.clip)(x).tolist() == [1, 1, 1]
 assert torch.ops.evox_ops.rolling(x.long(), "sum", 2).dtype == torch.float64
 assert torch.fx.symbolic_trace(lambda x: evox_ops.clamp(x, 0, 2))(x).tolist() == [2, 1, 2]
