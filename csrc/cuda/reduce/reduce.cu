@@ -63,6 +63,41 @@ struct AtEachScale : reducers::Defaults {
   }
 };
 
+// The range of the elements bounds a mean at either scale, so only the sum is kept twice.
+template <>
+struct AtEachScale<reducers::Average> : reducers::Defaults {
+  using R = reducers::Average;
+  using SkippingNan = R::SkippingNan;
+
+  template <class T>
+  struct State {
+    R::State<T> plain;
+    T shrunk_sum;
+  };
+
+  template <class T>
+  static EVOX_INLINE State<T> identity() {
+    return {R::identity<T>(), R::identity<T>().value};
+  }
+  template <class T>
+  static EVOX_INLINE State<T> lift(T x, Signed<T> index) {
+    return {R::lift(x, index), x * Rescaling<T>::kShrink};
+  }
+  template <class T>
+  static EVOX_INLINE State<T> combine(const State<T>& a, const State<T>& b) {
+    return {R::combine(a.plain, b.plain), a.shrunk_sum + b.shrunk_sum};
+  }
+  template <class T>
+  static EVOX_INLINE T finish(const State<T>& state, Tally tally) {
+    constexpr T kShrink = Rescaling<T>::kShrink;
+    const T first = R::finish(state.plain, tally);
+    const R::State<T> shrunk{state.shrunk_sum, state.plain.low * kShrink,
+                             state.plain.high * kShrink};
+    return Rescaling<T>{R::kScaling}.must_shrink(first) ? R::finish(shrunk, tally) / kShrink
+                                                        : first;
+  }
+};
+
 // What the first pass reads, and what the last writes.
 struct Tensors {
   const std::byte* input;
