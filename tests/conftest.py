@@ -5,6 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.support import shared_operators
+
+shared_operators.keep_alive()
+
 pytest.register_assert_rewrite(
     "tests.support.checks", "tests.support.graphs", "tests.support.known_answers"
 )
