@@ -9,10 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/small_vector.h"
+
 namespace evox_ops {
 
 // One size or stride per dim. Strides count elements and are never negative.
-using Dims = std::vector<int64_t>;
+using Dims = SmallVector<int64_t>;
 
 class Layout {
  public:
@@ -23,16 +25,17 @@ class Layout {
 
   // Drops loops of size 1, puts those along which the first operand moves least first (but last
   // those along which it stands still), and merges neighbours that every operand crosses evenly.
-  Layout(std::vector<Loop> loops, size_t operand_count) : operand_count_(operand_count) {
-    std::erase_if(loops, [](const Loop& loop) { return loop.size == 1; });
-    std::sort(loops.begin(), loops.end(), [](const Loop& a, const Loop& b) {
+  Layout(std::vector<Loop> loops, size_t operand_count)
+      : loops_(std::move(loops)), operand_count_(operand_count) {
+    std::erase_if(loops_, [](const Loop& loop) { return loop.size == 1; });
+    std::sort(loops_.begin(), loops_.end(), [](const Loop& a, const Loop& b) {
       return static_cast<uint64_t>(a.strides[0] - 1) < static_cast<uint64_t>(b.strides[0] - 1);
     });
-    for (Loop& loop : loops) {
-      if (!loops_.empty() && continues(loops_.back(), loop)) {
-        loops_.back().size *= loop.size;
+    for (size_t outer = 1; outer < loops_.size();) {
+      if (continues(loops_[outer - 1], loops_[outer])) {
+        loops_[outer - 1].size *= take(outer).size;
       } else {
-        loops_.push_back(std::move(loop));
+        ++outer;
       }
     }
   }
@@ -85,11 +88,11 @@ class Layout {
 
 // The nest over the dims of `sizes` that `includes` accepts, for operands with these strides.
 template <class Predicate>
-Layout make_layout(const Dims& sizes, const std::vector<const Dims*>& strides, Predicate includes) {
+Layout make_layout(const Dims& sizes, const SmallVector<const Dims*>& strides, Predicate includes) {
   std::vector<Layout::Loop> loops;
-  loops.reserve(sizes.size());
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (includes(dim)) {
+      loops.reserve(sizes.size());
       loops.push_back({sizes[dim], Dims(strides.size())});
       std::transform(strides.begin(), strides.end(), loops.back().strides.begin(),
                      [&](const Dims* operand) { return (*operand)[dim]; });

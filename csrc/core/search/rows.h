@@ -48,7 +48,7 @@ struct Rows {
 // The matrix that starts `offset` elements into a [..., rows, columns] operand.
 template <class T>
 Rows<T> rows_at(const Input& points, int64_t offset) {
-  return {reinterpret_cast<const T*>(points.data) + offset, points.strides.rbegin()[1],
+  return {reinterpret_cast<const T*>(points.data) + offset, points.strides.end()[-2],
           points.strides.back()};
 }
 

@@ -28,7 +28,7 @@ inline SearchSets group_by_set(const SearchCall& call, const std::optional<Input
   Dims weights = weight ? weight->strides : own_row;
   own_row[rows_dim] = 1;
   y[rows_dim] = weights[rows_dim] = 0;
-  const std::vector<const Dims*> strides{&result, &call.x.strides, &own_row, &y, &weights};
+  const SmallVector<const Dims*> strides{&result, &call.x.strides, &own_row, &y, &weights};
   const auto changes_set = [&](size_t dim) { return y[dim] != 0 || weights[dim] != 0; };
   return {make_layout(sizes, strides, changes_set),
           make_layout(sizes, strides, [&](size_t dim) { return !changes_set(dim); })};

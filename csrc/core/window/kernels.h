@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "core/base/operands.h"
 #include "core/window/axis.h"
@@ -18,7 +17,7 @@ namespace evox_ops {
 struct WindowCall {
   Computation computation{};
   WindowResult result{};
-  std::vector<WindowAxis> axes{};
+  WindowAxes axes{};
   Input input{};
   Input weights{};  // for kExpSums and kDistances
   // The init values, or with weights the shifts. Each serves an equally long run of outputs.

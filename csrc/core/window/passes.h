@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
+#include "core/base/small_vector.h"
 #include "core/window/axis.h"
 
 namespace evox_ops {
@@ -22,12 +22,13 @@ struct WindowPass {
   }
 };
 
-// Sets `passes` to those of `items` dense operands, at least one. The dims that shrink most go
-// first, so no intermediate exceeds both the input and the output. Among equals, the innermost,
-// which is the dearest, gets the least data. Overwrites the axes.
-inline void plan_passes(int64_t items,
-                        std::vector<WindowAxis>& axes,
-                        std::vector<WindowPass>& passes) {
+using WindowAxes = SmallVector<WindowAxis, 4>;
+using WindowPasses = SmallVector<WindowPass, 2>;
+
+// The passes of `items` dense operands, at least one. The dims that shrink most go first, so no
+// intermediate exceeds both the input and the output. Among equals, the innermost, which is the
+// dearest, gets the least data.
+inline WindowPasses plan_passes(int64_t items, WindowAxes axes) {
   int64_t inputs = items;
   int64_t outputs = items;
   for (const WindowAxis& axis : axes) {
@@ -39,21 +40,23 @@ inline void plan_passes(int64_t items,
     return !a.is_identity() &&
            (b.is_identity() || lead > 0 || (lead == 0 && &a > &b && a.out_size > a.size));
   };
-  passes.clear();
+  WindowPasses passes;
   while (inputs > 0) {
-    const auto next = std::min_element(axes.begin(), axes.end(), shrinks_more);
+    auto* const next = std::min_element(axes.begin(), axes.end(), shrinks_more);
     if (next == axes.end() || next->is_identity()) {
       break;
     }
-    WindowPass& pass = passes.emplace_back(WindowPass{items, *next, 1});
-    for (auto other = axes.begin(); other != axes.end(); ++other) {
+    WindowPass pass{items, *next, 1};
+    for (const auto* other = axes.begin(); other != axes.end(); ++other) {
       (other < next ? pass.outer : pass.inner) *= other == next ? 1 : other->size;
     }
+    passes.push_back(pass);
     *next = {next->out_size, next->out_size};
   }
   if (passes.empty()) {
     passes.push_back({1, {inputs, outputs}, 1});
   }
+  return passes;
 }
 
 }  // namespace evox_ops

@@ -11,9 +11,17 @@ namespace evox_ops::cpu {
 // A thread is worth waking for about this many cheap element operations.
 inline constexpr int64_t kGrainElements = int64_t{1} << 16;
 
+void run_in_parallel(int64_t count,
+                     int64_t grain,
+                     const std::function<void(int64_t, int64_t)>& body);
+
 // Calls `body(begin, end)` on disjoint ranges that cover [0, count), on several threads if count
 // exceeds `grain`. Inside another such loop it runs on the calling thread.
-void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body);
+template <class Body>
+void parallel_for(int64_t count, int64_t grain, const Body& body) {
+  // A std::function allocates nothing for a reference.
+  run_in_parallel(count, grain, std::cref(body));
+}
 
 // How many threads a parallel_for would have here.
 int64_t thread_count();
@@ -26,7 +34,7 @@ class Scratch {
 
   template <class T = std::byte>
   T* data() const {
-    return static_cast<T*>(memory_.get());
+    return static_cast<T*>(data_);
   }
 
   // Makes room for `bytes`, dropping the contents if it has to grow.
@@ -41,7 +49,8 @@ class Scratch {
   }
 
  private:
-  std::shared_ptr<void> memory_;
+  std::unique_ptr<void, void (*)(void*)> owner_{nullptr, nullptr};
+  void* data_ = nullptr;
   int64_t bytes_ = 0;
 };
 

@@ -31,10 +31,8 @@ struct Tile {
 // Operand 0 is the output, and operand i + 1 is inputs[i].
 inline Layout layout_of(const Dims& sizes,
                         const Output& out,
-                        const std::vector<const Input*>& inputs) {
-  std::vector<const Dims*> strides;
-  strides.reserve(inputs.size() + 1);
-  strides.push_back(&out.strides);
+                        const SmallVector<const Input*>& inputs) {
+  SmallVector<const Dims*> strides{&out.strides};
   for (const Input* input : inputs) {
     strides.push_back(&input->strides);
   }
@@ -43,10 +41,10 @@ inline Layout layout_of(const Dims& sizes,
 
 class Tiling {
  public:
-  Tiling(const Dims& sizes, const Output& out, const std::vector<const Input*>& inputs)
+  Tiling(const Dims& sizes, const Output& out, const SmallVector<const Input*>& inputs)
       : Tiling(layout_of(sizes, out, inputs), out, inputs) {}
 
-  Tiling(Layout layout, const Output& out, const std::vector<const Input*>& inputs)
+  Tiling(Layout layout, const Output& out, const SmallVector<const Input*>& inputs)
       : planes_(std::move(layout)),
         columns_(planes_.take()),
         rows_(planes_.take()),
@@ -155,7 +153,7 @@ class Tiling {
   }
 
   // Whether long rows have to be copied. If not, they need not fit the L1 cache.
-  bool is_staged(const Output& out, const std::vector<const Input*>& inputs) const {
+  bool is_staged(const Output& out, const SmallVector<const Input*>& inputs) const {
     return std::any_of(columns_.strides.begin(), columns_.strides.end(),
                        [](int64_t step) { return step != 1; }) ||
            std::any_of(inputs.begin(), inputs.end(), [&](const Input* input) {

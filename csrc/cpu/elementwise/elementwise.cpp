@@ -14,9 +14,8 @@
 namespace evox_ops::cpu {
 namespace {
 
-std::vector<const Input*> addresses_of(const std::vector<Input>& inputs) {
-  std::vector<const Input*> addresses;
-  addresses.reserve(inputs.size() + 1);
+SmallVector<const Input*> addresses_of(const std::vector<Input>& inputs) {
+  SmallVector<const Input*> addresses;
   for (const Input& input : inputs) {
     addresses.push_back(&input);
   }
@@ -71,7 +70,7 @@ void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, 
                                       const Dims& sizes,
                                       const std::vector<Input>& inputs,
                                       const Output& out) {
-  const std::vector<const Input*> addresses = addresses_of(inputs);
+  const SmallVector<const Input*> addresses = addresses_of(inputs);
   Layout layout = layout_of(sizes, out, addresses);
   if (has_long_rows(layout, inputs, out)) {
     map_by_rows(loop, std::move(layout), inputs, out);
@@ -143,7 +142,7 @@ void choose(const Dims& sizes,
             const Input& label,
             const std::vector<Input>& values,
             const Output& out) {
-  std::vector<const Input*> inputs = addresses_of(values);
+  SmallVector<const Input*> inputs = addresses_of(values);
   inputs.push_back(&label);
   const Tiling tiling(sizes, out, inputs);
   const auto value_count = static_cast<int>(values.size());

@@ -19,7 +19,7 @@ constexpr int64_t kManyElements = 4096;
 // Dense strides for the outputs in the input's order, if those make a short, dense loop a long one.
 std::optional<Dims> better_strides(const ReduceCall& call) {
   const Dims& strides = call.input.strides;
-  const auto is_kept = [&](size_t dim) { return !call.is_reduced[dim] && call.sizes[dim] > 1; };
+  const auto is_kept = [&](size_t dim) { return !call.is_reduced(dim) && call.sizes[dim] > 1; };
   const auto starts_short_loop = [&](size_t dim) {
     return is_kept(dim) && strides[dim] == 1 && call.sizes[dim] < kLongLoop;
   };
@@ -52,7 +52,7 @@ void reduce_as_asked(const ReduceCall& call) {
   }
   Dims sizes = call.sizes;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    sizes[dim] = call.is_reduced[dim] ? 1 : sizes[dim];
+    sizes[dim] = call.is_reduced(dim) ? 1 : sizes[dim];
   }
   const auto stand_in = [&](const Output& out, Scratch& scratch) -> Output {
     const int64_t bytes = element_count(sizes) * size_of(out.dtype);

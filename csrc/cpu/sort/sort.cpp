@@ -147,7 +147,7 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
 }
 
 void lexsort(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
-  std::vector<const Dims*> strides{&out.strides};
+  SmallVector<const Dims*> strides{&out.strides};
   for (const Input& key : keys) {
     strides.push_back(&key.strides);
   }

@@ -36,7 +36,7 @@ const std::byte* a_piece_after(const std::byte* here, const std::byte* end) {
 }  // namespace
 
 std::optional<Morphology> Morphology::of(const WindowCall& call, const WindowPlan& plan) {
-  const std::vector<WindowAxis>& axes = plan.axes;
+  const WindowAxes& axes = plan.axes;
   const int dim = axes.size() > 1 && !axes[1].is_identity() ? 1 : 0;
   if ((call.computation != Computation::kMax && call.computation != Computation::kMin) ||
       !plan.reads_in_place || !plan.writes_in_place || plan.positions < axes[0].window ||

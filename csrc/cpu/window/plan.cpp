@@ -27,7 +27,7 @@ struct Cut {
 };
 
 Cut measure(const WindowPlan& plan, int64_t band, int64_t positions) {
-  std::vector<WindowAxis> axes = plan.axes;
+  WindowAxes axes = plan.axes;
   WindowAxis& first = axes[0];
   const bool has_parts = positions < first.window;
   first.window = positions;
@@ -37,8 +37,7 @@ Cut measure(const WindowPlan& plan, int64_t band, int64_t positions) {
 
   const int64_t items = std::min(plan.items_per_tile, plan.batch);
   std::array<int64_t, 2> states{plan.reads_in_place ? 0 : items * first.size * plan.input_row, 0};
-  std::vector<WindowPass> passes;
-  plan_passes(items, axes, passes);
+  const WindowPasses passes = plan_passes(items, axes);
   Cut cut{band, positions};
   for (size_t step = 0; step < passes.size(); ++step) {
     if (step + 1 < passes.size() || !plan.writes_in_place || has_parts) {

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "core/window/kernels.h"
 #include "cpu/window/loops.h"
@@ -22,8 +21,8 @@ struct WindowPlan {
   bool reads_in_place = false;
   bool writes_in_place = false;
 
-  int64_t batch = 1;             // the product of the leading dims that have no window
-  std::vector<WindowAxis> axes;  // the other dims; never none
+  int64_t batch = 1;  // the product of the leading dims that have no window
+  WindowAxes axes;    // the other dims; never none
   // Elements per step along axes[0].
   int64_t input_row = 1;
   int64_t output_row = 1;

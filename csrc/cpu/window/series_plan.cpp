@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <vector>
 
 #include "cpu/window/series.h"
 
@@ -34,9 +33,7 @@ int64_t chunk_of(int64_t window) {
 }  // namespace
 
 std::optional<SeriesPlan> SeriesPlan::of(const WindowCall& call, DType accumulator) {
-  std::vector<WindowAxis> axes = call.axes;
-  std::vector<WindowPass> passes;
-  plan_passes(1, axes, passes);
+  const WindowPasses passes = plan_passes(1, call.axes);
   const auto [outer, axis, inner] = passes[0];
   const int64_t span = (axis.out_size - 1) * axis.stride + axis.window;
   if (passes.size() > 1 || !is_floating(accumulator) || axis.window == 1 ||

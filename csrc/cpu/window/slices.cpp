@@ -152,7 +152,7 @@ void Slices::fold(const WindowCall& call) const {
   const bool has_picks = call.result == WindowResult::kPicks;
   reduce({reduction,
           {outer, axis.out_size, axis.window, inner},
-          {false, false, true, false},
+          {2},
           {call.input.data, call.input.dtype, strides},
           {has_picks ? nullptr : call.out.data, call.out.dtype, out_strides},
           {call.picks.data, call.picks.dtype, out_strides}},

@@ -1,7 +1,6 @@
 #include "cpu/window/wide_rows.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "cpu/base/runtime.h"
 
@@ -22,9 +21,7 @@ std::optional<WideRows> WideRows::of(const WindowCall& call, DType accumulator) 
       call.input.dtype != accumulator) {
     return std::nullopt;
   }
-  std::vector<WindowAxis> axes = call.axes;
-  std::vector<WindowPass> passes;
-  plan_passes(1, axes, passes);
+  const WindowPasses passes = plan_passes(1, call.axes);
   const WindowAxis& axis = passes[0].axis;
   const bool has_empty_window = axis.size == 0 || axis.low >= axis.window ||
                                 (axis.out_size - 1) * axis.stride - axis.low >= axis.size;

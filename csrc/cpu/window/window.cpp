@@ -5,7 +5,6 @@
 #include <optional>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
@@ -107,16 +106,16 @@ class TileRunner {
   // The states of the tile's windows, with `banded` as their first axis.
   States fold(const Tile& tile, const WindowAxis& banded, std::span<std::byte> out, bool in_place) {
     int64_t first_element = 0;
-    axes_ = plan_->axes;
-    if (tile.outputs < banded.out_size || banded.window < axes_[0].window) {
-      axes_[0] = banded.slice(tile.first_output, tile.outputs);
+    WindowAxes axes = plan_->axes;
+    if (tile.outputs < banded.out_size || banded.window < axes[0].window) {
+      axes[0] = banded.slice(tile.first_output, tile.outputs);
       first_element = banded.elements_before(tile.first_output * banded.stride);
     }
-    const int64_t count = tile.items * axes_[0].size * plan_->input_row;
+    const int64_t count = tile.items * axes[0].size * plan_->input_row;
     const int64_t offset = (tile.first_item * banded.size + first_element) * plan_->input_row;
     ConstStates source = lift(offset, count);
     if (morphology_ &&
-        morphology_->fold(out.data(), source.value, tile.items, axes_[0], buffers_[1])) {
+        morphology_->fold(out.data(), source.value, tile.items, axes[0], buffers_[1])) {
       return {out.data()};
     }
     const int64_t next_count = std::min(count, call_->input_count() - offset - count);
@@ -126,15 +125,15 @@ class TileRunner {
     const bool is_nan_free =
         plan_->is_busy && loops_.has_nan != nullptr && lacks_nan(source, offset, count);
 
-    plan_passes(tile.items, axes_, passes_);
+    const WindowPasses passes = plan_passes(tile.items, axes);
     States target{};
-    for (size_t step = 0; step < passes_.size(); ++step) {
-      target = step + 1 == passes_.size() && in_place
+    for (size_t step = 0; step < passes.size(); ++step) {
+      target = step + 1 == passes.size() && in_place
                    ? States{out.data()}
-                   : runner_.reserve(buffers_.at((step + 1) % 2), passes_[step].output_count());
-      const bool may_finish = step + 1 == passes_.size() && in_place && !is_nan_free;
+                   : runner_.reserve(buffers_.at((step + 1) % 2), passes[step].output_count());
+      const bool may_finish = step + 1 == passes.size() && in_place && !is_nan_free;
       has_init_ = runner_.run(is_nan_free ? loops_.passes_without_nan : loops_.passes, target,
-                              source, passes_[step], may_finish ? init_for_passes() : nullptr);
+                              source, passes[step], may_finish ? init_for_passes() : nullptr);
       source = target;
     }
     return target;
@@ -230,8 +229,6 @@ class TileRunner {
   RunWriter pick_writer_;
   std::array<Scratch, 2> buffers_;
   Scratch totals_;
-  std::vector<WindowAxis> axes_;
-  std::vector<WindowPass> passes_;
   bool has_init_ = false;
   // The elements that were last looked at, if they had no NaN.
   int64_t nan_free_begin_ = 0;

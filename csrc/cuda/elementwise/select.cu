@@ -82,7 +82,7 @@ struct Matrix {
 std::optional<Matrix> as_matrix(const Dims& sizes,
                                 const std::vector<Input>& operands,
                                 const Output& out) {
-  std::vector<const Dims*> strides{&out.strides};
+  SmallVector<const Dims*> strides{&out.strides};
   for (const Input& operand : operands) {
     strides.push_back(&operand.strides);
   }

@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "core/window/kernels.h"
 #include "core/window/passes.h"
@@ -125,9 +124,7 @@ DType accumulator_of(const WindowCall& call) {
 }
 
 RangeFaults reduce_window(const WindowCall& call) {
-  std::vector<WindowAxis> axes = call.axes;
-  std::vector<WindowPass> passes;
-  plan_passes(1, axes, passes);
+  const WindowPasses passes = plan_passes(1, call.axes);
   const DType accumulator = accumulator_of(call);
   const PassOperands whole{
       {call.computation, call.result, accumulator, call.folded_statistic(accumulator)},
@@ -136,7 +133,7 @@ RangeFaults reduce_window(const WindowCall& call) {
        call.init.data, call.init.constant, Divisor(call.output_count() / call.init_count),
        call.out.data, reinterpret_cast<int64_t*>(call.picks.data), call.rolling}};
   States source;
-  for (auto pass = passes.begin(); pass != passes.end(); ++pass) {
+  for (const auto* pass = passes.begin(); pass != passes.end(); ++pass) {
     const auto joint = pass + 1 != passes.end() ? two_dims(pass[0], pass[1]) : std::nullopt;
     pass += joint ? 1 : 0;
     const bool is_last = pass + 1 == passes.end();

@@ -21,7 +21,9 @@ namespace evox_ops::cpu {
 
 // at::parallel_for is inline, and would use our compiler's OpenMP runtime, which need not be
 // torch's. This copy of it is inside torch, behind a C interface that exceptions cannot cross.
-void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
+void run_in_parallel(int64_t count,
+                     int64_t grain,
+                     const std::function<void(int64_t, int64_t)>& body) {
   if (count <= std::max<int64_t>(grain, 1) || thread_count() == 1) {
     return count > 0 ? body(0, count) : void();
   }
@@ -59,14 +61,15 @@ Scratch::Scratch(int64_t bytes) : bytes_(bytes) {
   constexpr int64_t kSmallBytes = 65536;
   if (bytes <= kSmallBytes) {
     size_t space = bytes + c10::gAlignment;
-    const std::shared_ptr<std::byte[]> owner(new std::byte[space]);
-    void* start = owner.get();
-    memory_ = std::shared_ptr<void>(owner, std::align(c10::gAlignment, bytes, start, space));
+    owner_ = {operator new(space), [](void* memory) { operator delete(memory); }};
+    data_ = owner_.get();
+    std::align(c10::gAlignment, bytes, data_, space);
     return;
   }
-  auto owner = std::make_shared<c10::DataPtr>(c10::GetCPUAllocator()->allocate(bytes));
-  ops::request_huge_pages(owner->get(), bytes);
-  memory_ = std::shared_ptr<void>(owner, owner->get());
+  auto memory = std::make_unique<c10::DataPtr>(c10::GetCPUAllocator()->allocate(bytes));
+  data_ = memory->get();
+  owner_ = {memory.release(), [](void* owned) { delete static_cast<c10::DataPtr*>(owned); }};
+  ops::request_huge_pages(data_, bytes);
 }
 
 Isa active_isa() {

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 
 #include "core/elementwise/kernels.h"
 
@@ -77,7 +78,7 @@ Input as_input(const Tensor& tensor, size_t rank) {
   Input input{static_cast<const std::byte*>(tensor.const_data_ptr()),
               storage_dtype(tensor.scalar_type()), Dims(rank)};
   std::transform(tensor.sizes().rbegin(), tensor.sizes().rend(), tensor.strides().rbegin(),
-                 input.strides.rbegin(),
+                 std::reverse_iterator(input.strides.end()),
                  [](int64_t size, int64_t stride) { return size == 1 ? 0 : stride; });
   return input;
 }
@@ -104,7 +105,7 @@ Output as_output(const Tensor& tensor) {
     return {};
   }
   return {static_cast<std::byte*>(tensor.mutable_data_ptr()), storage_dtype(tensor.scalar_type()),
-          tensor.strides().vec()};
+          Dims(tensor.strides())};
 }
 
 Tensor allocate(Name op,
@@ -132,7 +133,7 @@ Tensor allocate_on_cpu(at::IntArrayRef sizes,
 void copy_into(const Tensor& out, const Tensor& tensor) {
   const auto copy = ElementwiseKernels::kCpu.copy;
   if (copy != nullptr && out.is_cpu() && out.numel() > 0) {
-    copy(out.sizes().vec(), as_input(tensor), as_output(out));
+    copy(Dims(out.sizes()), as_input(tensor), as_output(out));
   } else {
     out.copy_(tensor);
   }

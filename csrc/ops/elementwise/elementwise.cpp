@@ -59,7 +59,7 @@ class Result {
     return shape_;
   }
   Dims sizes() const {
-    return C10_AS_INTARRAYREF_SLOW(shape_).vec();
+    return Dims(C10_AS_INTARRAYREF_SLOW(shape_));
   }
 
   // A condition for torch.where. Each `where` of a chain that is smaller than the result would sum
@@ -236,10 +236,10 @@ Tensor switch_by_composite(const Tensor& label, at::TensorList values) {
 Tensor switch_by_kernel(const Tensor& label, at::TensorList values) {
   const Result result = check_switch(label, values);
   const Dims sizes = result.sizes();
-  std::vector<Tensor> temporaries(values.size() + 1);
+  SmallVector<Tensor> temporaries(values.size() + 1);
   std::vector<Input> inputs;
   inputs.reserve(temporaries.size());
-  inputs.push_back(to_input(label, label.scalar_type(), sizes.size(), temporaries.back()));
+  inputs.push_back(to_input(label, label.scalar_type(), sizes.size(), temporaries[values.size()]));
   for (size_t i = 0; i < values.size(); ++i) {
     temporaries[i] = saturate(values[i], result.dtype());
     inputs.push_back(to_input(temporaries[i], result.dtype(), sizes.size(), temporaries[i]));

@@ -34,7 +34,7 @@ Tensor pass_by(const Kernel& kernel,
   }
   inputs.push_back(as_input(grad, sizes.size()));
   Tensor out = allocate_like(kBackward, sizes, grad.options(), inputs);
-  kernel(sizes.vec(), inputs, as_output(out));
+  kernel(Dims(sizes), inputs, as_output(out));
   return out;
 }
 
@@ -65,7 +65,7 @@ Tensor pass_to_choice(const Tensor& label, size_t count, size_t pick, const Tens
   values[pick] = as_input(grad);
   const Input labels = as_input(label, rank);
   Tensor out = allocate_like(kBackward, grad.sizes(), grad.options(), {labels, values[pick]});
-  ElementwiseKernels::kCpu.choose(grad.sizes().vec(), labels, values, as_output(out));
+  ElementwiseKernels::kCpu.choose(Dims(grad.sizes()), labels, values, as_output(out));
   return out;
 }
 

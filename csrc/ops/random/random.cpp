@@ -85,7 +85,7 @@ at::SymDimVector check_draw(const Tensor& seeds,
 }
 
 void draw_into(const Tensor& out, const void* seeds, int64_t seed_count, Input low, Input high) {
-  const RandomCall call{out.sizes().vec(),
+  const RandomCall call{Dims(out.sizes()),
                         static_cast<const uint64_t*>(seeds),
                         out.numel() / seed_count,
                         std::move(low),

@@ -55,11 +55,7 @@ struct Reduced {
 
   // 0 for the elements of `input` that are skipped.
   Tensor without_skipped(const Tensor& input, const Tensor& like_input) const {
-    if (!skips_nan) {
-      return like_input;
-    }
-    const Tensor passed = pass_to_numbers(input, like_input);
-    return passed.defined() ? passed : zero_where(input.ne(input), like_input);
+    return skips_nan ? only_for_numbers(input, like_input) : like_input;
   }
 
   // How many elements of each slice are not skipped, in float32 or wider.
@@ -402,15 +398,14 @@ std::vector<Tensor> backward(const Call& call,
   if (is_selection(reduced.reduction)) {
     const Picks picks(reduced, input);
     if (reduced.dims.size() == 1) {
-      const Tensor zeros = grad.new_zeros({}).expand_symint(reduced.shape);
-      return {zeros.scatter(reduced.dims[0], picks.places, picks.without_none(grad))};
+      return {scatter_into_zeros(reduced.shape, reduced.dims[0], picks.places,
+                                 picks.without_none(grad))};
     }
     const Tensor grad_rows = reduced.to_rows(picks.without_none(grad));
     at::SymDimVector shape(grad_rows.sym_sizes());
     shape.back() = reduced.count();
-    const Tensor zeros = grad_rows.new_zeros({}).expand_symint(shape);
-    return {reduced.from_rows(zeros.scatter(-1, reduced.to_rows(picks.places), grad_rows),
-                              reduced.shape)};
+    return {reduced.from_rows(
+        scatter_into_zeros(shape, -1, reduced.to_rows(picks.places), grad_rows), reduced.shape)};
   }
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {spread_over_numbers(reduced, input, grad)};
@@ -448,6 +443,21 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
 // Unlike torch.where, `switch` is fast on the CPU.
 Tensor zero_where(const Tensor& mask, const Tensor& values) {
   return call_switch(mask, {values, values.new_zeros({})});
+}
+
+Tensor only_for_numbers(const Tensor& input, const Tensor& values) {
+  const Tensor passed = pass_to_numbers(input, values);
+  return passed.defined() ? passed : zero_where(input.ne(input), values);
+}
+
+Tensor scatter_into_zeros(c10::SymIntArrayRef shape,
+                          int64_t dim,
+                          const Tensor& indices,
+                          const Tensor& values) {
+  // Under vmap, the indices may be batched where the zeros are not.
+  return is_plain_cpu(indices) && is_plain_cpu(values)
+             ? values.new_zeros_symint(shape).scatter_(dim, indices, values)
+             : values.new_zeros({}).expand_symint(shape).scatter(dim, indices, values);
 }
 
 constinit const Formula kReduceFormula = of_first_output<backward, forward>(reads_tensor);

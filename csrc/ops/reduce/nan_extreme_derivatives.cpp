@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "ops/reduce/reduce.h"
+
 namespace evox_ops::ops {
 namespace {
 
@@ -12,15 +14,14 @@ class NanExtremePicks {
       : dim_(call.options[0].toInt()),
         drops_dim_(!call.options[1].toBool() && !call.shapes[0].empty()),
         indices_(with_dim(call.outputs[1])),
-        is_nan_(call.tensors[0].detach().gather(dim_, indices_).isnan()) {}
+        picked_(call.tensors[0].detach().gather(dim_, indices_)) {}
 
   Tensor scatter(const Tensor& grad, c10::SymIntArrayRef shape) const {
-    return grad.new_zeros({}).expand_symint(shape).scatter(dim_, indices_,
-                                                           with_dim(grad).masked_fill(is_nan_, 0));
+    return scatter_into_zeros(shape, dim_, indices_, only_for_numbers(picked_, with_dim(grad)));
   }
 
   Tensor gather(const Tensor& tangent) const {
-    const Tensor picked = tangent.gather(dim_, indices_).masked_fill(is_nan_, 0);
+    const Tensor picked = only_for_numbers(picked_, tangent.gather(dim_, indices_));
     return drops_dim_ ? picked.squeeze(dim_) : picked;
   }
 
@@ -32,7 +33,7 @@ class NanExtremePicks {
   int64_t dim_;
   bool drops_dim_;
   Tensor indices_;
-  Tensor is_nan_;  // where a slice has no number
+  Tensor picked_;  // NaN where a slice has no number
 };
 
 std::vector<Tensor> nan_extreme_backward(const Call& call,

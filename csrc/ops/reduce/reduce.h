@@ -28,6 +28,14 @@ double check_correction(Name op, const at::Scalar& correction);
 // The values, and 0 where the mask is true, whatever they are there. The two broadcast.
 Tensor zero_where(const Tensor& mask, const Tensor& values);
 
+// The values, and 0 where `input` is NaN. They broadcast to it.
+Tensor only_for_numbers(const Tensor& input, const Tensor& values);
+
+Tensor scatter_into_zeros(c10::SymIntArrayRef shape,
+                          int64_t dim,
+                          const Tensor& indices,
+                          const Tensor& values);
+
 // Removes the reduced dims, in ascending order, from a result of call_reduce.
 Tensor drop_dims(Tensor result, at::IntArrayRef dims);
 

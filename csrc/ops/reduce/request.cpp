@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
-#include <vector>
 
 #include "core/reduce/kernels.h"
 #include "ops/base/devices.h"
@@ -235,20 +234,13 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
   if (has_lone_elements && source.is_cpu() && source.is_non_overlapping_and_dense()) {
     source = as_contiguous(source);
   }
-  ReduceCall call{request.reduction,
-                  input.sizes().vec(),
-                  std::vector<bool>(input.dim()),
-                  as_input(source),
-                  as_output(values),
-                  as_output(indices),
-                  request.correction,
-                  request.skips_nan && input.is_floating_point()};
+  ReduceCall call{request.reduction,  Dims(input.sizes()),
+                  Dims(request.dims), as_input(source),
+                  as_output(values),  as_output(indices),
+                  request.correction, request.skips_nan && input.is_floating_point()};
   if (input.numel() > 0) {
-    for (const int64_t dim : request.dims) {
-      call.is_reduced[dim] = true;
-    }
     const auto kept = request.result_shape(input.sizes(), /*keeps_dims=*/true);
-    call.values.strides = call.indices.strides = row_major_strides({kept.begin(), kept.end()});
+    call.values.strides = call.indices.strides = row_major_strides(Dims(kept));
     OnDevice<ReduceKernels>(request.op, input.device())->reduce(call);
   } else if (values.defined() && values.numel() > 0) {
     values.fill_(result_over_nothing(request.reduction, call.input.dtype));

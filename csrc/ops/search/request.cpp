@@ -66,7 +66,7 @@ PreparedSearch::PreparedSearch(const Tensor& x,
                                at::ScalarType dtype)
     : x_(prepare_points(x, dtype)),
       y_(y.is_same(x) ? x_ : prepare_points(y, dtype)),
-      call_{C10_AS_INTARRAYREF_SLOW(batch).vec(),
+      call_{Dims(C10_AS_INTARRAYREF_SLOW(batch)),
             x_.size(-2),
             y_.size(-2),
             x_.size(-1),

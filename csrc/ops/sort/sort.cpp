@@ -37,7 +37,7 @@ Tensor lexsort_by_kernel(at::TensorList keys, int64_t dim) {
     std::transform(keys.rbegin(), keys.rend(), inputs.begin(),
                    [](const Tensor& key) { return as_input(key); });
     OnDevice<SortKernels>(kOp, order.device())
-        ->lexsort(order.sizes().vec(), dim, inputs, as_output(order));
+        ->lexsort(Dims(order.sizes()), dim, inputs, as_output(order));
   }
   return order;
 }

@@ -84,7 +84,7 @@ std::vector<Tensor> rolling_backward(const Call& call,
   }
   const Tensor gradient = window_sums(Shares(request, input).scale(grad), back).to(dtype);
   // If they must be whole, all the windows of a NaN are flat, which has made its gradient 0.
-  return {request.needs_whole_windows() ? gradient : zero_where(input.ne(input), gradient)};
+  return {request.needs_whole_windows() ? gradient : only_for_numbers(input, gradient)};
 }
 
 Tensor rolling_forward(const Call& call, const std::vector<Tensor>& tangents) {
@@ -97,7 +97,7 @@ Tensor rolling_forward(const Call& call, const std::vector<Tensor>& tangents) {
     return spread_tangent(request, input, tangents[0]);
   }
   const Shares shares(request, input);
-  const Tensor tangent = zero_where(input.ne(input), tangents[0]).to(shares.dtype);
+  const Tensor tangent = only_for_numbers(input, tangents[0]).to(shares.dtype);
   return shares.scale(window_sums(tangent, request.shape)).to(input.scalar_type());
 }
 

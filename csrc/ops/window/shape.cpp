@@ -5,7 +5,6 @@
 #include <functional>
 #include <tuple>
 
-#include "core/window/axis.h"
 #include "ops/window/padding.h"
 
 namespace evox_ops::ops {
@@ -30,9 +29,8 @@ void check_span(Name what, size_t dim, const SymInt& count, const SymInt& dilati
 
 template <class Results, class Function>
 Results map_dims(const std::vector<WindowDim>& dims, Function function) {
-  Results results;
-  results.reserve(dims.size());
-  std::transform(dims.begin(), dims.end(), std::back_inserter(results), function);
+  Results results(dims.size());
+  std::transform(dims.begin(), dims.end(), results.begin(), function);
   return results;
 }
 
@@ -192,8 +190,8 @@ at::SymDimVector WindowShape::out_sizes() const {
   return map_dims<at::SymDimVector>(dims_, std::mem_fn(&WindowDim::out_size));
 }
 
-std::vector<WindowAxis> WindowShape::to_axes() const {
-  return map_dims<std::vector<WindowAxis>>(dims_, std::mem_fn(&WindowDim::to_axis));
+WindowAxes WindowShape::to_axes() const {
+  return map_dims<WindowAxes>(dims_, std::mem_fn(&WindowDim::to_axis));
 }
 
 bool WindowShape::shares_elements_among_at_most(int64_t windows) const {

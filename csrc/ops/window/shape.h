@@ -6,12 +6,8 @@
 
 #include <vector>
 
+#include "core/window/passes.h"
 #include "ops/base/checks.h"
-
-// Only declared, so that the reduce family is not rebuilt with the window kernels.
-namespace evox_ops {
-struct WindowAxis;
-}
 
 namespace evox_ops::ops {
 
@@ -54,7 +50,7 @@ class WindowShape {
   at::SymDimVector sizes() const;
   at::SymDimVector out_sizes() const;
   // For concrete sizes, and at least one output.
-  std::vector<WindowAxis> to_axes() const;
+  WindowAxes to_axes() const;
   // Whether an element is known to lie in no more windows than this.
   bool shares_elements_among_at_most(int64_t windows) const;
   WindowShape transposed() const;

@@ -183,9 +183,7 @@ Tensor tangent_of_band(const RollingRequest& request, const Tensor& input, const
 
 // Undefined if the windows have several dims, or the kernel declines.
 Tensor gradient_by_sweep(const RollingRequest& request, const Tensor& input, const Tensor& grad) {
-  std::vector<WindowAxis> axes = request.shape.to_axes();
-  std::vector<WindowPass> passes;
-  plan_passes(1, axes, passes);
+  const WindowPasses passes = plan_passes(1, request.shape.to_axes());
   if (passes.size() > 1) {
     return {};
   }

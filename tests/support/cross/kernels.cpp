@@ -25,9 +25,9 @@
 
 namespace evox_ops::cpu {
 
-void parallel_for(int64_t count,
-                  int64_t /*grain*/,
-                  const std::function<void(int64_t, int64_t)>& body) {
+void run_in_parallel(int64_t count,
+                     int64_t /*grain*/,
+                     const std::function<void(int64_t, int64_t)>& body) {
   if (count > 0) {
     body(0, count);
   }
@@ -38,7 +38,9 @@ int64_t thread_count() {
 }
 
 Scratch::Scratch(int64_t bytes)
-    : memory_(std::aligned_alloc(64, (bytes / 64 + 1) * 64), std::free), bytes_(bytes) {}
+    : owner_(std::aligned_alloc(64, (bytes / 64 + 1) * 64), std::free),
+      data_(owner_.get()),
+      bytes_(bytes) {}
 
 Isa active_isa() {
   return Isa::kBaseline;
@@ -198,12 +200,11 @@ class Kernels {
       const DType promoted =
           traits_of(reduction).domain == Domain::kReal ? DType::kFloat32 : DType::kInt64;
       const DType dtype = is_floating(dtype_) || is_selection(reduction) ? dtype_ : promoted;
-      for (const unsigned reduced_dims : {0b010U, 0b100U, 0b101U, 0b111U}) {
-        ReduceCall call{reduction, sizes_, {}, x, {}, {}};
+      for (const Dims& reduced_dims : {Dims{1}, Dims{2}, Dims{0, 2}, Dims{0, 1, 2}}) {
+        ReduceCall call{reduction, sizes_, reduced_dims, x, {}, {}};
         Dims kept;
         for (size_t dim = 0; dim < sizes_.size(); ++dim) {
-          call.is_reduced.push_back((reduced_dims >> dim & 1U) != 0);
-          kept.push_back(call.is_reduced[dim] ? 1 : sizes_[dim]);
+          kept.push_back(call.is_reduced(dim) ? 1 : sizes_[dim]);
         }
         call.values = output(dtype, kept);
         if (is_indexed(reduction)) {
