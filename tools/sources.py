@@ -24,17 +24,17 @@ _UP_TO_AVX2 = [
         "elementwise/",
         "pareto/",
         "sort/",
-        "window/morphology_",
-        "window/product_",
+        "window/morphology/",
+        "window/product/",
         "window/slices_",
     )
 ]
 CPU = [source for source in under("csrc/cpu", suffixes=(".cpp",)) if source not in SIMD]
-_CUDA_RUNTIME = "csrc/ops/base/cuda_runtime.cpp"
+_CUDA_RUNTIME = "csrc/ops/runtime/cuda.cpp"
 OPS = [source for source in under("csrc/ops", suffixes=(".cpp",)) if source != _CUDA_RUNTIME]
 CUDA = [*under("csrc/cuda", suffixes=(".cu",)), _CUDA_RUNTIME]
 # The others need the CUDA toolkit.
-CUDA_ON_HOST = [s for s in CUDA if not s.endswith(("radix_sort.cu", "cuda_runtime.cpp"))]
+CUDA_ON_HOST = [s for s in CUDA if not s.endswith(("radix_sort.cu", "runtime/cuda.cpp"))]
 ENTRY = under("csrc/python", suffixes=(".cpp",))
 # All that decides what an operator traces to.
 HASHED = [

@@ -4,11 +4,11 @@
 #include <cstdint>
 
 #include "core/base/operands.h"
+#include "core/rolling/statistic.h"
 #include "core/window/axis.h"
 #include "core/window/computation.h"
 #include "core/window/passes.h"
 #include "core/window/product_call.h"
-#include "core/window/statistic.h"
 
 namespace evox_ops {
 

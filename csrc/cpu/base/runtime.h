@@ -1,4 +1,4 @@
-// What the CPU kernels need from their host. ops/base/cpu_runtime.cpp supplies it from torch.
+// What the CPU kernels need from their host. ops/runtime/cpu.cpp supplies it from torch.
 #pragma once
 
 #include <cstddef>

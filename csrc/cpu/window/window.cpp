@@ -9,14 +9,14 @@
 #include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
-#include "cpu/window/morphology.h"
-#include "cpu/window/plan.h"
-#include "cpu/window/pooling.h"
-#include "cpu/window/product.h"
-#include "cpu/window/series.h"
+#include "cpu/rolling/series.h"
+#include "cpu/rolling/spread_gradient.h"
+#include "cpu/rolling/wide_rows.h"
+#include "cpu/window/morphology/morphology.h"
+#include "cpu/window/passes/plan.h"
+#include "cpu/window/pooling/pooling.h"
+#include "cpu/window/product/product.h"
 #include "cpu/window/slices.h"
-#include "cpu/window/spread_gradient.h"
-#include "cpu/window/wide_rows.h"
 
 namespace evox_ops::cpu {
 namespace {

@@ -1,4 +1,4 @@
-// What the CUDA kernels need from their host. ops/base/cuda_runtime.cpp and radix_sort.cu supply it
+// What the CUDA kernels need from their host. ops/runtime/cuda.cpp and radix_sort.cu supply it
 // for a GPU, and tests/support/cuda_host for a run without one. Nothing here waits for the device.
 #pragma once
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/rolling/statistic.h"
 #include "core/window/fold.h"
 #include "core/window/passes.h"
-#include "core/window/statistic.h"
 #include "cuda/base/states.h"
 #include "cuda/window/span.h"
 

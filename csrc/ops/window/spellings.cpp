@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/base/registration.h"
-#include "ops/window/rolling.h"
+#include "ops/rolling/rolling.h"
 #include "ops/window/shape.h"
 
 namespace evox_ops::ops {

@@ -1,0 +1,56 @@
+// A statistic along one dim, in one sweep that stores no states but a chunk's suffixes.
+//
+// The lines, each with its padding, follow one another as one series of *places*. That is cut into
+// chunks as long as the window, or if that is long, into shorter ones: then all the windows that
+// start in a chunk share a gap of whole chunks, whose state comes from a window over their totals.
+// Vectors run across the columns of a place. If those are few, each lane takes a run of chunks.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/window/kernels.h"
+#include "cpu/rolling/loops.h"
+#include "cpu/window/passes/pass.h"
+
+namespace evox_ops::cpu {
+
+struct SeriesPlan {
+  DType accumulator;
+  StatisticLoops loops;
+  StateFormat format;
+  WindowPass pass;
+  int64_t span{};   // the places of a line
+  int64_t lanes{};  // 1 if vectors run across the columns
+  int64_t chunk{};
+  int64_t chunks_per_lane{};
+  int64_t column_tiles{};
+  // Whether an index counts through the whole input, and not along the dim.
+  bool has_flat_indices{};
+  // Whether the window is so short that each is folded where it lies.
+  bool is_direct{};
+
+  // Empty for a call that suits the general passes better.
+  static std::optional<SeriesPlan> of(const WindowCall& call, DType accumulator);
+
+  bool has_gaps() const {
+    return chunk < pass.axis.window;
+  }
+  int64_t places_per_lane() const {
+    return chunk * chunks_per_lane;
+  }
+  int64_t places_per_tile() const {
+    return lanes * places_per_lane();
+  }
+  // The tiles in which some window starts, and those that hold any place.
+  int64_t window_tiles() const {
+    return ceil_div(pass.outer * span - pass.axis.window + 1, places_per_tile());
+  }
+  int64_t place_tiles() const {
+    return ceil_div(pass.outer * span, places_per_tile());
+  }
+};
+
+void fold_series(const WindowCall& call, const SeriesPlan& plan);
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,82 @@
+// What `rolling` and its derivatives share.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <vector>
+
+#include "core/rolling/statistic.h"
+#include "ops/base/formula.h"
+#include "ops/window/shape.h"
+
+namespace evox_ops::ops {
+
+inline constexpr Name kRolling = "rolling";
+
+// Of a window, and at most the highest int64.
+c10::SymInt positions_of(c10::SymIntArrayRef windows);
+
+// A call whose arguments have been checked.
+struct RollingRequest {
+  Statistic statistic;
+  at::DimVector dims;  // ascending
+  WindowShape shape;   // of all the input's dims
+  c10::SymInt min_count;
+  double correction;
+
+  // From the arguments of _rolling. `geometry` has a window, a stride, and a low and a high pad for
+  // each of `dims`.
+  static RollingRequest of(c10::SymIntArrayRef sizes,
+                           Name function,
+                           at::IntArrayRef dims,
+                           c10::SymIntArrayRef geometry,
+                           c10::SymInt min_count,
+                           double correction);
+
+  // Of a call of a private operator whose first tensor is the input.
+  static RollingRequest of(const Call& call);
+
+  RollingRequest with(Statistic other) const;
+  std::vector<c10::SymInt> geometry() const;
+
+  c10::SymInt positions() const;
+  // Whether a window is known to have no result unless all its positions hold numbers.
+  bool needs_whole_windows() const;
+
+  // Calls _rolling, for an input of the same shape.
+  Tensor call(const Tensor& input) const;
+  // The same for a kernel, which need not go through the dispatcher.
+  Tensor compute(const Tensor& input) const;
+
+ private:
+  template <class Run>
+  Tensor in_memory_order(const Tensor& input, const Run& run) const;
+};
+
+Statistic parse_statistic(Name function);
+
+at::ScalarType result_dtype(Statistic statistic, at::ScalarType input);
+
+// Whether the result has no NaN or -1 for a short window.
+bool folds_short_windows(Statistic statistic, const Tensor& input);
+
+// The kernel of _rolling.
+Tensor compute_statistic(const Tensor& input, const RollingRequest& request);
+
+// The derivatives of var and std. The first two call _rolling_gradient and _rolling_tangent, and
+// the others are their kernels.
+Tensor spread_gradient(const RollingRequest& request, const Tensor& input, const Tensor& grad);
+Tensor spread_tangent(const RollingRequest& request, const Tensor& input, const Tensor& tangent);
+Tensor compute_spread_gradient(const RollingRequest& request,
+                               const Tensor& input,
+                               const Tensor& grad);
+Tensor compute_spread_tangent(const RollingRequest& request,
+                              const Tensor& input,
+                              const Tensor& tangent);
+
+extern const Formula kRollingFormula;
+
+// Gives the call of `rolling` on the stack the window's size as its min_count, if that is None.
+void ask_for_whole_windows(std::vector<c10::IValue>* stack);
+
+}  // namespace evox_ops::ops
