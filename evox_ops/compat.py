@@ -32,10 +32,10 @@ def reduce_prod(
     keep_dim: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """Paddle's product over `dim`, or over all dims for None.
+    """Paddle's product over `dim`, or all dims for None, in the input's dtype. `name` is ignored.
 
-    It keeps the input's dtype. Reducing every dim without `keep_dim` gives shape (1,). `name` is
-    ignored.
+    >>> reduce_prod(torch.tensor([[1, 2], [3, 4]]))  # Where `reduce` gives shape (), this is (1,).
+    tensor([24])
     """
     if _fx.has_proxy(input, dim, keep_dim, name):
         return _fx.record(reduce_prod, input, dim, keep_dim, name)
@@ -61,25 +61,45 @@ def _reduce_axis(op: str, function: str, x: Tensor, axis: int | None) -> Tensor:
 
 
 def ReduceSum(x: Tensor, axis: int | None = None) -> Tensor:
-    """CNTK's sum. `axis` counts from 1 and stays with size 1; None gives a 0-d tensor."""
+    """CNTK's sum. `axis` counts from 1 and stays with size 1; None gives a 0-d tensor.
+
+    >>> ReduceSum(torch.tensor([[1, 2], [3, 4]]), axis=1)
+    tensor([[4, 6]])
+    """
     return _reduce_axis("compat.ReduceSum", "sum", x, axis)
 
 
 def ReduceLogSum(x: Tensor, axis: int | None = None) -> Tensor:
-    """CNTK's log of a sum **of exponentials**: `log_sum_exp`. `axis` is as in `ReduceSum`."""
+    """CNTK's log of a sum **of exponentials**: `log_sum_exp`. `axis` is as in `ReduceSum`.
+
+    >>> ReduceLogSum(torch.zeros(2, 1), axis=1)
+    tensor([[0.6931]])
+    """
     return _reduce_axis("compat.ReduceLogSum", "log_sum_exp", x, axis)
 
 
 def ReduceMean(x: Tensor, axis: int | None = None) -> Tensor:
-    """CNTK's mean. `axis` is as in `ReduceSum`."""
+    """CNTK's mean. `axis` is as in `ReduceSum`.
+
+    >>> ReduceMean(torch.tensor([[1.0, 2.0], [3.0, 4.0]]), axis=1)
+    tensor([[2., 3.]])
+    """
     return _reduce_axis("compat.ReduceMean", "average", x, axis)
 
 
 def ReduceMax(x: Tensor, axis: int | None = None) -> Tensor:
-    """CNTK's maximum. `axis` is as in `ReduceSum`."""
+    """CNTK's maximum. `axis` is as in `ReduceSum`.
+
+    >>> ReduceMax(torch.tensor([[1, 2], [3, 4]]), axis=1)
+    tensor([[3, 4]])
+    """
     return _reduce_axis("compat.ReduceMax", "max", x, axis)
 
 
 def ReduceMin(x: Tensor, axis: int | None = None) -> Tensor:
-    """CNTK's minimum. `axis` is as in `ReduceSum`."""
+    """CNTK's minimum. `axis` is as in `ReduceSum`.
+
+    >>> ReduceMin(torch.tensor([[1, 2], [3, 4]]), axis=1)
+    tensor([[1, 2]])
+    """
     return _reduce_axis("compat.ReduceMin", "min", x, axis)

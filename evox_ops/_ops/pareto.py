@@ -19,7 +19,7 @@ _CROWDING: Entry[Tensor] = entry_to("crowding_distance")
 def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = True) -> Tensor:
     """Each point's Pareto front: 0 if nothing dominates it, 1 if only front 0 does, and so on.
 
-    Objectives are minimised. Equal points share a rank.
+    Objectives are minimised. Equal points share a rank. Ranks are int32, of shape [..., points].
 
     Args:
         x: Costs of shape [..., points, objectives]. The leading dims are batch dims.
@@ -30,8 +30,8 @@ def non_dominate_rank(x: Tensor, cv: Tensor | None = None, nan_last: bool = True
             not, such a row's objectives neither dominate nor are dominated, so selection favours
             it, and a NaN in `cv` counts as +inf.
 
-    Returns:
-        int32 ranks of shape [..., points].
+    >>> non_dominate_rank(torch.tensor([[1, 4], [2, 2], [3, 3]]))
+    tensor([0, 0, 1], dtype=torch.int32)
     """
     if not is_dynamo_compiling() and (result := _RANK(x, cv, nan_last)) is not None:
         return result
@@ -59,6 +59,9 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
 
     Returns:
         Distances of shape [..., points], in `costs`'s dtype, or the default float for integers.
+
+    >>> crowding_distance(torch.tensor([[0.0, 4.0], [1.0, 2.0], [4.0, 0.0]]))
+    tensor([inf, 2., inf])
     """
     if not is_dynamo_compiling() and (result := _CROWDING(costs, mask)) is not None:
         return result

@@ -65,6 +65,9 @@ def nearest(
 
     Returns:
         Distances, which are differentiable in `x` and `y`, and int64 indices, each [..., n, k].
+
+    >>> nearest(torch.zeros(1, 2), torch.tensor([[6.0, 8.0], [3.0, 4.0]]))
+    DistancesAndIndices(distances=tensor([[5.]]), indices=tensor([[1]]))
     """
     if not torch.jit.is_scripting():  # type: ignore[attr-defined]
         return _nearest(x, y, k, metric)
@@ -85,6 +88,9 @@ def dominance_sum(x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
 
     Returns:
         Sums of shape [..., n], in the dtype of a floating-point `weight`, and otherwise int64.
+
+    >>> dominance_sum(torch.tensor([[2, 2], [5, 5]]), torch.tensor([[1, 2], [3, 0]]))
+    tensor([1, 2])
     """
     if not is_dynamo_compiling() and (result := _DOMINANCE_SUM(x, y, weight)) is not None:
         return result

@@ -12,8 +12,10 @@ from .. import _ops
 def onnx_translations() -> dict[Callable[..., Any], Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export`.
 
-    It adds `reduce`, `nanmin`, `nanmax`, `lexsort`, `rolling` and wide windows to what can be
-    exported.
+    With it, `reduce`, `nanmin`, `nanmax`, `lexsort`, `rolling` and wide windows can be exported.
+
+    >>> norm, x = torch.fx.symbolic_trace(lambda x: reduce(x, "l2")), (torch.ones(3),)
+    >>> _ = torch.onnx.export(norm, x, custom_translation_table=onnx_translations(), verbose=False)
     """
     from .._transforms.onnx import ATEN_TRANSLATIONS
 

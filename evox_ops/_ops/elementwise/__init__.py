@@ -90,9 +90,12 @@ def _pick(op: str, a: Tensor, b: Tensor | Number) -> Tensor:
 def clamp(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
     """Limit `a` to [lb, ub], exactly: `minimum(maximum(a, lb), ub)` in one pass.
 
-    The operands broadcast and promote together. A number or 0-d tensor beyond the result dtype's
-    range saturates. NaN in any operand gives NaN, and `lb > ub` gives `ub`. The gradient goes to
-    the operand that is picked, which is `a` when it equals a bound. A bound of None sets no limit.
+    The operands broadcast to one shape and promote together. A number or 0-d tensor beyond the
+    dtype's range saturates. NaN in any operand gives NaN, and `lb > ub` gives `ub`. The gradient
+    goes to the operand picked, which is `a` when it equals a bound. A bound of None sets no limit.
+
+    >>> clamp(torch.tensor([-5.0, 1.5, 1e8]), 1, torch.tensor([2.0, 1.0, 3.0]))
+    tensor([1., 1., 3.])
     """
     if not is_dynamo_compiling() and (result := _ENTRIES["clamp"](a, lb, ub)) is not None:
         return result
@@ -101,7 +104,11 @@ def clamp(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
 
 @scripts_as_operator
 def clamp_float(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
-    """`clamp`, under EvoX's name for float bounds. It promotes by the numbers actually passed."""
+    """`clamp`, under EvoX's name for float bounds. It broadcasts and promotes as `clamp` does.
+
+    >>> clamp_float(torch.tensor([-5, 1, 9]), 0.0, 2.0)
+    tensor([0., 1., 2.])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["clamp_float"](a, lb, ub)) is not None:
         return result
     return _clamp("clamp_float", a, lb, ub)
@@ -109,7 +116,11 @@ def clamp_float(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
 
 @scripts_as_operator
 def clamp_int(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
-    """`clamp`, under EvoX's name for int bounds. `a` may have any dtype."""
+    """`clamp`, under EvoX's name for int bounds. It broadcasts and promotes as `clamp` does.
+
+    >>> clamp_int(torch.tensor([-5, 1, 9]), 0, 2)
+    tensor([0, 1, 2])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["clamp_int"](a, lb, ub)) is not None:
         return result
     return _clamp("clamp_int", a, lb, ub)
@@ -117,7 +128,11 @@ def clamp_int(a: Tensor, lb: Bound, ub: Bound) -> Tensor:
 
 @scripts_as_operator
 def clip(a: Tensor) -> Tensor:
-    """Limit `a` to [0, 1], keeping its dtype."""
+    """Limit `a` to [0, 1], keeping its shape and dtype.
+
+    >>> clip(torch.tensor([-5.0, 0.25, 9.0]))
+    tensor([0.0000, 0.2500, 1.0000])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["clip"](a)) is not None:
         return result
     if has_proxy(a):
@@ -128,9 +143,10 @@ def clip(a: Tensor) -> Tensor:
 
 @scripts_as_operator
 def maximum(a: Tensor, b: Tensor | Number) -> Tensor:
-    """The larger of `a` and `b`, elementwise, with `clamp`'s rules for promotion and NaN.
+    """The larger of `a` and `b`, with `clamp`'s rules for shapes, dtypes and NaN. `a` wins a tie.
 
-    `a` wins a tie, and then takes the whole gradient.
+    >>> maximum(torch.tensor([1, 5]), torch.tensor([[0], [3]])).tolist()
+    [[1, 5], [3, 5]]
     """
     if not is_dynamo_compiling() and (result := _ENTRIES["maximum"](a, b)) is not None:
         return result
@@ -139,7 +155,11 @@ def maximum(a: Tensor, b: Tensor | Number) -> Tensor:
 
 @scripts_as_operator
 def maximum_float(a: Tensor, b: Tensor | Number) -> Tensor:
-    """`maximum`, under EvoX's name for a float `b`. It promotes by the number actually passed."""
+    """`maximum`, under EvoX's name for a float `b`. It broadcasts and promotes as `maximum` does.
+
+    >>> maximum_float(torch.tensor([1, 5]), 3.0)
+    tensor([3., 5.])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["maximum_float"](a, b)) is not None:
         return result
     return _pick("maximum_float", a, b)
@@ -147,7 +167,11 @@ def maximum_float(a: Tensor, b: Tensor | Number) -> Tensor:
 
 @scripts_as_operator
 def maximum_int(a: Tensor, b: Tensor | Number) -> Tensor:
-    """`maximum`, under EvoX's name for an int `b`. `a` may have any dtype."""
+    """`maximum`, under EvoX's name for an int `b`. It broadcasts and promotes as `maximum` does.
+
+    >>> maximum_int(torch.tensor([1, 5]), 3)
+    tensor([3, 5])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["maximum_int"](a, b)) is not None:
         return result
     return _pick("maximum_int", a, b)
@@ -155,9 +179,10 @@ def maximum_int(a: Tensor, b: Tensor | Number) -> Tensor:
 
 @scripts_as_operator
 def minimum(a: Tensor, b: Tensor | Number) -> Tensor:
-    """The smaller of `a` and `b`, elementwise, with `clamp`'s rules for promotion and NaN.
+    """The smaller of `a` and `b`, with `clamp`'s rules for shapes, dtypes and NaN. `a` wins a tie.
 
-    `a` wins a tie, and then takes the whole gradient.
+    >>> minimum(torch.tensor([1, 5]), torch.tensor([[0], [3]])).tolist()
+    [[0, 0], [1, 3]]
     """
     if not is_dynamo_compiling() and (result := _ENTRIES["minimum"](a, b)) is not None:
         return result
@@ -166,7 +191,11 @@ def minimum(a: Tensor, b: Tensor | Number) -> Tensor:
 
 @scripts_as_operator
 def minimum_float(a: Tensor, b: Tensor | Number) -> Tensor:
-    """`minimum`, under EvoX's name for a float `b`. It promotes by the number actually passed."""
+    """`minimum`, under EvoX's name for a float `b`. It broadcasts and promotes as `minimum` does.
+
+    >>> minimum_float(torch.tensor([1, 5]), 3.0)
+    tensor([1., 3.])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["minimum_float"](a, b)) is not None:
         return result
     return _pick("minimum_float", a, b)
@@ -174,7 +203,11 @@ def minimum_float(a: Tensor, b: Tensor | Number) -> Tensor:
 
 @scripts_as_operator
 def minimum_int(a: Tensor, b: Tensor | Number) -> Tensor:
-    """`minimum`, under EvoX's name for an int `b`. `a` may have any dtype."""
+    """`minimum`, under EvoX's name for an int `b`. It broadcasts and promotes as `minimum` does.
+
+    >>> minimum_int(torch.tensor([1, 5]), 3)
+    tensor([1, 3])
+    """
     if not is_dynamo_compiling() and (result := _ENTRIES["minimum_int"](a, b)) is not None:
         return result
     return _pick("minimum_int", a, b)
@@ -182,12 +215,15 @@ def minimum_int(a: Tensor, b: Tensor | Number) -> Tensor:
 
 @scripts_as("_spelled_switch")
 def switch(label: Tensor, values: Sequence[Tensor | Number | complex] | Tensor) -> Tensor:
-    """Pick `values[clamp(ceil(label), 0, len(values) - 1)]` for each element.
+    """Pick `values[clamp(ceil(label), 0, len(values) - 1)]` at each element, after broadcasting.
 
     Args:
         label: An integer, bool or floating-point tensor. NaN picks the last value.
         values: One or more tensors or numbers, or one tensor stacked along dim 0. They broadcast
             with `label` and promote together. What is not picked has no effect, NaN included.
+
+    >>> switch(torch.tensor([0, 1, 7]), [10, torch.tensor([20, 21, 22])])
+    tensor([10, 21, 22])
     """
     if not is_dynamo_compiling() and (result := _ENTRIES["switch"](label, values)) is not None:
         return result

@@ -31,9 +31,7 @@ def randint(
     device: torch.device | str | int | None = None,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Draw integers uniformly from [low, high).
-
-    `torch.manual_seed` repeats the draws, but they are not those of `torch.randint`.
+    """Draw integers uniformly from [low, high). Seeded draws repeat, but are not `torch.randint`'s.
 
     Args:
         low: An int, or an integer tensor that broadcasts to `size`.
@@ -42,6 +40,9 @@ def randint(
         dtype: An integer dtype. By default the tensor bounds' promoted dtype, or int64.
         device: By default the tensor bounds' device, or torch's default one.
         generator: By default torch's own for the device.
+
+    >>> randint(0, torch.tensor([2, 10, 100]), (5, 3)).shape  # A bound for each column.
+    torch.Size([5, 3])
     """
     if (
         not is_dynamo_compiling()

@@ -89,7 +89,10 @@ def nanmin(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Values
     """The smallest values along `dim` that are not NaN, and their int64 indices.
 
     The lowest index wins a tie, and takes the whole gradient. A slice that holds only NaN gives
-    +inf, index 0 and no gradient. `dim` must not have size 0.
+    +inf, index 0 and no gradient. [a, n, b] gives [a, b] for `dim=1`, where n must not be 0.
+
+    >>> nanmin(torch.tensor([[torch.nan, 4.0, 2.0]]))
+    ValuesAndIndices(values=tensor([2.]), indices=tensor([2]))
     """
     if not torch.jit.is_scripting():  # type: ignore[attr-defined]
         return _nan_extreme("nanmin", input_tensor, dim, keepdim)
@@ -101,7 +104,10 @@ def nanmax(input_tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Values
     """The largest values along `dim` that are not NaN, and their int64 indices.
 
     The lowest index wins a tie, and takes the whole gradient. A slice that holds only NaN gives
-    -inf, index 0 and no gradient. `dim` must not have size 0.
+    -inf, index 0 and no gradient. [a, n, b] gives [a, b] for `dim=1`, where n must not be 0.
+
+    >>> nanmax(torch.tensor([[torch.nan, 4.0, 2.0]]))
+    ValuesAndIndices(values=tensor([4.]), indices=tensor([1]))
     """
     if not torch.jit.is_scripting():  # type: ignore[attr-defined]
         return _nan_extreme("nanmax", input_tensor, dim, keepdim)
@@ -123,14 +129,18 @@ def reduce(
     Args:
         input: A tensor. Floating-point input keeps its dtype. Integer and bool input gives int64
             for sums and products, and the default float for all others but the selections.
-        function: A `ReduceFunction`, or its name in any letter case. "mean", "add", "mul",
-            "prod", "logaddexp" and "logsumexp" are aliases. Over several dims, `argmax` and
-            `argmin` give a row-major index into those dims.
+        function: A `ReduceFunction`, or in any letter case "sum" ("add"), "sum_square", "l1", "l2",
+            "multiply" ("mul", "prod"), "average" ("mean"), "var", "std", "log_sum", "log_sum_exp"
+            ("logsumexp", "logaddexp"), "max", "min", "argmax" or "argmin". Over several dims, an
+            index is row-major in those dims.
         dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
-        keepdim: Whether reduced dims stay, with size 1.
+        keepdim: Whether [a, b, c] over `dim=(0, 2)` gives [1, b, 1] rather than [b].
         correction: `var` and `std` divide by the count minus this. Other functions ignore it.
         skip_nan: Whether to read each slice as if its NaNs were not there. One that has no number
             gives the function's value over nothing, and the index -1.
+
+    >>> reduce(torch.arange(1, 9).view(2, 2, 2), "multiply", dim=(1, 2))
+    tensor([  24, 1680])
     """
     if (
         not is_dynamo_compiling()

@@ -20,12 +20,15 @@ _ENTRY: Entry[Tensor] = entry_to("lexsort")
 def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
     """The int64 indices that sort by several keys. **The last key is the primary one.**
 
-    The sort is ascending and stable. NaNs tie and sort last, and -0 ties with +0.
+    The result has a key's shape. The sort is ascending and stable, NaNs sort last, and -0 == +0.
 
     Args:
         keys: One or more tensors of one shape and any dtypes, or one tensor stacked along dim 0.
             A stack has at least 2 dims, so a single 1-d key goes in a list.
         dim: The dim of each key to sort along. The others are batch dims.
+
+    >>> lexsort([torch.tensor([0.5, 0.9, 0.1]), torch.tensor([1, 0, 0])])
+    tensor([2, 1, 0])
     """
     if not is_dynamo_compiling() and (result := _ENTRY(keys, dim)) is not None:
         return result

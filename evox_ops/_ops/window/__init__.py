@@ -111,6 +111,9 @@ def padtype_to_pads(
         padding: "VALID" pads nothing. "SAME" pads so that there are ceil(size / stride) windows,
             with any odd cell at the high end, and "SAME_LOWER" puts it at the low end. "CAUSAL"
             pads only the low end, so that each window ends at its own element.
+
+    >>> padtype_to_pads((8, 8), (3, 2), (1, 1), "SAME")
+    [(1, 1), (0, 1)]
     """
     if has_proxy(in_shape, window_shape, window_strides, padding):
         return record(padtype_to_pads, in_shape, window_shape, window_strides, padding)
@@ -238,7 +241,11 @@ def reduce_window(
             times for each dim. It need not commute.
 
     Returns:
-        A tensor of the operand's dtype, or a tree of them.
+        A tensor of the operand's dtype, or a tree of them. Without dilation, a dim of size n gives
+        (n + pads - window) // stride + 1 outputs.
+
+    >>> reduce_window(torch.arange(8).view(2, 4), 0, "max", (2, 2), (2, 2))  # Max pooling.
+    tensor([[5, 7]])
     """
     options = window_dimensions, window_strides, padding, base_dilation, window_dilation
     if not is_dynamo_compiling():

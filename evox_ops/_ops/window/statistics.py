@@ -38,8 +38,8 @@ def rolling(
 ) -> Tensor:
     """A statistic of each window's numbers. NaN and padding are skipped.
 
-    The defaults give pandas' `rolling(window)`. Nothing is subtracted from a running total, so an
-    infinity or an outlier affects only the windows that hold it.
+    The defaults give pandas' `rolling(window)` and keep the shape. In general a dim of n gives
+    (n + pads - window) // stride + 1. An infinity or an outlier affects only its own windows.
 
     Args:
         input: A tensor. The result's dtype is that of `reduce`, and int64 for "count".
@@ -54,6 +54,9 @@ def rolling(
             window. If that is above 1 and the padding can leave a window short of it, the sum, min
             and max of integers are float64.
         correction: "var" and "std" divide by the count minus this.
+
+    >>> rolling(torch.tensor([1.0, torch.nan, 3.0, 5.0]), "mean", 2, min_count=1)
+    tensor([1., 1., 3., 4.])
     """
     options = function, window, dim, stride, padding, min_count, correction
     if not is_dynamo_compiling() and (result := _ENTRY(input, *options)) is not None:
