@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import evox_ops
-from evox_ops._evox import plan
+from evox_ops._evox.patch import plan
 from tests.support.checks import run_python
 
 from .workflows import Recorder, evox, make_workflow, our_operators_in, run, share_outside_bounds

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import evox_ops
-from evox_ops._evox import plan
+from evox_ops._evox.patch import plan
 
 from .workflows import evox, numerical
 

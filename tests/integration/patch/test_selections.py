@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import normalize
 
 import evox_ops
-from evox_ops._evox.redirect import copy_of
+from evox_ops._evox.patch.redirect import copy_of
 from tests.support.checks import refuses
 
 from .twins import assert_twins_agree, call_seeded, find

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 
-from .patch import LIBRARIES, _Change
+from . import LIBRARIES, _Change
 from .redirect import can_redirect, copy_of, is_redirected
 from .replacements import FOR_EVOMO, Around, Imported, Replacements, Table, for_evox
 

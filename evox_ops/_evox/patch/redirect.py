@@ -6,7 +6,7 @@ from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from .._runtime.private import script_builtins
+from ..._runtime.private import script_builtins
 
 
 def can_redirect(function: object) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._ops import elementwise, pareto, reduce, sort
-from . import hype, metrics, nsga3, ranking, rvea, rveaa, unique
-from .evomo_only import gde3, lmocso, nsga2, sibea
-from .evox_only import evaluation, helpers, moead, monitors
+from ..._ops import elementwise, pareto, reduce, sort
+from .. import hype, metrics, nsga3, ranking, rvea, rveaa, unique
+from ..evomo_only import gde3, lmocso, nsga2, sibea
+from ..evox_only import evaluation, helpers, moead, monitors
 
 
 class Around(NamedTuple):
