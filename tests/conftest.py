@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.support import shared_operators
+from evox_ops._evox.patch.shared_operators import keep_shared_operators_alive
 
-shared_operators.keep_alive()
+# Tests import EvoX and EvoMO themselves, before any patch.
+keep_shared_operators_alive()
 
 pytest.register_assert_rewrite(
     "tests.support.checks", "tests.support.graphs", "tests.support.known_answers"

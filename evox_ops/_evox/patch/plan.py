@@ -3,17 +3,14 @@
 import importlib.util
 import pkgutil
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from importlib import metadata
 from typing import NamedTuple
 
-import torch
-
 from . import LIBRARIES, _Change
 from .redirect import can_redirect, copy_of, is_redirected
 from .replacements import FOR_EVOMO, Around, Imported, Replacements, Table, for_evox
+from .shared_operators import keep_shared_operators_alive
 
 
 class Plan(NamedTuple):
@@ -23,6 +20,7 @@ class Plan(NamedTuple):
 
 
 def plan() -> Plan:
+    keep_shared_operators_alive()
     try:
         if is_redirected(pkgutil.resolve_name("evox.utils.jit_fix_operator:clamp")):
             return Plan([], [], ["everything, since EvoX is patched already"])
@@ -44,26 +42,9 @@ def _plan_evomo() -> Plan:
             return Plan([], [], [])
         if () < _release("EvoMO") < FOR_EVOMO.tested_releases[0]:
             return Plan([], [], [f"EvoMO, since {_version('EvoMO')} is too old"])
-        with _keeping_evoxs_operators():
-            return _plan_library("EvoMO", FOR_EVOMO)
+        return _plan_library("EvoMO", FOR_EVOMO)
     except Exception as error:
         return Plan([], [], [f"EvoMO, since looking into it raised {error!r}"])
-
-
-@contextmanager
-def _keeping_evoxs_operators() -> Iterator[None]:
-    """Importing EvoMO defines EvoX's ranking operators anew, while EvoX holds handles to them.
-
-    The dispatcher frees an operator when its last registration goes, so this adds an unused one.
-    """
-    library = torch.library.Library("evox", "IMPL")
-    for suffix in ("", "_vmap", "_vmap_vmap"):
-        name = f"_custom_op__iterative_get_ranks{suffix}"
-        library.impl(name, torch.library.fallthrough_kernel, "PrivateUse3")
-    try:
-        yield
-    finally:
-        del library  # Its registrations go with it.
 
 
 def _plan_library(name: str, replacements: Replacements) -> Plan:

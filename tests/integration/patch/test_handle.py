@@ -134,6 +134,34 @@ print(nsga3.non_dominate_rank(torch.tensor([[1.0, 1], [0, 0]])).tolist())
     assert run_python("-c", script).strip() == "[1, 0]"
 
 
+@needs_evomo
+@pytest.mark.parametrize("patch_imports_evomo", [True, False])
+def test_evomo_frees_no_operator_that_evox_points_to(patch_imports_evomo):
+    """A stale pointer seldom crashes, so this looks for each entry just as it is defined again."""
+    script = f"""
+import sys, torch, evox, evox_ops
+entries, define = torch._C._dispatch_get_all_op_names, torch.library.Library.define
+evoxs = set(entries())
+
+def watched_define(library, schema, **options):
+    name = library.ns + "::" + schema.partition("(")[0]
+    if name in evoxs:
+        print("kept" if name in entries() else "freed")
+    return define(library, schema, **options)
+
+torch.library.Library.define = watched_define
+if not {patch_imports_evomo}:
+    sys.modules["evomo"] = None
+evox_ops.patch_evox().undo()
+if not {patch_imports_evomo}:
+    del sys.modules["evomo"]
+    import evomo.algorithms
+costs = torch.tensor([[1.0, 1], [0, 0]])
+assert evox.operators.selection.non_dominate_rank(costs).tolist() == [1, 0]
+"""
+    assert run_python("-c", script).split() == ["kept"] * 3
+
+
 @pytest.mark.quick
 @pytest.mark.parametrize("name", ["PSO", "CSO"])
 def test_undone_evox_calls_none_of_ours_and_leaves_its_bounds_again(name):
