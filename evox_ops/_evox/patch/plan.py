@@ -7,15 +7,15 @@ from functools import partial
 from importlib import metadata
 from typing import NamedTuple
 
-from . import LIBRARIES, _Change
+from .bindings import LIBRARIES, Change
 from .redirect import can_redirect, copy_of, is_redirected
 from .replacements import FOR_EVOMO, Around, Imported, Replacements, Table, for_evox
 from .shared_operators import keep_shared_operators_alive
 
 
 class Plan(NamedTuple):
-    functions: list[_Change]  # Each is changed for everyone who holds it.
-    imports: list[_Change]  # Each changes what one module calls by a name that it imported.
+    functions: list[Change]  # Each is changed for everyone who holds it.
+    imports: list[Change]  # Each changes what one module calls by a name that it imported.
     left: list[str]  # Each says what, and why.
 
 
@@ -62,10 +62,10 @@ def _plan_table(table: Table) -> Plan:
         owner, _, name = path.rpartition(".")
         theirs = getattr(pkgutil.resolve_name(owner), name)
         if isinstance(entry, Imported):
-            result.imports.append(_Change(path, theirs, entry.function))
+            result.imports.append(Change(path, theirs, entry.function))
         elif can_redirect(theirs) and theirs.__module__.partition(".")[0] in LIBRARIES:
             ours = partial(entry.function, copy_of(theirs)) if isinstance(entry, Around) else entry
-            result.functions.append(_Change(path, theirs, ours))
+            result.functions.append(Change(path, theirs, ours))
         else:
             result.left.append(f"{path}, since it is not the library's own plain function")
     return result
