@@ -60,9 +60,9 @@ def _intercept(op: OpOverload, handler: Callable[[Call], Any]) -> None:
     def kernel(keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
         if not any(map(_holds_dtensor, (*args, *kwargs.values()))):
             return usual_kernel.call_boxed(keys, *args, **kwargs)
-        from .sharded_call import handle
+        from .shards import run_untraced
 
-        return handle(handler, op, args, kwargs)
+        return run_untraced(lambda: handler(Call(op, args, kwargs)))
 
     library_of(op.namespace).impl(op, kernel, _KEY, with_keyset=True)
 
@@ -78,13 +78,19 @@ def register_composite(*operators: Operator) -> None:
     register_handler(lambda call: call.op.decompose(**call.given), *operators)
 
 
-def register_stacked(op: OpOverload, stack: str) -> None:
-    """For an overload whose composite passes the slices of `stack` on to other operators."""
+def register_stacked(op: OpOverload, name: str) -> None:
+    """For an overload whose composite passes the slices of one argument on to other operators."""
 
     def handler(call: Call) -> Any:
-        from .sharded_call import run_on_slices
+        from .shards import Plan
 
-        return run_on_slices(call, stack)
+        stack = call[name]
+        # Torch unbinds no sharded dim.
+        if is_dtensor(stack) and any(placement.is_shard(0) for placement in stack.placements):
+            free_dims = [{dim: dim for dim in range(1, stack.dim())}]
+            plan = Plan(op.overloadpacket.__name__, [stack], free_dims)
+            stack = plan.result(*plan.shards())
+        return op.decompose(**(call.given | {name: stack}))
 
     register_handler(handler, op)
 
@@ -93,8 +99,13 @@ def register(rule: Rule, *operators: Operator) -> None:
     """The operators run on local shards, cut along the free dims that `rule` gives."""
 
     def handler(call: Call) -> Any:
-        from .sharded_call import run_on_shards
+        from .shards import Plan
 
-        return run_on_shards(call, rule(call))
+        plan = Plan(call.op.overloadpacket.__name__, call.operands(), rule(call))
+        result = call.run(**call.with_operands(plan.shards()))
+        if isinstance(result, Tensor):
+            return plan.result(result)
+        # Autograd keeps nanmin's indices, and would not notice a change made through a DTensor.
+        return tuple(plan.result(local.clone()) for local in result)
 
     register_handler(handler, *operators)

@@ -1,4 +1,7 @@
-"""From DTensors to the local shards that an operator runs on, and back."""
+"""From DTensors to the local shards that an operator runs on, and back.
+
+DTensor and Dynamo are slow to import, so this waits for the first call that has a DTensor.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,9 +13,13 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from .._runtime.private import replicates_implicitly
-from .dtensor import FreeDims
 
 Placements = tuple[Placement, ...]
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def run_untraced(function: Callable[[], Any]) -> Any:
+    return function()
 
 
 class _Layout(NamedTuple):
@@ -98,11 +105,13 @@ def _common_mesh(op: str, operands: Sequence[Tensor]) -> DeviceMesh:
 class Plan:
     """How one call is shared out.
 
-    Each dim of the mesh cuts the free dim that the first operand able to keep its shards is cut
-    along. If there is none, every rank along it computes the same.
+    Each dim of the mesh cuts the free dim (see `dtensor.FreeDims`) that the first operand able to
+    keep its shards is cut along. If there is none, every rank along it computes the same.
     """
 
-    def __init__(self, op: str, operands: Sequence[Tensor], free_dims: FreeDims) -> None:
+    def __init__(
+        self, op: str, operands: Sequence[Tensor], free_dims: list[dict[int, int]]
+    ) -> None:
         self.mesh = _common_mesh(op, operands)
         self._op = op
         self._operands = operands
