@@ -146,5 +146,5 @@ def declare(core_dims: Signature | Along, *operators: Operator) -> None:
     for op in overloads(operators):
         core_dims.check(op)
         if not vmap.has_rule(op):
-            vmap.register_overload(core_dims.batched, op)
+            vmap.register(core_dims.batched, op)
     dtensor.register(core_dims.free_dims, *operators)

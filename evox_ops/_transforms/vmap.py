@@ -99,11 +99,7 @@ def _apply(rule: Rule, op: OpOverload, info: Any, dims: Any, /, *args: Any, **kw
     return rule(BatchedCall(op, args, kwargs, dims, info.batch_size))
 
 
-def register_overload(rule: Rule, op: OpOverload) -> None:
-    kernel = functools.partial(_apply, rule, op)
-    torch.library.register_vmap(op.name(), kernel, lib=library_of(op.namespace))
-
-
 def register(rule: Rule, *operators: Operator) -> None:
     for op in overloads(operators):
-        register_overload(rule, op)
+        kernel = functools.partial(_apply, rule, op)
+        torch.library.register_vmap(op.name(), kernel, lib=library_of(op.namespace))
