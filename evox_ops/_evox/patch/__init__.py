@@ -11,6 +11,12 @@ class EvoxPatch:
     """What one call of `patch_evox` changed. As a context manager it undoes that on exit.
 
     Its `repr` lists what was replaced, and what was left and why.
+
+    Example:
+        >>> patch = evox_ops.patch_evox()
+        >>> patch.undo()
+        >>> patch
+        <EvoxPatch: replaced nothing>
     """
 
     def __init__(
@@ -56,6 +62,12 @@ def patch_evox() -> EvoxPatch:
 
     Raises:
         ImportError: If EvoX is not installed, or lacks one of the functions.
+
+    Example:
+        >>> from evox.utils import clamp_float
+        >>> with evox_ops.patch_evox():
+        ...     clamp_float(torch.tensor(1e8), 1, 2)  # EvoX's own misses the bounds.
+        tensor(2.)
     """
     from .plan import plan
 
