@@ -84,15 +84,22 @@ def test_run_is_unchanged(library, name, with_operators_only, request):
     assert_patched_run_ends_in(with_operators_only(final_state, *arguments), *arguments)
 
 
+def takes_constraints(*arguments):
+    """Whether it runs unpatched. Most of EvoMO takes the costs and violations for one tensor."""
+    try:
+        final_state(*arguments)
+    except (AttributeError, TypeError) as error:
+        if "'tuple'" not in str(error):
+            raise
+        return False
+    return True
+
+
 def test_every_constrained_run_is_unchanged(with_operators_only):
     problem = pytest.importorskip("evomo.problems.constrained").MW1()
-    workflow_kind, ran = pytest.importorskip("evomo.workflows").UnifiedWorkflow, []
-    for name in EVOMOS:
+    workflow_kind = pytest.importorskip("evomo.workflows").UnifiedWorkflow
+    names = [name for name in EVOMOS if takes_constraints("evomo", name, problem, workflow_kind)]
+    assert "NSGA2" in names
+    for name in names:
         arguments = "evomo", name, problem, workflow_kind
-        try:
-            expected = with_operators_only(final_state, *arguments)
-        except (AttributeError, TypeError):  # It takes the costs and violations for one tensor.
-            continue
-        assert_patched_run_ends_in(expected, *arguments)
-        ran.append(name)
-    assert "NSGA2" in ran
+        assert_patched_run_ends_in(with_operators_only(final_state, *arguments), *arguments)
