@@ -18,6 +18,21 @@ OPTIONAL_PACKAGES = ["evox", "jax", "matplotlib", "onnx", "onnxruntime", "onnxsc
 PUBLIC = {
     name: getattr(module, name) for module in (evox_ops, evox_ops.compat) for name in module.__all__
 }
+FUNCTIONS = [name for name, value in PUBLIC.items() if inspect.isfunction(value)]
+# For each other public name, a function in whose section it belongs.
+FUNCTION_OF = {
+    "BuildInfo": "build_info",
+    "DistancesAndIndices": "nearest",
+    "EvoxPatch": "patch_evox",
+    "ReduceFunction": "reduce",
+    "ValuesAndIndices": "nanmin",
+    "compat": "reduce_prod",
+}
+REFERENCE = [
+    section
+    for page in ("operators.md", "pareto.md")
+    for section in manual.sections(ROOT / "docs" / page)
+]
 
 
 def for_each(pages):
@@ -81,31 +96,38 @@ def test_make_targets_exist(page):
     assert set(calls) <= set(" ".join(rules).split())
 
 
-@pytest.fixture(scope="module")
-def reference():
-    """What the pages set in code font, samples aside, with one kind of space and of quote."""
-    pieces = []
-    for page in manual.PAGES:
-        pieces += [block.code for block in manual.blocks(page) if block.language == "text"]
-        pieces += manual.code_spans(manual.prose(page))
-    return " ".join(" ".join(pieces).split()).replace('"', "'")
+def signatures_in(section):
+    """Each `name(parameters)` that it lists, with one kind of space and of quote."""
+    listing = " ".join(section.listing.split()).replace('"', "'")
+    return re.findall(r"(?<![\w.])\w+\([^)]*\)", listing)
 
 
-def members_of(kind):
+def signature_of(name):
+    parameters = inspect.signature(PUBLIC[name]).parameters.values()
+    untyped = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    return f"{name}{inspect.Signature(untyped)}"
+
+
+def section_of(function):
+    (section,) = [each for each in REFERENCE if signature_of(function) in signatures_in(each)]
+    return section
+
+
+def test_reference_lists_each_signature_once():
+    listed = [signature for section in REFERENCE for signature in signatures_in(section)]
+    assert sorted(listed) == sorted(map(signature_of, FUNCTIONS))
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in FUNCTIONS])
+def test_other_name_is_explained_beside_its_function(name):
+    section, kind = section_of(FUNCTION_OF[name]), PUBLIC[name]
+    assert re.search(rf"\b{name}\b", " ".join([section.listing, *manual.code_spans(section.prose)]))
+    if inspect.ismodule(kind):
+        return
     if issubclass(kind, enum.Enum):
-        return [member.value for member in kind]
-    fields = list(inspect.get_annotations(kind))
-    return fields or [name for name in vars(kind) if not name.startswith("_")]
-
-
-@pytest.mark.parametrize("name", PUBLIC)
-def test_public_name_is_documented(name, reference):
-    value, expected = PUBLIC[name], [name]
-    if inspect.isfunction(value):
-        parameters = inspect.signature(value).parameters.values()
-        untyped = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-        expected = [f"{name}{inspect.Signature(untyped)}"]
-    elif inspect.isclass(value):
-        expected += members_of(value)
-    missing = [text for text in expected if not re.search(rf"\b{re.escape(text)}(?!\w)", reference)]
-    assert not missing
+        members = [member.value for member in kind]
+        text = " ".join(re.findall(r"^\|([^|]*)", section.prose, re.MULTILINE))  # First cells.
+    else:
+        members = inspect.get_annotations(kind) or [key for key in vars(kind) if key[0] != "_"]
+        text = section.prose
+    assert set(members) <= {span.removesuffix("()") for span in manual.code_spans(text)}

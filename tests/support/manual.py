@@ -1,5 +1,6 @@
 """Reads the manual's Markdown pages, for the tests that hold them to the code."""
 
+import itertools
 import re
 import textwrap
 from typing import NamedTuple
@@ -21,6 +22,11 @@ class Block(NamedTuple):
     language: str
     code: str
     line: int  # Of the code's first line, from 1.
+
+
+class Section(NamedTuple):
+    listing: str  # Its blocks of the language "text".
+    prose: str  # From its heading on, without the blocks.
 
 
 def blocks(page):
@@ -60,6 +66,20 @@ def anchors(page):
             name = f"{stem}-{repeats}"
         names.add(name)
     return names
+
+
+def sections(page):
+    """The page, cut before each heading."""
+    text = page.read_text("utf-8")
+    unfenced = _FENCED.sub(lambda match: " " * len(match[0]), text)
+    starts = [match.start() for match in re.finditer(r"^#+ ", unfenced, re.MULTILINE)]
+    return [
+        Section(
+            " ".join(match[2] for match in _FENCED.finditer(text[start:end]) if match[1] == "text"),
+            unfenced[start:end],
+        )
+        for start, end in itertools.pairwise([*starts, None])
+    ]
 
 
 def table_rows(page):
