@@ -1,5 +1,6 @@
 """The one listing of the sources. `python tools/sources.py NAME [ARGUMENT]` prints a list."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -17,18 +18,6 @@ def under(*folders: str, suffixes: tuple[str, ...] = _CXX) -> list[str]:
 
 # Compiled once for each instruction set.
 SIMD = under("csrc/cpu", suffixes=(".simd.cpp",))
-# But not for AVX-512; see csrc/cpu/base/isa.h.
-_UP_TO_AVX2 = [
-    f"csrc/cpu/{name}loops.simd.cpp"
-    for name in (
-        "elementwise/",
-        "pareto/",
-        "sort/",
-        "window/morphology/",
-        "window/product/",
-        "window/slices_",
-    )
-]
 CPU = [source for source in under("csrc/cpu", suffixes=(".cpp",)) if source not in SIMD]
 _CUDA_RUNTIME = "csrc/ops/runtime/cuda.cpp"
 OPS = [source for source in under("csrc/ops", suffixes=(".cpp",)) if source != _CUDA_RUNTIME]
@@ -44,6 +33,12 @@ HASHED = [
 LINTED = under("csrc", "tests", "examples")
 
 
+def _has_avx512_loops(source: str) -> bool:
+    """Its header says so; see csrc/cpu/base/isa.h."""
+    header = re.findall(r'#include "(.*loops.h|.*block.h)"', (ROOT / source).read_text())[0]
+    return "Isa = Isa::kAvx512" in (ROOT / "csrc" / header).read_text()
+
+
 def objects(folder: str) -> dict[str, str]:
     """The CPU kernels' sources, by the names of their objects under build/kernels.
 
@@ -52,7 +47,7 @@ def objects(folder: str) -> dict[str, str]:
     return {
         f"{folder}/{source.removeprefix('csrc/cpu/').removesuffix('.cpp')}.o": source
         for source in (CPU if folder == "shared" else SIMD)
-        if folder != "kAvx512" or source not in _UP_TO_AVX2
+        if folder != "kAvx512" or _has_avx512_loops(source)
     }
 
 

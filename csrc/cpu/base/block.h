@@ -23,12 +23,12 @@ using CopyLoop = void (*)(void* target, Steps to, const void* source, Steps from
 using ConvertLoop = void (*)(void* target, const void* source, int64_t count);
 
 // Null for AVX-512.
-template <Isa>
+template <Isa = Isa::kAvx2>
 CopyLoop copy_loop(int64_t element_size);
 
 // For dtypes that need it, but not from floats to integers. Wide unsigned integers convert only to
 // and from signed ones that hold them.
-template <Isa>
+template <Isa = Isa::kAvx512>
 ConvertLoop convert_loop(DType to, DType from);
 
 }  // namespace evox_ops::cpu

@@ -90,13 +90,7 @@ constexpr bool is_conversion_used() {
 
 template <Isa>
 CopyLoop copy_loop(int64_t element_size) {
-  return visit_size(element_size, []<class T>() -> CopyLoop {
-    if constexpr (kIsa == Isa::kAvx512) {
-      return nullptr;
-    } else {
-      return copy<T>;
-    }
-  });
+  return visit_size(element_size, []<class T>() -> CopyLoop { return copy<T>; });
 }
 
 template <Isa>

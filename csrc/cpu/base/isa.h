@@ -1,4 +1,4 @@
-// The .cpp files in this folder hold the inner loops, and are compiled once per instruction set.
+// The .simd.cpp files hold the inner loops, and are compiled once per instruction set.
 // Each exports only function templates on `Isa` that return pointers to its loops, so no code for
 // one instruction set has a name that another could be linked to.
 #pragma once
@@ -12,19 +12,25 @@ enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
 // The best instruction set that the processor has and ATEN_CPU_CAPABILITY allows.
 Isa active_isa();
 
+enum class Vendor : uint8_t { kActual, kIntel, kOther };
+
+// Lets a test take another vendor's branches.
+inline constinit Vendor pretended_vendor = Vendor::kActual;
+
 }  // namespace evox_ops::cpu
 
-// The instance of a function template for the active instruction set. Loops that memory bounds, or
-// that run between stretches of scalar code, stop at AVX2: on some processors a few wider
-// instructions lower the clock for all. tools/sources.py lists the files that are built only so.
+// A loop's instance for the active instruction set. The default argument of its template is the
+// widest set that it has, which tools/sources.py reads too. Loops that memory bounds, or that run
+// between stretches of scalar code, stop at AVX2: on some processors a few wider instructions lower
+// the clock for all.
 // NOLINTBEGIN(bugprone-macro-parentheses): a template name takes none
 #ifdef __x86_64__
-#define EVOX_FOR_ISA_UP_TO_AVX2(function) \
-  (active_isa() >= Isa::kAvx2 ? function<Isa::kAvx2> : function<Isa::kBaseline>)
-#define EVOX_FOR_ACTIVE_ISA(function) \
-  (active_isa() == Isa::kAvx512 ? function<Isa::kAvx512> : EVOX_FOR_ISA_UP_TO_AVX2(function))
+#define EVOX_WIDE_LOOP_IF(repays_width, function)                              \
+  (active_isa() == Isa::kBaseline                   ? function<Isa::kBaseline> \
+   : active_isa() == Isa::kAvx512 && (repays_width) ? function<>               \
+                                                    : function<Isa::kAvx2>)
 #else
-#define EVOX_FOR_ISA_UP_TO_AVX2(function) function<Isa::kBaseline>
-#define EVOX_FOR_ACTIVE_ISA(function) function<Isa::kBaseline>
+#define EVOX_WIDE_LOOP_IF(repays_width, function) ((void)(repays_width), function<Isa::kBaseline>)
 #endif
+#define EVOX_LOOP(function) EVOX_WIDE_LOOP_IF(true, function)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -32,10 +32,9 @@ enum class Amid : uint8_t { kVectors, kScalars };
 class BlockReader {
  public:
   BlockReader(DType from, DType to, Amid amid = Amid::kVectors)
-      : from_(from), to_(to), copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(from))) {
+      : from_(from), to_(to), copy_(EVOX_LOOP(copy_loop)(size_of(from))) {
     if (converts()) {
-      convert_ = (amid == Amid::kVectors ? EVOX_FOR_ACTIVE_ISA(convert_loop)
-                                         : EVOX_FOR_ISA_UP_TO_AVX2(convert_loop))(to, from);
+      convert_ = EVOX_WIDE_LOOP_IF(amid == Amid::kVectors, convert_loop)(to, from);
     }
   }
 
@@ -94,7 +93,7 @@ class BlockReader {
 class RunWriter {
  public:
   RunWriter(DType from, DType to, Amid amid = Amid::kVectors)
-      : converter_(from, to, amid), copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(size_of(to))) {}
+      : converter_(from, to, amid), copy_(EVOX_LOOP(copy_loop)(size_of(to))) {}
 
   // Stores `count` dense elements, `step` apart.
   void write(std::byte* target, int64_t step, const std::byte* source, int64_t count) {

@@ -216,7 +216,7 @@ class TileReader {
     const std::span offsets = tiling_->column_offsets(operand_);
     const Steps steps = tiling_->steps(operand_);
     if (tiling_->has_long_runs()) {
-      const CopyLoop copy = EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(element_size_);
+      const CopyLoop copy = EVOX_LOOP(copy_loop)(element_size_);
       for (int64_t column = 0; column < tile.extent.columns; column += tiling_->run_length()) {
         copy(dense + column * element_size_, {tile.extent.columns, 1},
              source + offsets[column] * element_size_, steps,

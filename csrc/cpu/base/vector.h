@@ -99,10 +99,11 @@ constexpr int kPrefetchBytes = 2048;
 
 static EVOX_INLINE bool is_intel() {
 #ifdef __x86_64__
-  return __builtin_cpu_is("intel");
-#else
-  return false;
+  if (pretended_vendor == Vendor::kActual) {
+    return __builtin_cpu_is("intel");
+  }
 #endif
+  return pretended_vendor == Vendor::kIntel;
 }
 
 // Whether dense streams gain from a prefetch each. They gain a fifth on Intel's processors, and

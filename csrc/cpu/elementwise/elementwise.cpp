@@ -101,7 +101,7 @@ void select(Selection selection,
             const Dims& sizes,
             const std::vector<Input>& operands,
             const Output& out) {
-  map(EVOX_FOR_ISA_UP_TO_AVX2(select_loop)(selection, out.dtype), sizes, operands, out);
+  map(EVOX_LOOP(select_loop)(selection, out.dtype), sizes, operands, out);
 }
 
 void pass_to_pick(Selection selection,
@@ -109,11 +109,11 @@ void pass_to_pick(Selection selection,
                   const Dims& sizes,
                   const std::vector<Input>& operands,
                   const Output& out) {
-  map(EVOX_FOR_ISA_UP_TO_AVX2(pass_to_pick_loop)(selection, pick, out.dtype), sizes, operands, out);
+  map(EVOX_LOOP(pass_to_pick_loop)(selection, pick, out.dtype), sizes, operands, out);
 }
 
 void pass_to_numbers(const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
-  map(EVOX_FOR_ISA_UP_TO_AVX2(pass_to_numbers_loop)(out.dtype), sizes, operands, out);
+  map(EVOX_LOOP(pass_to_numbers_loop)(out.dtype), sizes, operands, out);
 }
 
 // A block spans the loops along which the output and the input move least, so that both use whole
@@ -131,7 +131,7 @@ void copy(const Dims& sizes, const Input& input, const Output& out) {
   const auto [rows, columns] = blocks.plane();
   const int64_t length = smaller(columns, densest > 0 ? kArea / smaller(rows, kSide) : kArea);
   const int64_t width = size_of(out.dtype);
-  const CopyLoop loop = EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(width);
+  const CopyLoop loop = EVOX_LOOP(copy_loop)(width);
   blocks.run({smaller(rows, kArea / length), length}, [&](Blocks::Place place, Extent extent) {
     loop(out.data + blocks.offset(place, 0) * width, blocks.steps(0),
          input.data + blocks.offset(place, 1) * width, blocks.steps(1), extent);
@@ -146,7 +146,7 @@ void choose(const Dims& sizes,
   inputs.push_back(&label);
   const Tiling tiling(sizes, out, inputs);
   const auto value_count = static_cast<int>(values.size());
-  const LabelLoop read_labels = EVOX_FOR_ISA_UP_TO_AVX2(label_loop)(label.dtype);
+  const LabelLoop read_labels = EVOX_LOOP(label_loop)(label.dtype);
 
   // Runs `make_filler()(tile, choices, target)` on every tile.
   const auto run = [&](const auto& make_filler) {
@@ -161,7 +161,7 @@ void choose(const Dims& sizes,
     });
   };
 
-  const BlendLoop blend = EVOX_FOR_ISA_UP_TO_AVX2(blend_loop)(size_of(out.dtype));
+  const BlendLoop blend = EVOX_LOOP(blend_loop)(size_of(out.dtype));
   if (blend != nullptr && value_count <= kMaxBlendedValues) {
     run([&] {
       return [&, readers = readers_of(tiling, values, out.dtype)](

@@ -28,20 +28,20 @@ using LabelLoop = void (*)(int32_t* choices, const void* labels, int32_t last, i
 using BlendLoop = void (*)(
     void* out, const int32_t* choices, const void* const* values, int value_count, int64_t count);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 MapLoop select_loop(Selection selection, DType dtype);
 
 // These two are for floats, and take their operands as in core/elementwise/kernels.h.
-template <Isa>
+template <Isa = Isa::kAvx2>
 MapLoop pass_to_pick_loop(Selection selection, size_t pick, DType dtype);
-template <Isa>
+template <Isa = Isa::kAvx2>
 MapLoop pass_to_numbers_loop(DType dtype);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 LabelLoop label_loop(DType dtype);
 
 // Null for elements too wide to be a lane.
-template <Isa>
+template <Isa = Isa::kAvx2>
 BlendLoop blend_loop(int64_t element_size);
 
 }  // namespace evox_ops::cpu

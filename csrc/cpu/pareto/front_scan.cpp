@@ -157,7 +157,7 @@ class Fronts {
   SortedPoints points_;
   int64_t width_;
   const uint8_t* levels_;
-  DominanceScan scan_ = EVOX_FOR_ISA_UP_TO_AVX2(dominance_scan)();
+  DominanceScan scan_ = EVOX_LOOP(dominance_scan)();
   std::vector<Cell> cells_;
   std::vector<Front> fronts_;
   int64_t size_of_largest_ = 0;

@@ -77,7 +77,7 @@ void search_tree(const int32_t* places, int64_t count, int64_t ranked, int32_t* 
   RankTree tree{{}, 0, {places, places + count, places + 2 * count}, slots, ranks};
   const Scratch nodes = make_levels(tree, count);
 
-  const TreeLoops loops = EVOX_FOR_ISA_UP_TO_AVX2(tree_loops)();
+  const TreeLoops loops = EVOX_LOOP(tree_loops)();
   loops.add(tree, 0, ranked);
   if (thread_count() == 1) {
     loops.rank_and_add(tree, ranked, count);

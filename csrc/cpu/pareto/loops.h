@@ -83,13 +83,13 @@ struct TreeLoops {
 using ViolationLoop =
     void (*)(uint64_t* keys, const void* violations, int64_t step, int64_t count, bool nan_last);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 ViolationLoop violation_loop(DType dtype);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 DominanceScan dominance_scan();
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 TreeLoops tree_loops();
 
 }  // namespace evox_ops::cpu

@@ -184,8 +184,8 @@ class Ranker {
   void read_violations(const Input& input, int64_t set) {
     const std::span keys(violations_, call_->points);
     const std::byte* first = input.data + set * input.strides[0] * size_of(input.dtype);
-    EVOX_FOR_ISA_UP_TO_AVX2(violation_loop)(input.dtype)(violations_, first, input.strides[1],
-                                                         call_->points, options_->nan_last);
+    EVOX_LOOP(violation_loop)(input.dtype)(violations_, first, input.strides[1], call_->points,
+                                           options_->nan_last);
     columns_[0].is_often_tied = shorten_if_few(keys, ranks_);
   }
 

@@ -19,7 +19,7 @@ struct RandomLoops {
       uint64_t* out, const uint64_t* bits, const int64_t* low, const int64_t* high, int64_t count);
 };
 
-template <Isa>
+template <Isa = Isa::kAvx512>
 RandomLoops random_loops();
 
 }  // namespace evox_ops::cpu

@@ -16,7 +16,7 @@ class Drawer {
   Drawer(const RandomCall& call, const Tiling& tiling)
       : call_(&call),
         tiling_(&tiling),
-        loops_(EVOX_FOR_ACTIVE_ISA(random_loops)()),
+        loops_(EVOX_LOOP(random_loops)()),
         low_(tiling, 1, call.low, DType::kInt64),
         high_(tiling, 2, call.high, DType::kInt64),
         writer_(DType::kInt64, call.out.dtype) {}

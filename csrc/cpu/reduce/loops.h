@@ -35,9 +35,8 @@ struct ReduceLoops {
   void (*mark_nan)(States states, int64_t count){};
 };
 
-// The loops read `stored` if they can widen it, and otherwise the accumulator's dtype. AVX-512 has
-// none for a state of one field.
-template <Isa>
+// The loops read `stored` if they can widen it, and otherwise the accumulator's dtype.
+template <Isa = Isa::kAvx512>
 ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, bool skips_nan);
 
 }  // namespace evox_ops::cpu

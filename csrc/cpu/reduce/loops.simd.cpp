@@ -138,11 +138,14 @@ ReduceLoops loops_of(DType accumulator, DType stored, bool skips_nan) {
 
 }  // namespace
 
+extern template ReduceLoops reduce_loops<Isa::kAvx2>(Reduction, DType, DType, bool);
+
 template <Isa>
 ReduceLoops reduce_loops(Reduction reduction, DType accumulator, DType stored, bool skips_nan) {
   return visit_reduction(reduction, accumulator, skips_nan, [=]<class R, class T>() {
+    // Loads bound a plain fold, and an unaligned one of 64 bytes always splits a cache line.
     if constexpr (kIsa == Isa::kAvx512 && reducers::kFieldCount<R> == 1) {
-      return ReduceLoops{};
+      return reduce_loops<Isa::kAvx2>(reduction, accumulator, stored, skips_nan);
     } else {
       return loops_of<R, T>(accumulator, stored, skips_nan);
     }

@@ -23,7 +23,7 @@ struct ReducePlan {
 
   DType accumulator{};
   // A second pass must use the same vector width, to round as the first did.
-  decltype(&reduce_loops<Isa::kBaseline>) find_loops = EVOX_FOR_ISA_UP_TO_AVX2(reduce_loops);
+  decltype(&reduce_loops<Isa::kBaseline>) find_loops = EVOX_WIDE_LOOP_IF(false, reduce_loops);
   ReduceLoops loops{};
   int64_t reduced_count{};
   // Whether vectors run along the reduced loop, and not across outputs.
@@ -59,7 +59,7 @@ struct ReducePlan {
     tiles_per_run = ceil_div(across.size, tile_size);
     leaves_per_run = ceil_div(along.size, leaf_size);
     if (suits_avx512()) {
-      find_loops = EVOX_FOR_ACTIVE_ISA(reduce_loops);
+      find_loops = EVOX_LOOP(reduce_loops);
       loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     }
   }
@@ -92,9 +92,9 @@ struct ReducePlan {
   }
 
   // Wider vectors leave longer scalar tails, and along a row more lanes to merge. They also lower
-  // the clock for what runs next, which a small input or a cheap reducer does not repay.
+  // the clock for what runs next, which a small input does not repay.
   bool suits_avx512() const {
-    if (loops.fields == 1 || reduced_count * across.size * other_kept.count() < kManyElements) {
+    if (reduced_count * across.size * other_kept.count() < kManyElements) {
       return false;
     }
     const int64_t lanes = 64 / size_of(accumulator);

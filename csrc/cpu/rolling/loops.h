@@ -21,10 +21,10 @@ struct Chunks {
   int64_t lane_step;
 };
 
-// A state for each column of one chunk. A vector's lie at its first column times `spread`.
+// A state for each column of one chunk. A vector's lie at its first column times `step`.
 struct ChunkStates {
   States states;
-  int64_t spread;
+  int64_t step;
 };
 
 // The windows that start in some chunks. Each is the rest of its chunk, then any gap, then `lead`
@@ -71,7 +71,7 @@ struct StatisticLoops {
                          Renumbering renumbering);
 };
 
-template <Isa>
+template <Isa = Isa::kAvx512>
 StatisticLoops statistic_loops(Statistic statistic, DType accumulator);
 
 }  // namespace evox_ops::cpu

@@ -88,7 +88,7 @@ void total(ChunkStates totals, const Chunks& chunk, const Rolling& rolling) {
     Scan<R, T> scan{R::template identity<Vector<T>>(),
                     reinterpret_cast<const T*>(chunk.rows) + column, indices_of<R, T>(chunk, 0)};
     scan.repeat(chunk.length, [&](int64_t /*row*/) { scan.absorb(ends, chunk.pitch, 1); });
-    store_state(totals.states, column * totals.spread, scan.total());
+    store_state(totals.states, column * totals.step, scan.total());
   }
 }
 
@@ -119,7 +119,7 @@ void sweep_chunks(const ChunkWindows& windows, const Rolling& rolling) {
         suffixes[heads.length - 1 - taken] = suffix.total();
       });
       Scan<R, T> prefix{gaps.states.value != nullptr
-                            ? load_state<R, V>(gaps.states, column * gaps.spread)
+                            ? load_state<R, V>(gaps.states, column * gaps.step)
                             : R::template identity<V>(),
                         reinterpret_cast<const T*>(windows.tails) + offset,
                         indices_of<R, T>(heads, top + windows.window - lead)};

@@ -41,7 +41,7 @@ std::optional<SeriesPlan> SeriesPlan::of(const WindowCall& call, DType accumulat
     return std::nullopt;
   }
   const StatisticLoops loops =
-      EVOX_FOR_ACTIVE_ISA(statistic_loops)(call.folded_statistic(accumulator), accumulator);
+      EVOX_LOOP(statistic_loops)(call.folded_statistic(accumulator), accumulator);
   SeriesPlan plan{
       accumulator, loops, {size_of(accumulator), loops.states.fields, false}, passes[0], span};
   if (traits_of(call.rolling.statistic).is_indexed) {

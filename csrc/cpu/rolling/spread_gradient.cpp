@@ -53,7 +53,7 @@ struct GradientPlan {
   explicit GradientPlan(const SpreadGradientCall& call)
       : staged(arithmetic_dtype(call.dtype)),
         bytes(size_of(staged)),
-        transposes(EVOX_FOR_ACTIVE_ISA(statistic_loops)(Statistic::kSum, staged)),
+        transposes(EVOX_LOOP(statistic_loops)(Statistic::kSum, staged)),
         window(call.pass.axis.window),
         elements{std::max<int64_t>(call.pass.axis.low, 0), 1, call.pass.axis.size},
         windows{std::max<int64_t>(-call.pass.axis.low, 0), call.pass.axis.stride,
@@ -76,8 +76,8 @@ class GradientRunner {
   GradientRunner(const SpreadGradientCall& call, const GradientPlan& plan, DType accumulator)
       : call_(&call),
         plan_(&plan),
-        loop_(EVOX_FOR_ACTIVE_ISA(spread_gradient_loop)(plan.staged, accumulator)),
-        copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(plan.bytes)),
+        loop_(EVOX_LOOP(spread_gradient_loop)(plan.staged, accumulator)),
+        copy_(EVOX_LOOP(copy_loop)(plan.bytes)),
         reader_(call.dtype, plan.staged),
         writer_(plan.staged, call.dtype) {}
 

@@ -27,7 +27,7 @@ struct SpreadBlocks {
 using SpreadLoop = bool (*)(const SpreadBlocks& blocks, const Rolling& rolling);
 
 // Both are float32 or float64, and the accumulator is no narrower.
-template <Isa>
+template <Isa = Isa::kAvx512>
 SpreadLoop spread_gradient_loop(DType dtype, DType accumulator);
 
 }  // namespace evox_ops::cpu

@@ -29,8 +29,7 @@ std::optional<WideRows> WideRows::of(const WindowCall& call, DType accumulator) 
       ceil_div(axis.window, axis.stride) > kMaxReads || has_empty_window) {
     return std::nullopt;
   }
-  return WideRows{passes[0],
-                  EVOX_FOR_ACTIVE_ISA(statistic_loops)(call.rolling.statistic, accumulator)};
+  return WideRows{passes[0], EVOX_LOOP(statistic_loops)(call.rolling.statistic, accumulator)};
 }
 
 void WideRows::fold(const WindowCall& call) const {

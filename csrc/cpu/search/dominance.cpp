@@ -26,10 +26,9 @@ class DominanceSums {
     build_tree(rows_at<T>(call_.y, layout_.sets.offset(set, SearchSets::kY)));
     add_up_weights(layout_.sets.offset(set, SearchSets::kWeight));
     // AVX-512 gains a fifth there, and has been slower on AMD's processors.
-    const auto find_loop = is_intel() && call_.columns > kMaxColumnsForAvx2
-                               ? EVOX_FOR_ACTIVE_ISA(dominance_loop)
-                               : EVOX_FOR_ISA_UP_TO_AVX2(dominance_loop);
-    const DominanceLoop loop = find_loop(call_.y.dtype, out_.dtype);
+    const bool repays_width = is_intel() && call_.columns > kMaxColumnsForAvx2;
+    const DominanceLoop loop =
+        EVOX_WIDE_LOOP_IF(repays_width, dominance_loop)(call_.y.dtype, out_.dtype);
     const int64_t x_start = layout_.sets.offset(set, SearchSets::kX);
     W* out = reinterpret_cast<W*>(out_.data) + layout_.sets.offset(set, SearchSets::kResult);
     const Layout& queries = layout_.queries;

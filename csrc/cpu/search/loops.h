@@ -37,14 +37,14 @@ struct NearestQueries {
 using NearestLoop = void (*)(const TreeView& tree, const NearestQueries& queries);
 
 // An angle is searched as the Euclidean distance of unit vectors.
-template <Isa>
+template <Isa = Isa::kAvx512>
 NearestLoop nearest_loop(DType dtype, Metric metric);
 
 // The squared distance of two dense rows, which may be NaN if one is infinite.
 using SquareLoop = double (*)(const double* query, const void* candidate, int64_t columns);
 
 // For a candidate of this dtype, and not for an angle.
-template <Isa>
+template <Isa = Isa::kAvx512>
 SquareLoop square_loop(DType dtype, Metric metric);
 
 // For each level of a tree, the total weight in each entry: W [tiles][kTileEntries].
@@ -61,7 +61,7 @@ using DominanceLoop = void (*)(
     const TreeView& tree, const TreeWeights& weights, const void* queries, int count, void* totals);
 
 // W is Total of the weights' type.
-template <Isa>
+template <Isa = Isa::kAvx512>
 DominanceLoop dominance_loop(DType points, DType weights);
 
 }  // namespace evox_ops::cpu

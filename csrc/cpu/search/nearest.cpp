@@ -66,8 +66,7 @@ class NearestSearch {
   NearestSearch(const SearchCall& call, const SearchSets& layout, const NearestOptions& options)
       : call_(call), layout_(layout), options_(options), columns_(call.columns) {
     if (options.metric != Metric::kAngle && call.y.strides.back() == 1) {
-      const auto find_loop = columns_ > kMaxColumnsForAvx2 ? EVOX_FOR_ACTIVE_ISA(square_loop)
-                                                           : EVOX_FOR_ISA_UP_TO_AVX2(square_loop);
+      const auto find_loop = EVOX_WIDE_LOOP_IF(columns_ > kMaxColumnsForAvx2, square_loop);
       square_ = find_loop(call.y.dtype, options.metric);
     }
   }
@@ -205,8 +204,7 @@ class NearestSearch {
 
   template <class T>
   void search_range(const TreeView& tree, double scale, int64_t begin, int64_t end) {
-    const auto find_loop = columns_ > kMaxColumnsForAvx2 ? EVOX_FOR_ACTIVE_ISA(nearest_loop)
-                                                         : EVOX_FOR_ISA_UP_TO_AVX2(nearest_loop);
+    const auto find_loop = EVOX_WIDE_LOOP_IF(columns_ > kMaxColumnsForAvx2, nearest_loop);
     const NearestLoop loop =
         find_loop(std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64, options_.metric);
     const int64_t room = smaller(smaller(end - begin, kQueriesPerChunk),

@@ -19,7 +19,7 @@ struct LineKey {
 
 // A key that points at no line yet.
 inline LineKey line_key(DType dtype, int64_t step) {
-  return {nullptr, step, size_of(dtype), EVOX_FOR_ISA_UP_TO_AVX2(key_loops)(dtype)};
+  return {nullptr, step, size_of(dtype), EVOX_LOOP(key_loops)(dtype)};
 }
 
 }  // namespace evox_ops::cpu

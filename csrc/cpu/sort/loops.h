@@ -55,10 +55,10 @@ struct KeyLoops {
 // Sorts distinct words.
 using CountingSortLoop = void (*)(uint64_t* words, int64_t count);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 KeyLoops key_loops(DType dtype);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 CountingSortLoop counting_sort_loop();
 
 }  // namespace evox_ops::cpu

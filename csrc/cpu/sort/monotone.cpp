@@ -23,7 +23,7 @@ struct Pairs {
                                          uint8_t* depths,
                                          size_t depth) {
   std::array<uint64_t, kMaxComparedPairs + 1> dense;
-  const CopyLoop copy = EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(key.element_size);
+  const CopyLoop copy = EVOX_LOOP(copy_loop)(key.element_size);
   copy(dense.data(), {0, 1}, key.data + pairs.first * key.step * key.element_size, {0, key.step},
        {1, pairs.count + 1});
   return key.loops.compare_neighbours(depths, dense.data(), depth, pairs.count);

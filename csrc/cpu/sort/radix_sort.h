@@ -26,7 +26,7 @@ class RadixSorter {
   template <class Count>
   void sort_by_digits(Words words, uint64_t* spare, int low_bit, int high_bit);
 
-  CountingSortLoop counting_sort_ = EVOX_FOR_ISA_UP_TO_AVX2(counting_sort_loop)();
+  CountingSortLoop counting_sort_ = EVOX_LOOP(counting_sort_loop)();
   Scratch counts_;
 };
 

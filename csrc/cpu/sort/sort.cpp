@@ -131,8 +131,8 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
         const Input& key = keys[k];
         readers[k].read_into(dense, key.data + offset(k + 1) * size_of(key.dtype),
                              {key.strides[lines.dim], across.strides[k + 1]}, {length, width});
-        EVOX_FOR_ISA_UP_TO_AVX2(key_loops)(key.dtype).rank_columns(new_ranks, ranks, dense,
-                                                                   {length, width}, spare);
+        EVOX_LOOP(key_loops)(key.dtype).rank_columns(new_ranks, ranks, dense, {length, width},
+                                                     spare);
         std::swap(ranks, new_ranks);
       }
       for (int64_t i = 0; i < length; ++i) {

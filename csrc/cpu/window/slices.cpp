@@ -65,7 +65,7 @@ std::optional<Reduction> reduction_of_indices(const WindowCall& call, const Wind
 // For a dim of length 1.
 void mark_lone_elements(const WindowCall& call) {
   auto* indices = reinterpret_cast<int64_t*>(call.picks.data);
-  const MarkLoop mark = EVOX_FOR_ISA_UP_TO_AVX2(mark_loop)(call.input.dtype);
+  const MarkLoop mark = EVOX_LOOP(mark_loop)(call.input.dtype);
   parallel_for(call.input_count(), kGrainElements, [&](int64_t begin, int64_t end) {
     mark(indices + begin, call.input.data + begin * size_of(call.input.dtype), end - begin);
   });
@@ -74,7 +74,7 @@ void mark_lone_elements(const WindowCall& call) {
 // From indices within each window to indices along the dim.
 void add_starts(const WindowCall& call, const WindowPass& pass) {
   const WindowAxis& axis = pass.axis;
-  const OffsetLoop offset = EVOX_FOR_ISA_UP_TO_AVX2(offset_loop)();
+  const OffsetLoop offset = EVOX_LOOP(offset_loop)();
   const auto run_range = [&](int64_t begin, int64_t end) {
     for (int64_t output = begin % axis.out_size; begin < end; output = 0) {
       const int64_t rows = std::min(end - begin, axis.out_size - output);

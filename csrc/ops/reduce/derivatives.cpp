@@ -320,7 +320,7 @@ bool is_over_nothing(const Reduced& reduced) {
 }
 
 // The gradient of a sum or a mean that skips NaN.
-Tensor spread_over_numbers(const Reduced& reduced, const Tensor& input, Tensor grad) {
+Tensor share_among_numbers(const Reduced& reduced, const Tensor& input, Tensor grad) {
   if (reduced.reduction == Reduction::kAverage) {
     const Tensor wide = grad.to(at::toOpMathType(grad.scalar_type()));
     grad = wide.div(reduced.apply(Reduction::kSum, input.eq(input)).clamp_min(1));
@@ -408,7 +408,7 @@ std::vector<Tensor> backward(const Call& call,
         scatter_into_zeros(shape, -1, reduced.to_rows(picks.places), grad_rows), reduced.shape)};
   }
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
-    return {spread_over_numbers(reduced, input, grad)};
+    return {share_among_numbers(reduced, input, grad)};
   }
   return {gradient_of_used_slices(reduced, input, without_nan_spreads(reduced, input, grad))
               .expand_symint(reduced.shape)};

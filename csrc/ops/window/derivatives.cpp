@@ -41,14 +41,14 @@ struct Fold {
         shape(call.shapes[0], c10::SymIntArrayRef(call.options[1].toSymIntVector())) {}
 
   // A tensor like the init value, made to broadcast to the result.
-  Tensor spread(Tensor like_init) const {
+  Tensor broadcast(Tensor like_init) const {
     while (init_rank > 0 && like_init.dim() < std::ssize(shape.dims())) {
       like_init = like_init.unsqueeze(-1);
     }
     return like_init;
   }
 
-  // The transpose of `spread`.
+  // The transpose of `broadcast`.
   Tensor collect(const Tensor& like_result) const {
     at::DimVector dims(like_result.dim() - init_rank);
     std::iota(dims.begin(), dims.end(), init_rank);
@@ -90,9 +90,9 @@ struct Softmax {
   explicit Softmax(const Fold& fold) : x(widened(fold.operand)) {
     const Tensor init = widened(fold.init);
     top = call_reduce_window(as_fixed(x), init.detach(), Computation::kMax, fold.shape);
-    const Tensor spread = fold.spread(init);
+    const Tensor start = fold.broadcast(init);
     const Tensor init_power =
-        spread.sub(top).masked_fill(spread.eq(top).logical_and(top.isinf()), 0).exp();
+        start.sub(top).masked_fill(start.eq(top).logical_and(top.isinf()), 0).exp();
     const Tensor total = call_window_exp_sums(x, at::ones_like(x), top, fold.shape).add(init_power);
     scale = total.reciprocal().masked_fill(top.eq(kLowest<double>), 0);
     init_weight = init_power.mul(scale);
@@ -111,10 +111,10 @@ std::vector<Tensor> backward(const Call& call,
                              const Tensor& grad,
                              const std::vector<bool>& wanted) {
   const Fold fold(call);
-  const auto gradients = [&](const auto& of_operand, const auto& of_spread_init) {
+  const auto gradients = [&](const auto& of_operand, const auto& of_broadcast_init) {
     return std::vector{
         wanted[0] ? of_operand().to(grad.scalar_type()) : Tensor(),
-        wanted[1] ? fold.collect(of_spread_init()).to(grad.scalar_type()) : Tensor()};
+        wanted[1] ? fold.collect(of_broadcast_init()).to(grad.scalar_type()) : Tensor()};
   };
   switch (fold.computation) {
     case Computation::kAdd:
@@ -130,8 +130,8 @@ std::vector<Tensor> backward(const Call& call,
       const Tensor wide = grad.to(dtype);
       return gradients(
           [&] {
-            return window_product_gradient(used.operand.to(dtype),
-                                           wide.mul(fold.spread(fold.init.to(dtype))), fold.shape);
+            return window_product_gradient(
+                used.operand.to(dtype), wide.mul(fold.broadcast(fold.init.to(dtype))), fold.shape);
           },
           [&] { return wide.mul(used.products()); });
     }
@@ -165,7 +165,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
   const Tensor tangent = tangents[0].defined() ? tangents[0] : at::zeros_like(fold.operand);
   const Tensor init_tangent = tangents[1].defined() ? tangents[1] : at::zeros_like(fold.init);
   const auto with_init_term = [&](const Tensor& result, const auto& weight) {
-    return (tangents[1].defined() ? result.add(weight().mul(fold.spread(widened(init_tangent))))
+    return (tangents[1].defined() ? result.add(weight().mul(fold.broadcast(widened(init_tangent))))
                                   : result)
         .to(tangent.scalar_type());
   };
@@ -175,7 +175,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
     case Computation::kMul:
       return with_init_term(
           window_product_tangent(widened(fold.operand), widened(tangent), fold.shape)
-              .mul(fold.spread(widened(fold.init))),
+              .mul(fold.broadcast(widened(fold.init))),
           [&] { return fold.products(); });
     case Computation::kLogAddExp: {
       const Softmax softmax(fold);
@@ -189,7 +189,7 @@ Tensor forward(const Call& call, const std::vector<Tensor>& tangents) {
     case Computation::kFMax:
     case Computation::kFMin: {
       const Tensor picks = fold.picks();
-      return at::where(picks.ge(0), take_picks(tangent, picks), fold.spread(init_tangent));
+      return at::where(picks.ge(0), take_picks(tangent, picks), fold.broadcast(init_tangent));
     }
     case Computation::kAnd:
     case Computation::kOr:

@@ -47,16 +47,16 @@ struct Doubler<S, kTo, kTo> {
 };
 
 template <class R, class T, int kReach>
-bool spread(std::byte* target,
-            const SpreadRows& rows,
-            const SpreadLine& line,
-            const std::byte* upcoming) {
+bool smear(std::byte* target,
+           const SmearRows& rows,
+           const SmearLine& line,
+           const std::byte* upcoming) {
   using S = Strip<R, Vector<T>, kVectors>;
   constexpr int64_t kBytes = sizeof(T);
-  static_assert(S::kWidth * kBytes <= kSpreadMargin && kReach <= 2 * S::kWidth);
+  static_assert(S::kWidth * kBytes <= kSmearMargin && kReach <= 2 * S::kWidth);
   // Copies, which the stores cannot change.
   const auto [first, columns, before, after] = line;
-  const SpreadRows source = rows;
+  const SmearRows source = rows;
   Signed<Vector<T>> has_nan{};
   const auto gather = [&](int64_t column) {
     S strip = S::at({source.newest}, first + column);
@@ -98,26 +98,24 @@ bool spread(std::byte* target,
 }
 
 template <class R, class T>
-SpreadLoop spread_loop_of(int64_t reach) {
-  return reach == 1   ? spread<R, T, 1>
-         : reach == 4 ? spread<R, T, 4>
-                      : spread<R, T, kMaxSpreadReach>;
+SmearLoop smear_loop_of(int64_t reach) {
+  return reach == 1 ? smear<R, T, 1> : reach == 4 ? smear<R, T, 4> : smear<R, T, kMaxSmearReach>;
 }
 
 }  // namespace
 
 template <Isa>
-SpreadLoop spread_loop(bool is_max, DType accumulator, int64_t reach) {
-  return visit_dtype(accumulator, [=]<class T>() -> SpreadLoop {
+SmearLoop smear_loop(bool is_max, DType accumulator, int64_t reach) {
+  return visit_dtype(accumulator, [=]<class T>() -> SmearLoop {
     if constexpr (kIsTuned && !kIs16BitFloat<T>) {
-      return is_max ? spread_loop_of<reducers::Max::WithoutNan, T>(reach)
-                    : spread_loop_of<reducers::Min::WithoutNan, T>(reach);
+      return is_max ? smear_loop_of<reducers::Max::WithoutNan, T>(reach)
+                    : smear_loop_of<reducers::Min::WithoutNan, T>(reach);
     } else {
       return nullptr;
     }
   });
 }
 
-template SpreadLoop spread_loop<kIsa>(bool, DType, int64_t);
+template SmearLoop smear_loop<kIsa>(bool, DType, int64_t);
 
 }  // namespace evox_ops::cpu

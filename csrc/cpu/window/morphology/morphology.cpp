@@ -16,8 +16,8 @@ constexpr int64_t kPieceBytes = 8192;
 // Neighbouring pieces share a window, so a wider one is better swept.
 constexpr int64_t kMaxWindowBytes = 2048;
 // Room on either side of a piece, for its padding or its shared window.
-constexpr int64_t kLineMargin = kMaxWindowBytes + 2 * kSpreadMargin;
-static_assert(kMinRowBytes >= kSpreadMargin);
+constexpr int64_t kLineMargin = kMaxWindowBytes + 2 * kSmearMargin;
+static_assert(kMinRowBytes >= kSmearMargin);
 
 // Whether there is a window at every place, and each holds an element.
 bool slides(const WindowAxis& axis) {
@@ -54,7 +54,7 @@ std::optional<Morphology> Morphology::of(const WindowCall& call, const WindowPla
     return std::nullopt;
   }
   Morphology morphology(call, plan, dim, inner);
-  return morphology.spread_ != nullptr ? std::optional(std::move(morphology)) : std::nullopt;
+  return morphology.smear_ != nullptr ? std::optional(std::move(morphology)) : std::nullopt;
 }
 
 Morphology::Morphology(const WindowCall& call,
@@ -68,12 +68,12 @@ Morphology::Morphology(const WindowCall& call,
       inner_(inner),
       width_(plan.format.element_size) {
   const Taps window{plan.axes[across_dim].window, inner};
-  while (inner == 1 && reach_ < kMaxSpreadReach && reach_ * kRadix <= window.count) {
+  while (inner == 1 && reach_ < kMaxSmearReach && reach_ * kRadix <= window.count) {
     reach_ *= kRadix;
   }
-  const auto find_loop = EVOX_FOR_ISA_UP_TO_AVX2(spread_loop);
+  const auto find_loop = EVOX_LOOP(smear_loop);
   combine_ = find_loop(call.computation == Computation::kMax, plan.accumulator, 1);
-  spread_ = find_loop(call.computation == Computation::kMax, plan.accumulator, reach_);
+  smear_ = find_loop(call.computation == Computation::kMax, plan.accumulator, reach_);
   int64_t covered = reach_;
   for (; !few_cover(window, covered); covered *= kRadix) {
     steps_.push_back({kRadix, covered * inner});
@@ -119,8 +119,8 @@ void Morphology::cut(const WindowAxis& across) {
   for (int64_t piece = 0, first = 0; piece < count; ++piece) {
     const WindowAxis part = across.slice(first, (across.out_size - first) / (count - piece));
     const int64_t high = part.out_size + part.window - 1 - part.low - part.size;
-    const SpreadLine line{across.elements_before(first) * inner_, part.size * inner_,
-                          part.low * inner_ - (reach_ - 1), high * inner_};
+    const SmearLine line{across.elements_before(first) * inner_, part.size * inner_,
+                         part.low * inner_ - (reach_ - 1), high * inner_};
     pieces_.push_back({line, first * inner_, part.out_size * inner_});
     first += part.out_size;
   }
@@ -136,7 +136,7 @@ bool Morphology::fold_directly(const Image& image, const WindowLine& down) {
   for (int64_t output = 0; output < down.output_count; ++output) {
     const int64_t first = down.begin(output);
     const int64_t last = down.end(output) - 1;
-    const SpreadRows rows{image.row(last), image.row(first), last - first, image.source_pitch};
+    const SmearRows rows{image.row(last), image.row(first), last - first, image.source_pitch};
     if (!fold_row(image.output(output), rows, a_piece_after(rows.newest, input_end_))) {
       return false;
     }
@@ -146,8 +146,8 @@ bool Morphology::fold_directly(const Image& image, const WindowLine& down) {
 
 // A group's suffixes are stored, and its prefix grows by a row for each output (see WindowGroup).
 bool Morphology::fold_by_scans(const Image& image, const WindowLine& down, Scratch& suffixes) {
-  const SpreadLine whole{0, image.source_pitch / width_};
-  const int64_t pitch = ceil_div(image.source_pitch, kSpreadMargin) * kSpreadMargin;
+  const SmearLine whole{0, image.source_pitch / width_};
+  const int64_t pitch = ceil_div(image.source_pitch, kSmearMargin) * kSmearMargin;
   std::byte* prefix = suffixes.reserve((std::min(down.reach(), down.output_count) + 1) * pitch);
   for (int64_t output = 0; output < down.output_count;) {
     const WindowGroup group = down.group_from(output);
@@ -156,7 +156,7 @@ bool Morphology::fold_by_scans(const Image& image, const WindowLine& down, Scrat
       return prefix + (std::max<int64_t>(shared - row, 0) + 1) * pitch;
     };
     for (int64_t row = group.middle - 1; row >= down.begin(group.first); --row) {
-      const SpreadRows rows{image.row(row), suffix(row + 1), row + 1 < group.middle ? 1 : 0};
+      const SmearRows rows{image.row(row), suffix(row + 1), row + 1 < group.middle ? 1 : 0};
       if (!combine_(suffix(row), rows, whole, nullptr)) {
         return false;
       }
@@ -175,14 +175,14 @@ bool Morphology::fold_by_scans(const Image& image, const WindowLine& down, Scrat
   return true;
 }
 
-// The spread fetches `upcoming`, and the first step after it the outputs, so that memory is kept
+// The smear fetches `upcoming`, and the first step after it the outputs, so that memory is kept
 // busy throughout.
-bool Morphology::fold_row(std::byte* target, const SpreadRows& rows, const std::byte* upcoming) {
+bool Morphology::fold_row(std::byte* target, const SmearRows& rows, const std::byte* upcoming) {
   const WindowLoops& loops = plan_->loops;
   const auto fold = (loops.has_nan != nullptr ? loops.passes_without_nan : loops.passes).fold;
   for (const Piece& piece : pieces_) {
     std::byte* line = lines_[0].data() + kLineMargin;
-    if (!spread_(line, rows, piece.line, upcoming)) {
+    if (!smear_(line, rows, piece.line, upcoming)) {
       return false;
     }
     line -= piece.line.before * width_;

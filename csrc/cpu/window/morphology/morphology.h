@@ -45,7 +45,7 @@ class Morphology {
 
   // A part of each row. It counts states.
   struct Piece {
-    SpreadLine line;
+    SmearLine line;
     int64_t first_output;
     int64_t outputs;
   };
@@ -55,7 +55,7 @@ class Morphology {
   void cut(const WindowAxis& across);
   bool fold_directly(const Image& image, const WindowLine& down);
   bool fold_by_scans(const Image& image, const WindowLine& down, Scratch& suffixes);
-  bool fold_row(std::byte* target, const SpreadRows& rows, const std::byte* upcoming);
+  bool fold_row(std::byte* target, const SmearRows& rows, const std::byte* upcoming);
 
   const WindowPlan* plan_;
   const std::byte* input_end_;
@@ -64,8 +64,8 @@ class Morphology {
   int64_t inner_;   // states per place along a row
   int64_t width_;
   int64_t reach_ = 1;
-  SpreadLoop combine_;
-  SpreadLoop spread_;
+  SmearLoop combine_;
+  SmearLoop smear_;
   std::vector<Taps> steps_;  // from windows of `reach_` places to whole ones
   std::vector<Piece> pieces_;
   std::array<Scratch, 2> lines_;

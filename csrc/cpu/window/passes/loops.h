@@ -74,8 +74,7 @@ struct WindowLoops {
 // of this family with the operators.
 template <class R>
 struct LoopsOf {
-  // AVX-512 has none for a state of one field.
-  template <Isa>
+  template <Isa = Isa::kAvx512>
   static WindowLoops on(bool has_picks, DType accumulator);
   // It uses no vectors, so one copy serves every instruction set.
   static Sweep scalar_sweep(bool has_picks, DType accumulator);

@@ -119,12 +119,17 @@ WindowLoops loops_of() {
 
 }  // namespace
 
+#define EVOX_DECLARE(R) \
+  extern template WindowLoops LoopsOf<reducers::R>::on<Isa::kAvx2>(bool, DType);
+EVOX_FOR_EACH_WINDOW_REDUCER(EVOX_DECLARE)
+
 template <class Reducer>
 template <Isa>
 WindowLoops LoopsOf<Reducer>::on(bool has_picks, DType accumulator) {
-  WindowLoops loops = visit_states<Reducer>(has_picks, accumulator, []<class R, class T>() {
+  WindowLoops loops = visit_states<Reducer>(has_picks, accumulator, [=]<class R, class T>() {
+    // Loads bound a plain fold, and an unaligned one of 64 bytes always splits a cache line.
     if constexpr (kIsa == Isa::kAvx512 && reducers::kFieldCount<R> == 1) {
-      return WindowLoops{};
+      return on<Isa::kAvx2>(has_picks, accumulator);
     } else {
       return loops_of<R, T>();
     }

@@ -91,7 +91,7 @@ PassRunner::PassRunner(StateFormat format, Sweep scalar_sweep, int64_t max_slidi
     : format_(format),
       scalar_sweep_(scalar_sweep),
       max_sliding_bytes_(max_sliding_bytes),
-      copy_(EVOX_FOR_ISA_UP_TO_AVX2(copy_loop)(format.element_size)) {}
+      copy_(EVOX_LOOP(copy_loop)(format.element_size)) {}
 
 States PassRunner::reserve(Scratch& scratch, int64_t count) const {
   const int64_t bytes = ceil_div(count * format_.element_size, 64) * 64;

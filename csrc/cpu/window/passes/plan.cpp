@@ -84,12 +84,8 @@ Cut choose_cut(const WindowPlan& plan, int64_t item, int64_t budget) {
 
 WindowLoops loops_for(const WindowCall& call) {
   return visit_reducer(call.computation, call.result, [&]<class R>() {
-    const bool has_picks = call.result == WindowResult::kPicks;
-    // A plain fold is bound by its unaligned loads, and every one of 64 bytes splits a cache line.
-    const auto find_loops = has_picks || reducers::kFieldCount<R> > 1
-                                ? EVOX_FOR_ACTIVE_ISA(LoopsOf<R>::template on)
-                                : EVOX_FOR_ISA_UP_TO_AVX2(LoopsOf<R>::template on);
-    return find_loops(has_picks, call.accumulator());
+    return EVOX_LOOP(LoopsOf<R>::template on)(call.result == WindowResult::kPicks,
+                                              call.accumulator());
   });
 }
 
@@ -98,8 +94,7 @@ WindowLoops loops_for(const WindowCall& call) {
 WindowPlan::WindowPlan(const WindowCall& call, DType accumulator)
     : accumulator(accumulator), statistic{}, loops{}, format{size_of(accumulator), 0, false} {
   if (call.result == WindowResult::kStatistic) {
-    statistic =
-        EVOX_FOR_ACTIVE_ISA(statistic_loops)(call.folded_statistic(accumulator), accumulator);
+    statistic = EVOX_LOOP(statistic_loops)(call.folded_statistic(accumulator), accumulator);
     loops = statistic.states;
   } else {
     loops = loops_for(call);

@@ -27,7 +27,7 @@ struct WindowRun {
 using PickLoop = void (*)(const WindowRun& run);
 
 // For a selection of float32 or float64.
-template <Isa>
+template <Isa = Isa::kAvx512>
 PickLoop pick_loop(Computation computation, DType dtype);
 
 }  // namespace evox_ops::cpu

@@ -11,9 +11,6 @@ namespace {
 
 // With more reads of each element than this, the general passes are faster.
 constexpr int64_t kMaxReads = 16;
-// Memory bounds so few reads of so large an input, and wider vectors then cost about 6%.
-constexpr int64_t kFewReads = 4;
-constexpr int64_t kLargeBytes = int64_t{1} << 22U;
 
 // The elements that an output's window holds.
 struct Held {
@@ -55,11 +52,7 @@ std::optional<Pooling> Pooling::of(const WindowCall& call) {
 }
 
 void Pooling::pick(const WindowCall& call) const {
-  const bool is_bound_by_memory =
-      reads <= kFewReads && call.input_count() * size_of(call.input.dtype) >= kLargeBytes;
-  const auto find_loop =
-      is_bound_by_memory ? EVOX_FOR_ISA_UP_TO_AVX2(pick_loop) : EVOX_FOR_ACTIVE_ISA(pick_loop);
-  const PickLoop loop = find_loop(call.computation, call.input.dtype);
+  const PickLoop loop = EVOX_LOOP(pick_loop)(call.computation, call.input.dtype);
   const int64_t input_row = columns.size * channels;
   const auto pick_row = [&](int64_t number) {
     const Held down(rows, number % rows.out_size);

@@ -22,7 +22,7 @@ using ProductLoop = void (*)(const ProductCall& call,
                              ProductTile tile,
                              std::byte* scratch);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 ProductLoop product_loop(DType dtype);
 
 // The gradient of a window that is its whole line, on plain numbers. The tile has at most this
@@ -30,7 +30,7 @@ ProductLoop product_loop(DType dtype);
 inline constexpr int64_t kMaxOthersColumns = 512;
 using OthersLoop = void (*)(const ProductCall& call, ProductTile tile);
 
-template <Isa>
+template <Isa = Isa::kAvx2>
 OthersLoop product_of_others_loop(DType dtype);
 
 }  // namespace evox_ops::cpu

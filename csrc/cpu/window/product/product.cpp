@@ -10,7 +10,7 @@ namespace evox_ops::cpu {
 namespace {
 
 void gradient_of_whole_lines(const ProductCall& call) {
-  const OthersLoop loop = EVOX_FOR_ISA_UP_TO_AVX2(product_of_others_loop)(call.dtype);
+  const OthersLoop loop = EVOX_LOOP(product_of_others_loop)(call.dtype);
   const int64_t width = std::min(kMaxOthersColumns, call.inner);
   const int64_t tiles_per_outer = ceil_div(call.inner, width);
   parallel_for(call.outer * tiles_per_outer, kGrainElements / (width * call.axis.size),
@@ -33,7 +33,7 @@ void window_product(const ProductCall& call) {
     return;
   }
   constexpr int64_t kCacheLine = 64;
-  const ProductLoop loop = EVOX_FOR_ISA_UP_TO_AVX2(product_loop)(call.dtype);
+  const ProductLoop loop = EVOX_LOOP(product_loop)(call.dtype);
   const int64_t width = std::min(kCacheLine / size_of(call.dtype), call.inner);
   const int64_t tiles_per_outer = ceil_div(call.inner, width);
   const int64_t tile_elements = width * (call.axis.size + call.axis.out_size);
