@@ -37,6 +37,8 @@ TORCH_MINOR = ".".join(torch.__version__.split(".")[:2])
 
 # Without the macro, some of torch's headers include every ATen operator.
 CXX_FLAGS = [*kernels.COMPILE_FLAGS, "-DAT_PER_OPERATOR_HEADERS"]
+# A small call makes many short calls, which these keep from going through a table.
+CXX_FLAGS += ["-fvisibility-inlines-hidden", "-fno-plt"]
 CXX_FLAGS += shlex.split(os.environ.get("EVOX_OPS_CXXFLAGS", ""))
 NVCC_FLAGS = [
     "-std=c++20",

@@ -8,6 +8,17 @@
 
 namespace evox_ops {
 
+// As ops/base/pick_sums.h describes it. Terms and sums are dense, and float32 or float64.
+struct PickSumCall {
+  int64_t items;
+  int64_t rows;
+  int64_t count;  // of the picks
+  int64_t width;
+  const int64_t* picks;
+  Input terms;
+  Output sums;
+};
+
 struct ElementwiseKernels {
   // Operands are converted to the output's dtype, which constants have already.
   void (*select)(Selection selection,
@@ -35,6 +46,7 @@ struct ElementwiseKernels {
   void (*pass_to_numbers)(const Dims& sizes,
                           const std::vector<Input>& operands,
                           const Output& out) = nullptr;
+  void (*sum_by_pick)(const PickSumCall& call) = nullptr;
 
   static const ElementwiseKernels kCpu;
   static const ElementwiseKernels kCuda;

@@ -374,7 +374,7 @@ enum class Domain : uint8_t {
   kRing,       // Integers give int64.
   kReal,       // Integers give floats.
   kSelection,  // The result is an element.
-  kIndexed,    // The result is an element and its index.
+  kIndexed,    // The result is an index or a count, as int64.
 };
 
 // What becomes of the result if each element is there c times.

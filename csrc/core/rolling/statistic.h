@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "core/base/dtype.h"
@@ -15,31 +16,34 @@ enum class Statistic : uint8_t { kSum, kMean, kVar, kStd, kMin, kMax, kArgMin, k
 template <class Reducer>
 struct StatisticRow {
   const char* name = nullptr;
-  bool is_real = false;  // whether integers give floats
+  Domain domain{};
+  // The reduction that gives the same for a window full of numbers, if there is one.
+  std::optional<Reduction> reduction{};
 };
 
 template <class Visitor>
 constexpr decltype(auto) visit_row(Statistic statistic, const Visitor& visitor) {
   using namespace reducers;
+  using enum Domain;
   switch (statistic) {
     case Statistic::kSum:
-      return visitor(StatisticRow<CountedSum>{"sum"});
+      return visitor(StatisticRow<CountedSum>{"sum", kRing, Reduction::kSum});
     case Statistic::kMean:
-      return visitor(StatisticRow<CountedAverage>{"mean", true});
+      return visitor(StatisticRow<CountedAverage>{"mean", kReal, Reduction::kAverage});
     case Statistic::kVar:
-      return visitor(StatisticRow<CountedVariance>{"var", true});
+      return visitor(StatisticRow<CountedVariance>{"var", kReal, Reduction::kVar});
     case Statistic::kStd:
-      return visitor(StatisticRow<CountedVariance>{"std", true});
+      return visitor(StatisticRow<CountedVariance>{"std", kReal, Reduction::kStd});
     case Statistic::kMin:
-      return visitor(StatisticRow<CountedMax>{"min"});
+      return visitor(StatisticRow<CountedMax>{"min", kSelection, Reduction::kMin});
     case Statistic::kMax:
-      return visitor(StatisticRow<CountedMax>{"max"});
+      return visitor(StatisticRow<CountedMax>{"max", kSelection, Reduction::kMax});
     case Statistic::kArgMin:
-      return visitor(StatisticRow<CountedArgMax>{"argmin"});
+      return visitor(StatisticRow<CountedArgMax>{"argmin", kIndexed, Reduction::kArgMin});
     case Statistic::kArgMax:
-      return visitor(StatisticRow<CountedArgMax>{"argmax"});
+      return visitor(StatisticRow<CountedArgMax>{"argmax", kIndexed, Reduction::kArgMax});
     case Statistic::kCount:
-      return visitor(StatisticRow<CountedSum>{"count"});
+      return visitor(StatisticRow<CountedSum>{"count", kIndexed});
   }
   return visitor(StatisticRow<CountedSum>{});
 }
@@ -50,14 +54,16 @@ constexpr bool is_spread(Statistic statistic) {
 
 struct StatisticTraits {
   const char* name;
-  bool is_real;
+  Domain domain;
+  std::optional<Reduction> reduction;
   bool is_selection;
   bool is_indexed;
 };
 
 constexpr StatisticTraits traits_of(Statistic statistic) {
   return visit_row(statistic, []<class R>(StatisticRow<R> row) {
-    return StatisticTraits{row.name, row.is_real, R::kAlgebra == Algebra::kSelection, R::kIndexed};
+    return StatisticTraits{row.name, row.domain, row.reduction, R::kAlgebra == Algebra::kSelection,
+                           R::kIndexed};
   });
 }
 

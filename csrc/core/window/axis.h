@@ -31,6 +31,22 @@ struct WindowAxis {
     return (window - 1) * window_dilation + 1;
   }
 
+  bool is_undilated() const {
+    return base_dilation == 1 && window_dilation == 1;
+  }
+  // The places from the first window's start to the last one's end.
+  int64_t span() const {
+    return (out_size - 1) * stride + dilated_window();
+  }
+  // The most windows that hold one element, if there is no dilation.
+  int64_t reads() const {
+    return smaller(ceil_div(window, stride), out_size);
+  }
+  // Whether the windows are slices of the input that share no element.
+  bool has_slices() const {
+    return window > 1 && is_undilated() && low == 0 && span() <= size && reads() == 1;
+  }
+
   // How many elements lie before a place.
   EVOX_INLINE int64_t elements_before(int64_t place) const {
     return smaller(larger<int64_t>(ceil_div(place - low, base_dilation), 0), size);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 
 #include "core/base/dtype.h"
 #include "core/reducers/reducers.h"
@@ -86,15 +85,6 @@ enum class WindowResult : uint8_t {
   kExpSums,
   // For float64, and with no computation: the sum of weight * (element - shift).
   kDistances,
-  // A statistic of `rolling`, in place of a computation and an init value.
-  kStatistic,
 };
-
-constexpr DType accumulator_dtype(WindowResult result, DType input, int64_t element_count) {
-  // An index is as wide as the value beside it.
-  const bool has_long_indices =
-      result == WindowResult::kPicks && element_count >= std::numeric_limits<int32_t>::max();
-  return has_long_indices ? DType::kFloat64 : arithmetic_dtype(input);
-}
 
 }  // namespace evox_ops

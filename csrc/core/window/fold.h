@@ -6,7 +6,7 @@
 
 namespace evox_ops {
 
-// Calls `visitor.template operator()<Reducer>()`, for any result but a statistic.
+// Calls `visitor.template operator()<Reducer>()`.
 template <class Visitor>
 decltype(auto) visit_reducer(Computation computation, WindowResult result, const Visitor& visitor) {
   if (result == WindowResult::kDistances) {
@@ -16,7 +16,7 @@ decltype(auto) visit_reducer(Computation computation, WindowResult result, const
                    [&]<class R>(ComputationRow<R>) { return visitor.template operator()<R>(); });
 }
 
-// As visit_states, for a dtype from accumulator_dtype.
+// As visit_states, for the dtype that the call accumulates in.
 template <class Visitor>
 decltype(auto) visit_computation(Computation computation,
                                  WindowResult result,

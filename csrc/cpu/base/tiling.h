@@ -28,6 +28,14 @@ struct Tile {
   }
 };
 
+inline SmallVector<const Input*> addresses_of(const std::vector<Input>& inputs) {
+  SmallVector<const Input*> addresses;
+  for (const Input& input : inputs) {
+    addresses.push_back(&input);
+  }
+  return addresses;
+}
+
 // Operand 0 is the output, and operand i + 1 is inputs[i].
 inline Layout layout_of(const Dims& sizes,
                         const Output& out,

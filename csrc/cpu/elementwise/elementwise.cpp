@@ -9,18 +9,12 @@
 #include "cpu/base/tiling.h"
 #include "cpu/elementwise/blocks.h"
 #include "cpu/elementwise/fetcher.h"
+#include "cpu/elementwise/pick_sums.h"
 #include "cpu/elementwise/pieces.h"
+#include "cpu/elementwise/route.h"
 
 namespace evox_ops::cpu {
 namespace {
-
-SmallVector<const Input*> addresses_of(const std::vector<Input>& inputs) {
-  SmallVector<const Input*> addresses;
-  for (const Input& input : inputs) {
-    addresses.push_back(&input);
-  }
-  return addresses;
-}
 
 std::vector<TileReader> readers_of(const Tiling& tiling,
                                    const std::vector<Input>& inputs,
@@ -31,23 +25,6 @@ std::vector<TileReader> readers_of(const Tiling& tiling,
     readers.emplace_back(tiling, readers.size() + 1, input, dtype);
   }
   return readers;
-}
-
-// Whether rows can be read where they lie, and are long enough to repay a loop each. Copying out
-// one element for each row costs more than copying rows does.
-bool has_long_rows(const Layout& layout, const std::vector<Input>& operands, const Output& out) {
-  if (layout.loops().empty() || std::any_of(operands.begin(), operands.end(), [&](auto& input) {
-        return needs_conversion(input.dtype, out.dtype);
-      })) {
-    return false;
-  }
-  const auto& [length, steps] = layout.loops()[0];
-  bool has_row_constant = false;
-  for (size_t operand = 1; layout.loops().size() > 1 && operand < steps.size(); ++operand) {
-    has_row_constant |= steps[operand] == 0 && layout.loops()[1].strides[operand] != 0;
-  }
-  return length * size_of(out.dtype) >= (has_row_constant ? 32 : 128) &&
-         *std::max_element(steps.begin(), steps.end()) == 1;
 }
 
 void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, const Output& out) {
@@ -66,17 +43,11 @@ void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, 
   });
 }
 
-[[gnu::noinline]] void map_in_general(MapLoop loop,
-                                      const Dims& sizes,
-                                      const std::vector<Input>& inputs,
-                                      const Output& out) {
-  const SmallVector<const Input*> addresses = addresses_of(inputs);
-  Layout layout = layout_of(sizes, out, addresses);
-  if (has_long_rows(layout, inputs, out)) {
-    map_by_rows(loop, std::move(layout), inputs, out);
-    return;
-  }
-  const Tiling tiling(std::move(layout), out, addresses);
+void map_by_tiles(MapLoop loop,
+                  Layout layout,
+                  const std::vector<Input>& inputs,
+                  const Output& out) {
+  const Tiling tiling(std::move(layout), out, addresses_of(inputs));
   tiling.run([&] {
     return [&, readers = readers_of(tiling, inputs, out.dtype)](const Tile& tile) mutable {
       std::array<Rows, kMaxMapOperands> operands{};
@@ -90,10 +61,12 @@ void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, 
 }
 
 void map(MapLoop loop, const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
-  if (Pieces::suits(sizes, operands, out)) {
+  auto [route, layout] = choose_route(sizes, operands, out);
+  if (route == ElementwiseRoute::kPieces) {
     Pieces(sizes, operands, out).run(loop);
   } else {
-    map_in_general(loop, sizes, operands, out);
+    (route == ElementwiseRoute::kRows ? map_by_rows : map_by_tiles)(loop, std::move(layout),
+                                                                    operands, out);
   }
 }
 
@@ -161,8 +134,8 @@ void choose(const Dims& sizes,
     });
   };
 
-  const BlendLoop blend = EVOX_LOOP(blend_loop)(size_of(out.dtype));
-  if (blend != nullptr && value_count <= kMaxBlendedValues) {
+  if (choose_route(values.size(), out.dtype) == ElementwiseRoute::kBlend) {
+    const BlendLoop blend = EVOX_LOOP(blend_loop)(size_of(out.dtype));
     run([&] {
       return [&, readers = readers_of(tiling, values, out.dtype)](
                  const Tile& tile, const int32_t* choices, std::byte* target) mutable {
@@ -190,4 +163,4 @@ void choose(const Dims& sizes,
 }  // namespace evox_ops::cpu
 
 const evox_ops::ElementwiseKernels evox_ops::ElementwiseKernels::kCpu{
-    cpu::select, cpu::choose, cpu::copy, cpu::pass_to_pick, cpu::pass_to_numbers};
+    cpu::select, cpu::choose, cpu::copy, cpu::pass_to_pick, cpu::pass_to_numbers, cpu::sum_by_pick};

@@ -18,18 +18,6 @@ namespace evox_ops::cpu {
 
 class Pieces {
  public:
-  static bool suits(const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
-    if (sizes.size() != 2 || out.strides[0] != sizes[1] || out.strides[1] != 1) {
-      return false;
-    }
-    return sizes[1] <= kGrainElements &&
-           std::all_of(operands.begin(), operands.end(), [&](const Input& input) {
-             const Steps steps{input.strides[0], input.strides[1]};
-             return !needs_conversion(input.dtype, out.dtype) &&
-                    (steps.row == 0 ? steps.column <= 1 : is_dense(steps, {sizes[0], sizes[1]}));
-           });
-  }
-
   // NOLINTNEXTLINE(*-member-init): clearing `repeated_` would cost as much as a small call
   Pieces(const Dims& sizes, const std::vector<Input>& operands, const Output& out)
       : out_(out.data), width_(size_of(out.dtype)), count_(sizes[0] * sizes[1]) {

@@ -118,9 +118,6 @@ ReduceLoops loops_of(DType accumulator, DType stored, bool skips_nan) {
     return loops;
   } else if constexpr (R::kIndexed) {
     loops.fold_rows = pick_from_long_rows<Fold, T>;
-  } else if constexpr (kHasFloatLanes<T> &&
-                       (std::is_same_v<R, reducers::Max> || std::is_same_v<R, reducers::Min>)) {
-    loops.fold_rows = fold_rows_expecting_no_nan<R, T>;
   } else if constexpr (std::is_same_v<Fold, reducers::Variance>) {
     loops.fold_rows = spread_of_rows<T>;
   } else if constexpr (std::is_base_of_v<reducers::Average, Fold>) {

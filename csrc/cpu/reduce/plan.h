@@ -1,36 +1,46 @@
-// How a reduction is cut up. A tile is a run of outputs along one kept loop. Its leaves are runs
-// along one reduced loop, which are folded one by one and merged pairwise: that keeps a sum's error
-// logarithmic. The plan depends on the layout alone, so the thread count cannot change a result.
+// A reduction's route, and how it is cut up. A tile is a run of outputs along one kept loop. Its
+// leaves are runs along one reduced loop, which are folded one by one and merged pairwise: that
+// keeps a sum's error logarithmic. The plan depends on the layout alone, so the thread count cannot
+// change a result.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 
 #include "core/base/layout.h"
 #include "core/reduce/kernels.h"
+#include "cpu/base/routes.h"
 #include "cpu/reduce/loops.h"
 
 namespace evox_ops::cpu {
 
+// A pattern shows the input's loops from the outermost, with the reduced one in capitals.
+enum class ReduceRoute : uint8_t {
+  kAlongRows,     // [outputs, N]: vectors run along each slice
+  kDownColumns,   // [N, outputs]: vectors run across the outputs
+  kDownGroups,    // [N, few]: the same, with several rows as one
+  kInInputOrder,  // [N, outputs, few], where the result has `few` outermost: one of those, and a
+                  // copy
+};
+
 struct ReducePlan {
+  ReduceRoute route{};
+  // For kInInputOrder, which leaves the rest to a second plan.
+  Dims strides_in_input_order;
   Layout other_kept;
   Layout other_reduced;
   Layout::Loop across{};
   Layout::Loop along{};
-  // The runs of the kept loops inside `across`. They share cache lines, so their tiles take turns.
-  int64_t interleaved_runs = 1;
 
   DType accumulator{};
   // A second pass must use the same vector width, to round as the first did.
   decltype(&reduce_loops<Isa::kBaseline>) find_loops = EVOX_WIDE_LOOP_IF(false, reduce_loops);
   ReduceLoops loops{};
   int64_t reduced_count{};
-  // Whether vectors run along the reduced loop, and not across outputs.
-  bool by_rows{};
   // Whether leaves are copied to a buffer first.
   bool is_staged{};
-  // When a tile is narrower than a few vectors, this many of its rows count as one.
   int64_t rows_per_group = 1;
   int64_t tile_size{};
   int64_t leaf_size{};
@@ -39,23 +49,26 @@ struct ReducePlan {
 
   explicit ReducePlan(const ReduceCall& call)
       : other_kept(call.kept_layout()), other_reduced(call.reduced_layout()) {
+    if (merges_in_input_order(call)) {
+      route = recorded(Family::kReduce, ReduceRoute::kInInputOrder);
+      return;
+    }
     reduced_count = other_reduced.count();
     accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
     along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
     loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     const bool is_thin = has_thin_slices();
-    const size_t position =
-        first_long_loop(other_kept, is_thin ? kShortLoop : ceil_div(kSmallLeaf, along.size));
-    for (size_t inner = 0; inner < position; ++inner) {
-      interleaved_runs *= other_kept.loops()[inner].size;
-    }
-    across = other_kept.take(position);
-    by_rows = (along.size >= kShortLoop && !is_thin) || across.size < 4;
-    if (across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0]) {
-      by_rows = false;
-    }
+    across = other_kept.take(
+        first_long_loop(other_kept, is_thin ? kShortLoop : ceil_div(kSmallLeaf, along.size)));
+    const bool are_outputs_denser =
+        across.size > 1 && across.strides[0] != 0 && across.strides[0] < along.strides[0];
+    const bool by_rows =
+        ((along.size >= kShortLoop && !is_thin) || across.size < 4) && !are_outputs_denser;
     is_staged = call.input.dtype != loops.reads || (by_rows ? along : across).strides[0] != 1;
     by_rows ? size_rows() : size_columns();
+    route = recorded(Family::kReduce, by_rows              ? ReduceRoute::kAlongRows
+                                      : rows_per_group > 1 ? ReduceRoute::kDownGroups
+                                                           : ReduceRoute::kDownColumns);
     tiles_per_run = ceil_div(across.size, tile_size);
     leaves_per_run = ceil_div(along.size, leaf_size);
     if (suits_avx512()) {
@@ -65,12 +78,38 @@ struct ReducePlan {
   }
 
  private:
+  // A shorter loop hardly fills a vector, and a smaller leaf does not repay its call.
   static constexpr int64_t kShortLoop = 16;
   static constexpr int64_t kSmallLeaf = 32;
+  // So many stay in the first cache.
   static constexpr int64_t kStagedElements = 4096;
   // Each leaf interrupts the stream from memory, which shows if the reducer is cheap.
   static constexpr int64_t kLongestLeaf = 16384;
-  static constexpr int64_t kManyElements = 65536;
+
+  // Whether a short, dense loop over the outputs would be a long one, if they lay in the input's
+  // order and not row-major.
+  bool merges_in_input_order(const ReduceCall& call) {
+    constexpr int64_t kLongLoop = 64;
+    // A smaller input does not repay the copy.
+    constexpr int64_t kMinElements = 4096;
+    const auto& kept = other_kept.loops();
+    if (kept.size() < 2 || kept[0].strides[0] != 1 || kept[0].size >= kLongLoop ||
+        element_count(call.sizes) < kMinElements) {
+      return false;
+    }
+    const Dims& strides = call.input.strides;
+    const auto is_kept = [&](size_t dim) { return !call.is_reduced(dim); };
+    Dims order(strides.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](size_t dim) { return strides[dim]; });
+    Dims& dense = strides_in_input_order = Dims(order.size());
+    int64_t step = 1;
+    for (const int64_t dim : order) {
+      dense[dim] = step;
+      step *= is_kept(dim) ? call.sizes[dim] : 1;
+    }
+    return make_layout(call.sizes, {&strides, &dense}, is_kept).take().size >= kLongLoop;
+  }
 
   // Whether short slices are interleaved, and too few to fill vectors. They are then gathered
   // across a longer loop, which pays sooner for a costly reducer and for slices too short to be
@@ -94,10 +133,12 @@ struct ReducePlan {
   // Wider vectors leave longer scalar tails, and along a row more lanes to merge. They also lower
   // the clock for what runs next, which a small input does not repay.
   bool suits_avx512() const {
+    constexpr int64_t kManyElements = 65536;
     if (reduced_count * across.size * other_kept.count() < kManyElements) {
       return false;
     }
     const int64_t lanes = 64 / size_of(accumulator);
+    const bool by_rows = route == ReduceRoute::kAlongRows;
     const int64_t run = by_rows ? leaf_size : tile_size * rows_per_group;
     return run >= 32 * lanes || (run % lanes < lanes / 2 && (!by_rows || run >= 8 * lanes));
   }

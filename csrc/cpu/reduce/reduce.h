@@ -12,4 +12,8 @@ enum class NanIndex : uint8_t { kOwn, kNone };
 
 void reduce(const ReduceCall& call, NanIndex nan_index);
 
+struct ReducePlan;
+
+void reduce_in_tiles(const ReduceCall& call, const ReducePlan& plan, NanIndex nan_index);
+
 }  // namespace evox_ops::cpu

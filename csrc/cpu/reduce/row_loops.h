@@ -180,38 +180,6 @@ void mean_of_rows(States out, const Leaf& leaf) {
   }
 }
 
-// Adds the elements up beside the processor's own max or min, on execution units that those leave
-// idle. Only if the sum is NaN can one of them have been.
-template <class R>
-struct Optimistic {
-  template <class V>
-  using State = reducers::Pair<V, V>;
-  static constexpr bool kIndexed = false;
-
-  template <class V>
-  static EVOX_INLINE State<V> identity() {
-    return {R::template identity<V>().value, V{}};
-  }
-  template <class V>
-  static EVOX_INLINE State<V> lift(V x, Signed<V> /*index*/) {
-    return {x, x};
-  }
-  template <class V>
-  static EVOX_INLINE State<V> combine(State<V> a, State<V> b) {
-    return {R::WithoutNan::apply(a.value, b.value), a.extra + b.extra};
-  }
-};
-
-template <class R, class T>
-void fold_rows_expecting_no_nan(States out, const Leaf& leaf) {
-  const T* row = static_cast<const T*>(leaf.data);
-  const int64_t length = leaf.extent.columns;
-  for (int64_t i = 0; i < leaf.extent.rows; ++i, row += leaf.pitch) {
-    const auto [best, sum] = fold_run<Optimistic<R>>(row, 0, length);
-    store_state(out, i, sum == sum ? State<R, T>{best} : fold_run<R>(row, 0, length));
-  }
-}
-
 // The best value of a row's whole batches, and where the first batch that holds it begins. It
 // tracks no index within a batch, which makes it several times cheaper than the fold. -1 means that
 // it cannot tell.

@@ -22,7 +22,7 @@ struct Region {
 class SeriesRunner {
  public:
   // `chunk_states` has a state for each column of each chunk, if the plan has gaps.
-  SeriesRunner(const WindowCall& call, const SeriesPlan& plan, States chunk_states)
+  SeriesRunner(const RollingCall& call, const SeriesPlan& plan, States chunk_states)
       : call_(&call),
         plan_(&plan),
         axis_(plan.pass.axis),
@@ -207,13 +207,13 @@ class SeriesRunner {
     if (call_->rolling.statistic == Statistic::kCount) {
       return {1, 0, 0};
     }
-    if (!plan_->has_flat_indices) {
+    if (call_->has_indices_along_axis()) {
       return {1, -line * plan_->span, 0};
     }
     return {inner_, line * (axis_.size - plan_->span) * inner_ + column, inner_ > 1 ? 1 : 0};
   }
 
-  const WindowCall* call_;
+  const RollingCall* call_;
   const SeriesPlan* plan_;
   WindowAxis axis_;
   int64_t inner_;
@@ -231,11 +231,11 @@ class SeriesRunner {
   const std::byte* upcoming_ = nullptr;
 };
 
-void run_tiles(const WindowCall& call,
-               const SeriesPlan& plan,
-               States chunk_states,
-               int64_t rows_of_tiles,
-               void (SeriesRunner::*run)(int64_t)) {
+void run_series_tiles(const RollingCall& call,
+                      const SeriesPlan& plan,
+                      States chunk_states,
+                      int64_t rows_of_tiles,
+                      void (SeriesRunner::*run)(int64_t)) {
   const int64_t tile_elements = plan.places_per_tile() * plan.pass.inner / plan.column_tiles;
   // A thread's scratch memory is that of a few tiles, so it gets at least as many.
   const int64_t grain = std::max<int64_t>(kGrainElements / tile_elements, 4);
@@ -247,13 +247,13 @@ void run_tiles(const WindowCall& call,
   });
 }
 
-States find_gaps(const WindowCall& call, const SeriesPlan& plan, Scratch& memory) {
+States find_gaps(const RollingCall& call, const SeriesPlan& plan, Scratch& memory) {
   const int64_t chunks = plan.place_tiles() * plan.lanes;
   const int64_t inner = plan.pass.inner;
   PassRunner runner(plan.format, plan.loops.states.scalar_sweep, INT64_MAX);
   Scratch scratch;
   const States totals = runner.reserve(scratch, chunks * inner);
-  run_tiles(call, plan, totals, plan.place_tiles(), &SeriesRunner::find_totals);
+  run_series_tiles(call, plan, totals, plan.place_tiles(), &SeriesRunner::find_totals);
   // A chunk's gap starts with the next chunk.
   const WindowAxis axis{chunks, chunks, plan.pass.axis.window / plan.chunk - 1, 1, -1};
   const States gaps = runner.reserve(memory, chunks * inner);
@@ -264,10 +264,10 @@ States find_gaps(const WindowCall& call, const SeriesPlan& plan, Scratch& memory
 
 }  // namespace
 
-void fold_series(const WindowCall& call, const SeriesPlan& plan) {
+void fold_series(const RollingCall& call, const SeriesPlan& plan) {
   Scratch memory;
   const States gaps = plan.has_gaps() ? find_gaps(call, plan, memory) : States{};
-  run_tiles(call, plan, gaps, plan.window_tiles(), &SeriesRunner::find_windows);
+  run_series_tiles(call, plan, gaps, plan.window_tiles(), &SeriesRunner::find_windows);
 }
 
 }  // namespace evox_ops::cpu

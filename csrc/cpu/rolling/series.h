@@ -7,9 +7,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
-#include "core/window/kernels.h"
+#include "core/rolling/kernels.h"
 #include "cpu/rolling/loops.h"
 #include "cpu/window/passes/pass.h"
 
@@ -25,13 +24,13 @@ struct SeriesPlan {
   int64_t chunk{};
   int64_t chunks_per_lane{};
   int64_t column_tiles{};
-  // Whether an index counts through the whole input, and not along the dim.
-  bool has_flat_indices{};
-  // Whether the window is so short that each is folded where it lies.
-  bool is_direct{};
+  // Whether each window is folded by itself, where it lies.
+  bool is_direct;
 
-  // Empty for a call that suits the general passes better.
-  static std::optional<SeriesPlan> of(const WindowCall& call, DType accumulator);
+  SeriesPlan(const WindowPass& pass,
+             DType accumulator,
+             const StatisticLoops& loops,
+             bool is_direct);
 
   bool has_gaps() const {
     return chunk < pass.axis.window;
@@ -51,6 +50,6 @@ struct SeriesPlan {
   }
 };
 
-void fold_series(const WindowCall& call, const SeriesPlan& plan);
+void fold_series(const RollingCall& call, const SeriesPlan& plan);
 
 }  // namespace evox_ops::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/window/kernels.h"
+#include "core/rolling/kernels.h"
 
 namespace evox_ops::cpu {
 

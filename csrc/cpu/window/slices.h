@@ -1,23 +1,18 @@
-// Windows along one dim that are whole and share few elements. They are slices, for which the
-// reduce kernel needs no partial results.
+// Windows along one dim that are whole and share no element. They are slices, for which the reduce
+// kernel needs no partial results.
 #pragma once
 
 #include <optional>
 
-#include "core/reducers/reducers.h"
+#include "core/rolling/kernels.h"
 #include "core/window/kernels.h"
-#include "core/window/passes.h"
 
 namespace evox_ops::cpu {
 
-struct Slices {
-  WindowPass pass;
-  Reduction reduction;
+// The reduction that gives the same values with no init value, or that finds each pick.
+std::optional<Reduction> reduction_of_slices(const WindowCall& call);
 
-  // Empty for a call that suits the other routes better.
-  static std::optional<Slices> of(const WindowCall& call);
-
-  void fold(const WindowCall& call) const;
-};
+void fold_slices(const WindowCall& call);
+void fold_slices(const RollingCall& call);
 
 }  // namespace evox_ops::cpu

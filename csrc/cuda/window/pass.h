@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "core/rolling/statistic.h"
 #include "core/window/fold.h"
-#include "core/window/passes.h"
+#include "core/window/form.h"
 #include "cuda/base/states.h"
 #include "cuda/window/span.h"
 
@@ -17,16 +18,17 @@ inline constexpr int kMaxDirectReach = 16;
 
 // A call's reducer, for code that is not a template on it.
 struct WindowReducer {
-  Computation computation;
-  WindowResult result;
   DType accumulator;
-  Statistic statistic;
+  // A statistic of `rolling`, or else a computation of `reduce_window`.
+  std::optional<Statistic> statistic;
+  Computation computation{};
+  WindowResult result{};
 
   // Calls `visitor.template operator()<R, T>()`.
   template <class Visitor>
   decltype(auto) visit(const Visitor& visitor) const {
-    if (result == WindowResult::kStatistic) {
-      return visit_statistic(statistic, accumulator, [&]<class R, class T>() {
+    if (statistic) {
+      return visit_statistic(*statistic, accumulator, [&]<class R, class T>() {
         // A mean or a variance never comes with float32, so it needs no such kernels.
         using Wide = std::conditional_t<R::kAlgebra == Algebra::kReal, double, T>;
         return visitor.template operator()<R, Wide>();

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/window/kernels.h"
-#include "core/window/passes.h"
 #include "cuda/window/product.h"
 #include "cuda/window/spread_gradient.h"
 #include "cuda/window/strips.h"
@@ -110,28 +109,7 @@ void fold_dim(const PassOperands& operands, const WindowPass& pass) {
   }
 }
 
-// The host cannot wait to learn whether float32 was wide enough for a mean or a variance. Integers
-// are read as no narrower type than these.
-DType accumulator_of(const WindowCall& call) {
-  if (call.result != WindowResult::kStatistic) {
-    return call.accumulator();
-  }
-  const StatisticTraits traits = traits_of(call.rolling.statistic);
-  if (!is_floating(call.input.dtype)) {
-    return traits.is_indexed ? DType::kInt64 : DType::kFloat64;
-  }
-  return traits.is_real ? DType::kFloat64 : call.accumulator();
-}
-
-RangeFaults reduce_window(const WindowCall& call) {
-  const WindowPasses passes = plan_passes(1, call.axes);
-  const DType accumulator = accumulator_of(call);
-  const PassOperands whole{
-      {call.computation, call.result, accumulator, call.folded_statistic(accumulator)},
-      {nullptr, call.input.data, call.weights.data, call.input.dtype, call.rolling},
-      {nullptr, call.result, call.out.data != nullptr ? call.out.dtype : call.init.dtype,
-       call.init.data, call.init.constant, Divisor(call.output_count() / call.init_count),
-       call.out.data, reinterpret_cast<int64_t*>(call.picks.data), call.rolling}};
+void fold_dims(const PassOperands& whole, const WindowPasses& passes) {
   States source;
   for (const auto* pass = passes.begin(); pass != passes.end(); ++pass) {
     const auto joint = pass + 1 != passes.end() ? two_dims(pass[0], pass[1]) : std::nullopt;
@@ -142,6 +120,43 @@ RangeFaults reduce_window(const WindowCall& call) {
     joint ? fold_directly(operands, *joint) : fold_dim(operands, *pass);
     source = std::move(target);
   }
+}
+
+void reduce_window(const WindowCall& call) {
+  fold_dims(
+      {{call.accumulator(), std::nullopt, call.computation, call.result},
+       {nullptr, call.input.data, call.weights.data, call.input.dtype, {}},
+       {nullptr, call.result, call.out.data != nullptr ? call.out.dtype : call.init.dtype,
+        call.init.data, call.init.constant, Divisor(call.form.output_count() / call.init_count),
+        call.out.data, reinterpret_cast<int64_t*>(call.picks.data)}},
+      call.form.passes());
+}
+
+// The host cannot wait to learn whether float32 was wide enough for a mean or a variance. Integers
+// are read as no narrower type than these.
+DType accumulator_of(const RollingCall& call) {
+  const StatisticTraits traits = traits_of(call.rolling.statistic);
+  if (!is_floating(call.input.dtype)) {
+    return traits.is_indexed ? DType::kInt64 : DType::kFloat64;
+  }
+  return traits.domain == Domain::kReal ? DType::kFloat64 : call.accumulator();
+}
+
+RangeFaults rolling(const RollingCall& call) {
+  if (const auto reduction = call.reduction_of_slices(); reduction && !is_indexed(*reduction)) {
+    ReduceKernels::EVOX_CUDA_TABLE.reduce(reduce_slices(call, *reduction, call.rolling.correction));
+    return {};
+  }
+  const DType accumulator = accumulator_of(call);
+  fold_dims({{accumulator, call.folded_statistic(accumulator)},
+             {nullptr, call.input.data, nullptr, call.input.dtype, call.rolling},
+             {.states = nullptr,
+              .dtype = call.out.dtype,
+              .outputs_per_init = Divisor(call.form.output_count()),
+              .out = call.out.data,
+              .picks = reinterpret_cast<int64_t*>(call.picks.data),
+              .rolling = call.rolling}},
+            call.form.passes());
   // The host cannot wait to learn whether they happened.
   return {.overflow = true, .underflow = true};
 }
@@ -149,5 +164,7 @@ RangeFaults reduce_window(const WindowCall& call) {
 }  // namespace
 }  // namespace evox_ops::cuda
 
-const evox_ops::WindowKernels evox_ops::WindowKernels::EVOX_CUDA_TABLE{
-    cuda::reduce_window, cuda::spread_gradient, cuda::window_product};
+const evox_ops::WindowKernels evox_ops::WindowKernels::EVOX_CUDA_TABLE{cuda::reduce_window,
+                                                                       cuda::window_product};
+const evox_ops::RollingKernels evox_ops::RollingKernels::EVOX_CUDA_TABLE{cuda::rolling,
+                                                                         cuda::spread_gradient};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 #include <vector>
 
@@ -51,8 +50,9 @@ std::vector<Named<Value>> names_of(const std::vector<Value>& rows, const Predica
 template <class Value>
 Value parse_name(Name op, Name argument, Name given, const std::vector<Named<Value>>& choices) {
   const auto found = std::find_if(choices.begin(), choices.end(), [&](const Named<Value>& choice) {
-    return std::equal(given.begin(), given.end(), choice.name.begin(), choice.name.end(),
-                      [](unsigned char a, char b) { return std::tolower(a) == b; });
+    return std::equal(
+        given.begin(), given.end(), choice.name.begin(), choice.name.end(),
+        [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
   });
   const auto list_choices = [&] {
     std::string list;

@@ -86,6 +86,12 @@ class Operator {
   // torch.jit.trace records what the composite calls. It knows no device, and no nested list.
   Operator& traced_by_composite();
 
+  // For an operator that only passes its call on to another, under every transform.
+  template <auto kRespell>
+  Operator& respelled_by() {
+    return composite(Boxed<kRespell>{}).batched_by_composite().traced_by_composite();
+  }
+
  private:
   using Key = c10::DispatchKey;
 

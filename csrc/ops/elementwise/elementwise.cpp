@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <string>
 #include <vector>
@@ -138,8 +139,8 @@ Tensor or_is_nan(const Tensor& mask, const Tensor& x) {
   return x.is_floating_point() ? mask.bitwise_or(x.ne(x)) : mask;
 }
 
-Tensor is_as_good(Selection selection, const Tensor& a, const Tensor& b) {
-  return selection == Selection::kMaximum ? a.ge(b) : a.le(b);
+bool is_known_number(const IValue& operand) {
+  return operand.isInt() || (operand.isDouble() && !std::isnan(operand.toDouble()));
 }
 
 template <Selection kSelection>
@@ -150,9 +151,14 @@ void select_by_composite(const c10::OperatorHandle& op, Stack* stack) {
   Tensor out = result.as_branch(operands[0]);
   const bool is_strided = out.dim() > 0 && out.sym_stride(-1).maybe_as_int() != 1;
   for (size_t next = 1; next < operands.size(); ++next) {
-    const Tensor mask = is_as_good(step_of(kSelection, next), out, operands[next]);
-    out = where_or_nan(result.as_condition(mask), out, out, result.as_branch(operands[next]),
-                       is_strided);
+    const Tensor& other = operands[next];
+    const bool is_maximum = step_of(kSelection, next) == Selection::kMaximum;
+    // A NaN in `out` loses no comparison, so only one in `other` needs a second.
+    out = is_known_number(call.operands()[next])
+              ? at::where(result.as_condition(is_maximum ? out.lt(other) : out.gt(other)),
+                          result.as_branch(other), out)
+              : where_or_nan(result.as_condition(is_maximum ? out.ge(other) : out.le(other)), out,
+                             out, result.as_branch(other), is_strided);
   }
   call.finish(std::move(out));
 }
@@ -365,7 +371,7 @@ void define_open_clamps(torch::Library& library) {
 
 // `a >= b` alone would drop a NaN in `a`; torch.maximum would split a tie's gradient.
 Tensor holds(Selection selection, const Tensor& a, const Tensor& b) {
-  return or_is_nan(is_as_good(selection, a, b), a);
+  return or_is_nan(selection == Selection::kMaximum ? a.ge(b) : a.le(b), a);
 }
 
 // One selection compiles to the fastest loop. But Inductor joins the masks of float64 lane by lane,

@@ -3,27 +3,15 @@
 #include <ATen/ops/arange.h>
 #include <c10/core/GradMode.h>
 
-#include <algorithm>
 #include <vector>
 
-#include "ops/base/add_rows.h"
+#include "ops/base/pick_sums.h"
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace evox_ops::ops {
 namespace {
-
-// So much of a gradient is widened at a time, which then stays in the cache.
-constexpr int64_t kWidenedElements = int64_t{1} << 16;
-
-c10::SymInt numel_of(c10::SymIntArrayRef shape) {
-  c10::SymInt count = 1;
-  for (const c10::SymInt& size : shape) {
-    count *= size;
-  }
-  return count;
-}
 
 // Sees a stack as rows, and the result as a sequence of some of them. A row covers the trailing
 // dims, along which the label stays the same. Expanding the stack to the result's shape would be
@@ -56,19 +44,20 @@ class StackRows {
   }
 
   // Rows of one element have no dim for it, which torch indexes faster.
-  at::SymDimVector shape(const c10::SymInt& rows) const {
+  at::SymDimVector shape() const {
+    const c10::SymInt rows = count_ * c10::multiply_integers(value_shape_);
     return TORCH_GUARD_OR_FALSE(width_.sym_eq(1)) ? at::SymDimVector{rows}
                                                   : at::SymDimVector{rows, width_};
   }
-  at::SymDimVector shape() const {
-    return shape(count_ * numel_of(value_shape_));
+  const c10::SymInt& width() const {
+    return width_;
   }
 
   // The row for each of the result's.
   Tensor picks(at::Device device) const {
     const Tensor choices =
         choices_of(on_device(label_, device), count_).reshape_symint(label_shape_);
-    const c10::SymInt per_value = numel_of(value_shape_);
+    const c10::SymInt per_value = c10::multiply_integers(value_shape_);
     if (TORCH_GUARD_OR_FALSE(per_value.sym_eq(1))) {
       return choices.flatten();
     }
@@ -102,32 +91,9 @@ std::vector<Tensor> look_up_backward(const Call& call,
                                      const std::vector<bool>& /*wanted*/) {
   const StackRows rows(call.tensors[0], call.shapes[1], grad.sym_sizes());
   const Tensor picks = rows.picks(grad.device());
-  const Tensor terms = grad.reshape_symint(rows.shape(picks.sym_size(0)));
-  Tensor sums =
-      grad.new_zeros_symint(rows.shape(), grad.options().dtype(accumulator_of(grad, rows)));
-  // index_add takes these a column at a time.
-  const bool has_short_rows = sums.dim() == 2 && sums.sym_size(1) < 16;
-  const auto finish = [&] {
-    return std::vector{Tensor(), sums.to(grad.scalar_type()).reshape_symint(call.shapes[1])};
-  };
-  if ((has_short_rows || sums.dim() == 1) && sums.scalar_type() == at::kDouble &&
-      can_add_rows(picks, terms)) {
-    add_rows(sums, picks, terms);
-    return finish();
-  }
-
-  // Under vmap the sums cannot change in place, so each step must outweigh a copy of them.
-  const int64_t count = picks.sym_size(0).guard_int(__FILE__, __LINE__);
-  const c10::SymInt step_elements = sums.sym_numel() * 2 + kWidenedElements;
-  const int64_t steps =
-      grad.is_cpu() ? (grad.sym_numel() / step_elements).guard_int(__FILE__, __LINE__) + 1 : 1;
-  for (int64_t first = 0, size = ceil_div(count, steps); first < count; first += size) {
-    const Tensor some_picks = picks.slice(0, first, first + size);
-    const Tensor some_terms = terms.slice(0, first, first + size).to(sums.scalar_type());
-    sums = has_short_rows ? sums.index_put({some_picks}, some_terms, /*accumulate=*/true)
-                          : sums.index_add(0, some_picks, some_terms);
-  }
-  return finish();
+  const Tensor terms = grad.reshape_symint({picks.sym_size(0), rows.width()});
+  const Tensor sums = sum_by_pick(terms, picks, rows.shape()[0], accumulator_of(grad, rows));
+  return {Tensor(), sums.to(grad.scalar_type()).reshape_symint(call.shapes[1])};
 }
 
 Tensor look_up_forward(const Call& call, const std::vector<Tensor>& tangents) {

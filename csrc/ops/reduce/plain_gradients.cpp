@@ -11,9 +11,8 @@
 namespace evox_ops::ops {
 namespace {
 
-Tensor per_slice(Request request, Reduction reduction, const Tensor& x) {
-  request.reduction = reduction;
-  return std::get<0>(run_kernel(request, x, Wanted::kValues));
+Tensor per_slice(const Request& request, Reduction reduction, const Tensor& x) {
+  return std::get<0>(run_kernel(request.with(reduction), x, Wanted::kValues));
 }
 
 template <class Predicate>

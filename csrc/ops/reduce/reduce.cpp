@@ -98,14 +98,6 @@ Tensor reduce_by_composite(const Tensor& input,
       call_reduce(input, request.reduction, request.dims, request.correction, skip_nan));
 }
 
-// Whether it pays to take a log_sum in two steps, so that its derivative need not add up again. A
-// 16-bit sum would round.
-bool keeps_sums(const Request& request, const Tensor& input) {
-  constexpr int64_t kMinElements = int64_t{1} << 17U;
-  return request.reduction == Reduction::kLogSum && !request.skips_nan && input.is_cpu() &&
-         input.element_size() >= 4 && input.numel() >= kMinElements;
-}
-
 // One node, where the composite has another for each dim that it drops.
 void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   const auto arguments = torch::jit::last(*stack, 6);
@@ -115,14 +107,6 @@ void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys
       check_reduce(input, arguments[1].toStringView(),
                    arguments[2].isNone() ? at::OptionalIntArrayRef() : at::IntArrayRef(dims),
                    arguments[3].toBool(), arguments[4].toScalar(), arguments[5].toBool());
-  const Tensor sums =
-      keeps_sums(request, input) ? call_reduce(input, Reduction::kSum, request.dims) : Tensor();
-  if (sums.defined() && has_plain_values(sums) && sums.isfinite().all().item<bool>()) {
-    Tensor logs = request.shaped(call_reduce(sums, Reduction::kLogSum, {}));
-    torch::jit::drop(*stack, arguments.size());
-    stack->emplace_back(std::move(logs));
-    return;
-  }
   Call call{{input},
             {arguments[1], at::IntArrayRef(request.dims), request.correction, request.skips_nan,
              request.keepdim}};
@@ -147,9 +131,8 @@ Tensor private_reduce_by_kernel(
 Tensor private_reduce_shape(
     const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
   const Request request = check_private_reduce(input, function, dims, correction, skip_nan);
-  const at::ScalarType dtype = is_indexed(request.reduction)
-                                   ? at::kLong
-                                   : value_dtype(request.reduction, input.scalar_type());
+  const at::ScalarType dtype =
+      result_dtype(traits_of(request.reduction).domain, input.scalar_type());
   return at::empty_symint(request.result_shape(input.sym_sizes(), true),
                           input.options().dtype(dtype));
 }

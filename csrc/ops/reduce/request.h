@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "core/reduce/reduction.h"
@@ -16,6 +17,10 @@ struct Request {
   bool keepdim;
   double correction = 1;
   bool skips_nan = false;
+
+  Request with(Reduction other) const {
+    return {op, other, dims, keepdim, correction, skips_nan};
+  }
 
   bool reduces(int64_t dim) const {
     return std::binary_search(dims.begin(), dims.end(), dim);
@@ -38,7 +43,18 @@ struct Request {
   }
 };
 
-at::ScalarType value_dtype(Reduction reduction, at::ScalarType input);
+// Of the values, and of the result, which is the index if there is one.
+at::ScalarType value_dtype(Domain domain, at::ScalarType input);
+at::ScalarType result_dtype(Domain domain, at::ScalarType input);
+
+// A statistic of each slice or window of a tensor like the input.
+using OfSlices = std::function<Tensor(const Tensor&)>;
+
+// `spread(input)`, but without float64's rounding of large int64 values, which could be all of it.
+Tensor exact_spread(const Tensor& input,
+                    const OfSlices& spread,
+                    const OfSlices& min,
+                    const OfSlices& max);
 
 enum class Wanted : uint8_t { kValues, kIndices, kBoth };
 

@@ -63,42 +63,57 @@ bool are_windows_full(const RollingRequest& request, const Tensor& input) {
          is_known_free_of_nan(input);
 }
 
-std::vector<Tensor> rolling_backward(const Call& call,
-                                     const Tensor& grad,
-                                     const std::vector<bool>& /*wanted*/) {
-  const RollingRequest request = RollingRequest::of(call);
-  const Tensor& input = call.tensors[0];
+Tensor gradient_of_sums(const RollingRequest& request, const Tensor& input, const Tensor& grad) {
   const at::ScalarType dtype = grad.scalar_type();
-  if (traits_of(request.statistic).is_selection) {
-    return {sum_by_pick(grad, flat_picks(request, input), request.shape)};
-  }
-  if (is_spread(request.statistic)) {
-    return {spread_gradient(request, input, grad)};
-  }
   const WindowShape back = request.shape.transposed();
   if (are_windows_full(request, input)) {
     const Tensor scaled = request.statistic == Statistic::kMean
                               ? grad.to(at::toOpMathType(dtype)).div(request.positions())
                               : grad;
-    return {window_sums(scaled, back).to(dtype)};
+    return window_sums(scaled, back).to(dtype);
   }
   const Tensor gradient = window_sums(Shares(request, input).scale(grad), back).to(dtype);
   // If they must be whole, all the windows of a NaN are flat, which has made its gradient 0.
-  return {request.needs_whole_windows() ? gradient : only_for_numbers(input, gradient)};
+  return request.needs_whole_windows() ? gradient : only_for_numbers(input, gradient);
+}
+
+Tensor tangent_of_sums(const RollingRequest& request, const Tensor& input, const Tensor& tangent) {
+  const Shares shares(request, input);
+  const Tensor terms = only_for_numbers(input, tangent).to(shares.dtype);
+  return shares.scale(window_sums(terms, request.shape)).to(input.scalar_type());
+}
+
+// The gradient from the result's, or else the tangent from the input's.
+Tensor derivative(const Call& call, const Tensor& given, bool is_gradient) {
+  const RollingRequest request = RollingRequest::of(call);
+  const Tensor& input = call.tensors[0];
+  switch (request.statistic) {
+    case Statistic::kSum:
+    case Statistic::kMean:
+      return (is_gradient ? gradient_of_sums : tangent_of_sums)(request, input, given);
+    case Statistic::kVar:
+    case Statistic::kStd:
+      return (is_gradient ? spread_gradient : spread_tangent)(request, input, given);
+    case Statistic::kMin:
+    case Statistic::kMax:
+      return is_gradient ? pass_to_picks(given, flat_picks(request, input), request.shape)
+                         : take_picks(given, flat_picks(request, input));
+    case Statistic::kArgMin:
+    case Statistic::kArgMax:
+    case Statistic::kCount:
+      break;
+  }
+  C10_THROW_ERROR(Error, "evox_ops.rolling: integers have no derivative");
+}
+
+std::vector<Tensor> rolling_backward(const Call& call,
+                                     const Tensor& grad,
+                                     const std::vector<bool>& /*wanted*/) {
+  return {derivative(call, grad, /*is_gradient=*/true)};
 }
 
 Tensor rolling_forward(const Call& call, const std::vector<Tensor>& tangents) {
-  const RollingRequest request = RollingRequest::of(call);
-  const Tensor& input = call.tensors[0];
-  if (traits_of(request.statistic).is_selection) {
-    return take_picks(tangents[0], flat_picks(request, input));
-  }
-  if (is_spread(request.statistic)) {
-    return spread_tangent(request, input, tangents[0]);
-  }
-  const Shares shares(request, input);
-  const Tensor tangent = only_for_numbers(input, tangents[0]).to(shares.dtype);
-  return shares.scale(window_sums(tangent, request.shape)).to(input.scalar_type());
+  return derivative(call, tangents[0], /*is_gradient=*/false);
 }
 
 }  // namespace

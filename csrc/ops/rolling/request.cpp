@@ -28,12 +28,18 @@ WindowDim checked_dim(const c10::SymInt& size, c10::SymIntArrayRef row) {
   return dim;
 }
 
-}  // namespace
-
 Statistic parse_statistic(Name function) {
   static const auto kNames = names_of(all_rows<Statistic>(), [](Statistic) { return true; });
   return parse_name(kRolling, "function", function, kNames);
 }
+
+// Indices and ties go by the order of the dims.
+at::IntArrayRef ordered_dims(const RollingRequest& request) {
+  return traits_of(request.statistic).is_selection ? at::IntArrayRef(request.dims)
+                                                   : at::IntArrayRef();
+}
+
+}  // namespace
 
 RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
                                   Name function,
@@ -112,34 +118,26 @@ bool RollingRequest::needs_whole_windows() const {
   return TORCH_STATICALLY_KNOWN_TRUE(min_count.sym_eq(positions()));
 }
 
-// Spares a channels-last or transposed input a copy, and gives the result its layout. Indices and
-// ties go by the order of `dims`, so for a selection they must stay in order.
-template <class Run>
-Tensor RollingRequest::in_memory_order(const Tensor& input, const Run& run) const {
-  if (const auto order = other_memory_order(input)) {
-    const at::DimVector inverse = inverse_of(*order);
-    at::DimVector moved(dims.size());
-    std::transform(dims.begin(), dims.end(), moved.begin(), [&](int64_t d) { return inverse[d]; });
-    if (!traits_of(statistic).is_selection || std::is_sorted(moved.begin(), moved.end())) {
-      std::sort(moved.begin(), moved.end());
-      const RollingRequest request{statistic, moved, shape.permuted(*order), min_count, correction};
-      return run(input.permute(*order), request).permute(inverse);
-    }
-  }
-  return run(input, *this);
+RollingRequest RollingRequest::permuted(at::IntArrayRef order) const {
+  const at::DimVector inverse = inverse_of(order);
+  at::DimVector moved(dims.size());
+  std::transform(dims.begin(), dims.end(), moved.begin(), [&](int64_t d) { return inverse[d]; });
+  std::sort(moved.begin(), moved.end());
+  return {statistic, moved, shape.permuted(order), min_count, correction};
 }
 
 Tensor RollingRequest::compute(const Tensor& input) const {
-  return in_memory_order(input, compute_statistic);
+  return in_memory_order(input, *this, ordered_dims(*this), compute_statistic);
 }
 
 Tensor RollingRequest::call(const Tensor& input) const {
   static const auto kPrivate = find_operator<Tensor(
       const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt, double)>("_rolling");
-  return in_memory_order(input, [](const Tensor& tensor, const RollingRequest& request) {
-    return kPrivate.call(tensor, traits_of(request.statistic).name, request.dims,
-                         request.geometry(), request.min_count, request.correction);
-  });
+  return in_memory_order(
+      input, *this, ordered_dims(*this), [](const Tensor& tensor, const RollingRequest& request) {
+        return kPrivate.call(tensor, traits_of(request.statistic).name, request.dims,
+                             request.geometry(), request.min_count, request.correction);
+      });
 }
 
 }  // namespace evox_ops::ops

@@ -8,9 +8,8 @@
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
-#include "ops/reduce/reduce.h"
+#include "ops/reduce/request.h"
 #include "ops/window/call.h"
-#include "ops/window/padding.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -133,9 +132,18 @@ Tensor private_rolling(const Tensor& input,
                    ", expected at most 1, since the ", function, " of ",
                    dtype_name(input.scalar_type()), " has no NaN to give");
   }
-  const at::ScalarType dtype = result_dtype(request.statistic, input.scalar_type());
+  const at::ScalarType dtype =
+      result_dtype(traits_of(request.statistic).domain, input.scalar_type());
   return kIsMeta ? allocate_windows(kRolling, kIsMeta, request.shape, input.options().dtype(dtype))
                  : compute_statistic(input, request);
+}
+
+// Makes the window's size the min_count, if that is None.
+void ask_for_whole_windows(Stack* stack) {
+  c10::IValue& min_count = torch::jit::peek(*stack, 6, kArguments);
+  if (min_count.isNone()) {
+    min_count = positions_of(one_or_more(torch::jit::peek(*stack, 2, kArguments)));
+  }
 }
 
 // A saved call leaves its defaults out, so only another operator can give one a new meaning.
@@ -144,14 +152,21 @@ void with_whole_windows(const c10::OperatorHandle& op, Stack* stack) {
   find_overload("rolling", op.operator_name().overload_name).callBoxed(stack);
 }
 
-}  // namespace
-
-void ask_for_whole_windows(Stack* stack) {
-  c10::IValue& min_count = torch::jit::peek(*stack, 6, kArguments);
-  if (min_count.isNone()) {
-    min_count = positions_of(one_or_more(torch::jit::peek(*stack, 2, kArguments)));
+// From the Python function's own spellings, for scripts and for entries.
+void respell_rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
+  static const auto kAlongOneDim = find_overload("rolling", "");
+  static const auto kNamed = find_overload("rolling", "dims");
+  static const auto kFlat = find_overload("rolling", "pads");
+  const auto arguments = stack->end() - kArguments;
+  c10::IValue& padding = arguments[5];
+  if (padding.isList() && !padding.isIntList()) {
+    padding = flatten_pairs(kRolling, padding, arguments[3].toListRef().size());
   }
+  ask_for_whole_windows(stack);
+  (arguments[2].isInt() ? kAlongOneDim : (padding.isString() ? kNamed : kFlat)).callBoxed(stack);
 }
+
+}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   // From Python, torch takes no single number for a SymInt[1].
@@ -175,6 +190,17 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .kernel(TORCH_FN(private_rolling<false>))
       .meta(TORCH_FN(private_rolling<true>))
       .autograd(Boxed<differentiate<kRollingFormula>>{});
+  const std::string lists = "int[1] window, int[1] dim=-1, int[1] stride=1, ";
+  for (const auto& [name, options] : std::vector<std::pair<std::string, std::string>>{
+           {"one_dim", "int window, int dim=-1, int stride=1, str padding=\"CAUSAL\""},
+           {"named", lists + "str padding=\"CAUSAL\""},
+           {"lists", lists + "int[][] padding"},
+           {"tuples", lists + "(int, int)[] padding"},
+           {"flat", lists + "int[] padding"}}) {
+    Operator(library, c10::str("_spelled_rolling.", name, "(Tensor input, str function, ", options,
+                               ", int? min_count=None, Scalar correction=1) -> Tensor"))
+        .respelled_by<respell_rolling>();
+  }
 }
 
 }  // namespace evox_ops::ops

@@ -37,6 +37,7 @@ struct RollingRequest {
   static RollingRequest of(const Call& call);
 
   RollingRequest with(Statistic other) const;
+  RollingRequest permuted(at::IntArrayRef order) const;
   std::vector<c10::SymInt> geometry() const;
 
   c10::SymInt positions() const;
@@ -47,15 +48,7 @@ struct RollingRequest {
   Tensor call(const Tensor& input) const;
   // The same for a kernel, which need not go through the dispatcher.
   Tensor compute(const Tensor& input) const;
-
- private:
-  template <class Run>
-  Tensor in_memory_order(const Tensor& input, const Run& run) const;
 };
-
-Statistic parse_statistic(Name function);
-
-at::ScalarType result_dtype(Statistic statistic, at::ScalarType input);
 
 // Whether the result has no NaN or -1 for a short window.
 bool folds_short_windows(Statistic statistic, const Tensor& input);
@@ -75,8 +68,5 @@ Tensor compute_spread_tangent(const RollingRequest& request,
                               const Tensor& tangent);
 
 extern const Formula kRollingFormula;
-
-// Gives the call of `rolling` on the stack the window's size as its min_count, if that is None.
-void ask_for_whole_windows(std::vector<c10::IValue>* stack);
 
 }  // namespace evox_ops::ops

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/rolling/kernels.h"
 #include "ops/base/devices.h"
 #include "ops/base/tensors.h"
 #include "ops/rolling/rolling.h"
@@ -183,7 +184,7 @@ Tensor tangent_of_band(const RollingRequest& request, const Tensor& input, const
 
 // Undefined if the windows have several dims, or the kernel declines.
 Tensor gradient_by_sweep(const RollingRequest& request, const Tensor& input, const Tensor& grad) {
-  const WindowPasses passes = plan_passes(1, request.shape.to_axes());
+  const WindowPasses passes = request.shape.to_form().passes();
   if (passes.size() > 1) {
     return {};
   }
@@ -191,7 +192,7 @@ Tensor gradient_by_sweep(const RollingRequest& request, const Tensor& input, con
   const Tensor dense_grad = as_contiguous(grad);
   const Tensor out = allocate(kRolling, input.sizes(), input.options());
   const Output target = as_output(out);
-  const bool is_done = OnDevice<WindowKernels>(kRolling, input.device())
+  const bool is_done = OnDevice<RollingKernels>(kRolling, input.device())
                            ->spread_gradient({{request.statistic, request.min_count.expect_int(),
                                                request.correction},
                                               passes[0],

@@ -3,10 +3,13 @@
 #include <ATen/Config.h>
 #include <torch/library.h>
 
+#include <optional>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "cpu/base/isa.h"
+#include "cpu/base/routes.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -20,10 +23,22 @@ std::tuple<std::string, bool> cpu_info() {
           kHasOpenMp};
 }
 
+std::vector<int64_t> take_routes() {
+  auto& [elementwise, reduce, window] = cpu::routes_taken;
+  return {elementwise.exchange(0), reduce.exchange(0), window.exchange(0)};
+}
+
+void pretend_intel(std::optional<bool> is_intel) {
+  using enum cpu::Vendor;
+  cpu::pretended_vendor = is_intel ? (*is_intel ? kIntel : kOther) : kActual;
+}
+
 }  // namespace
 
 TORCH_LIBRARY(evox_ops, library) {
   library.def("_cpu_info() -> (str instruction_set, bool openmp)", cpu_info);
+  library.def("_take_routes() -> int[]", take_routes);
+  library.def("_pretend_intel(bool? is_intel) -> ()", pretend_intel);
 }
 
 }  // namespace evox_ops::ops

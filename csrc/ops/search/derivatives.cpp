@@ -7,7 +7,7 @@
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
-#include "ops/base/add_rows.h"
+#include "ops/base/pick_sums.h"
 #include "ops/base/promotion.h"
 #include "ops/reduce/reduce.h"
 #include "ops/search/nearest.h"
@@ -49,14 +49,8 @@ class Neighbours {
   // Its transpose, in a wider dtype: every query may pick the same row.
   Tensor scatter(const Tensor& pairs) const {
     const Tensor terms = pairs.reshape_symint(places_.sym_sizes());
-    Tensor sums = terms.new_zeros_symint({rows_ + 1, y_shape_.back()},
-                                         terms.options().dtype(running_sum_dtype(terms)));
-    if (can_add_rows(picks_, terms)) {
-      add_rows(sums, picks_, terms);
-    } else {
-      sums = sums.scatter_add(0, places_, terms.to(sums.scalar_type()));
-    }
-    return sums.slice(0, 1).reshape_symint(y_shape_);
+    return sum_by_pick(terms, picks_.sub(1), rows_, running_sum_dtype(terms))
+        .reshape_symint(y_shape_);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "ops/base/devices.h"
@@ -21,44 +22,49 @@ Tensor allocate_windows(Name op,
   return at::empty_symint(sizes, options);
 }
 
-RangeFaults run_window_kernel(Name op,
-                              WindowCall call,
-                              const Tensor& operand,
-                              const WindowShape& shape,
-                              const Tensor& values,
-                              const Tensor& picks) {
+Windows as_windows(const Tensor& dense,
+                   const WindowShape& shape,
+                   const Tensor& values,
+                   const Tensor& picks) {
+  return {shape.to_form(), as_input(dense), as_output(values), as_output(picks)};
+}
+
+void run_window_kernel(Name op,
+                       WindowFold fold,
+                       const Tensor& operand,
+                       const WindowShape& shape,
+                       const Tensor& values,
+                       const Tensor& picks) {
   if ((values.defined() ? values : picks).numel() == 0) {
-    return {};
+    return;
   }
   const Tensor dense = as_contiguous(operand);
-  call.axes = shape.to_axes();
-  call.input = as_input(dense);
-  call.out = as_output(values);
-  call.picks = as_output(picks);
+  WindowCall call{as_windows(dense, shape, values, picks), std::move(fold)};
   // Bits are folded as they are, with no change of order.
   if (is_bitwise(call.computation) && is_wide_unsigned(operand.scalar_type())) {
     call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);
   }
-  return OnDevice<WindowKernels>(op, operand.device())->fold(call);
+  OnDevice<WindowKernels>(op, operand.device())->fold(call);
 }
 
 Tensor fold_with_weights(Name op,
-                         WindowCall call,
+                         WindowFold fold,
                          const Tensor& operand,
                          const Tensor& weights,
                          const Tensor& shifts,
                          const WindowShape& shape) {
   const Tensor dense_weights = as_contiguous(weights);
   const Tensor dense_shifts = as_contiguous(shifts);
-  call.weights = as_input(dense_weights);
-  call.init = as_input(dense_shifts);
-  call.init_count = shifts.numel();
+  fold.weights = as_input(dense_weights);
+  fold.init = as_input(dense_shifts);
+  fold.init_count = shifts.numel();
   Tensor sums = allocate_windows(op, /*is_meta=*/false, shape, operand.options());
-  run_window_kernel(op, std::move(call), operand, shape, sums, {});
+  run_window_kernel(op, std::move(fold), operand, shape, sums, {});
   return sums;
 }
 
-std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
+std::optional<at::DimVector> other_memory_order(const Tensor& tensor,
+                                                at::IntArrayRef ordered_dims) {
   if (TORCH_GUARD_OR_TRUE(tensor.sym_is_contiguous())) {
     return std::nullopt;
   }
@@ -77,7 +83,11 @@ std::optional<at::DimVector> other_memory_order(const Tensor& tensor) {
       std::swap(order[i], order[i - 1]);
     }
   }
-  return !is_symbolic || TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous())
+  const at::DimVector places = inverse_of(order);
+  const bool keeps_order =
+      std::ranges::is_sorted(ordered_dims, {}, [&](int64_t dim) { return places[dim]; });
+  return keeps_order &&
+                 (!is_symbolic || TORCH_GUARD_OR_FALSE(tensor.permute(order).sym_is_contiguous()))
              ? std::optional(order)
              : std::nullopt;
 }

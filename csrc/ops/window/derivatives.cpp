@@ -149,7 +149,7 @@ std::vector<Tensor> backward(const Call& call,
     case Computation::kFMax:
     case Computation::kFMin: {
       const Tensor picks = fold.picks();
-      return gradients([&] { return sum_by_pick(grad, picks, fold.shape); },
+      return gradients([&] { return pass_to_picks(grad, picks, fold.shape); },
                        [&] { return grad.masked_fill(picks.ge(0), 0); });
     }
     case Computation::kAnd:

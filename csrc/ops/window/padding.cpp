@@ -1,8 +1,7 @@
-#include "ops/window/padding.h"
-
 #include <vector>
 
 #include "ops/base/names.h"
+#include "ops/window/shape.h"
 
 namespace evox_ops::ops {
 
@@ -34,6 +33,24 @@ std::pair<c10::SymInt, c10::SymInt> named_pads(Padding padding,
   }
   const c10::SymInt less = total / 2;
   return padding == Padding::kSame ? std::pair(less, total - less) : std::pair(total - less, less);
+}
+
+c10::List<int64_t> flatten_pairs(Name op, const c10::IValue& padding, size_t count) {
+  const c10::ArrayRef<c10::IValue> pairs = padding.toListRef();
+  bool fits = pairs.size() == count;
+  c10::List<int64_t> flat;
+  flat.reserve(2 * pairs.size());
+  for (const c10::IValue& pair : pairs) {
+    const c10::ArrayRef<c10::IValue> pads =
+        pair.isList() ? pair.toListRef() : pair.toTupleRef().elements().asArrayRef();
+    fits = fits && pads.size() == 2;
+    for (const c10::IValue& pad : pads) {
+      flat.push_back(pad.toInt());
+    }
+  }
+  EVOX_CHECK(ValueError, fits, op, "padding is ", padding, ", expected ", count,
+             " (low, high) pairs");
+  return flat;
 }
 
 }  // namespace evox_ops::ops

@@ -16,6 +16,6 @@ at::ScalarType dtype_of_chains(const Tensor& grad, const WindowShape& shape);
 
 // The transpose of take_picks: for each element, the sum of the gradients of the windows that
 // picked it.
-Tensor sum_by_pick(const Tensor& grad, const Tensor& picks, const WindowShape& shape);
+Tensor pass_to_picks(const Tensor& grad, const Tensor& picks, const WindowShape& shape);
 
 }  // namespace evox_ops::ops

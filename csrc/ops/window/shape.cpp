@@ -5,8 +5,6 @@
 #include <functional>
 #include <tuple>
 
-#include "ops/window/padding.h"
-
 namespace evox_ops::ops {
 namespace {
 
@@ -190,8 +188,8 @@ at::SymDimVector WindowShape::out_sizes() const {
   return map_dims<at::SymDimVector>(dims_, std::mem_fn(&WindowDim::out_size));
 }
 
-WindowAxes WindowShape::to_axes() const {
-  return map_dims<WindowAxes>(dims_, std::mem_fn(&WindowDim::to_axis));
+WindowForm WindowShape::to_form() const {
+  return WindowForm::of(map_dims<WindowAxes>(dims_, std::mem_fn(&WindowDim::to_axis)));
 }
 
 bool WindowShape::shares_elements_among_at_most(int64_t windows) const {

@@ -4,9 +4,10 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <utility>
 #include <vector>
 
-#include "core/window/passes.h"
+#include "core/window/form.h"
 #include "ops/base/checks.h"
 
 namespace evox_ops::ops {
@@ -33,6 +34,19 @@ struct WindowDim {
   WindowAxis to_axis() const;
 };
 
+enum class Padding : uint8_t { kCausal, kValid, kSame, kSameLower };
+
+Padding parse_padding(Name op, Name name);
+
+// The low and the high pad of a dim, for a window that spans `span` elements.
+std::pair<c10::SymInt, c10::SymInt> named_pads(Padding padding,
+                                               const c10::SymInt& size,
+                                               const c10::SymInt& span,
+                                               const c10::SymInt& stride);
+
+// From `count` (low, high) pairs, which a graph cannot hold.
+c10::List<int64_t> flatten_pairs(Name op, const c10::IValue& padding, size_t count);
+
 class WindowShape {
  public:
   // The public form: `lists` are window_dimensions, window_strides, padding, base_dilation and
@@ -50,7 +64,7 @@ class WindowShape {
   at::SymDimVector sizes() const;
   at::SymDimVector out_sizes() const;
   // For concrete sizes, and at least one output.
-  WindowAxes to_axes() const;
+  WindowForm to_form() const;
   // Whether an element is known to lie in no more windows than this.
   bool shares_elements_among_at_most(int64_t windows) const;
   WindowShape transposed() const;

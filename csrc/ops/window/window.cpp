@@ -79,45 +79,22 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
   return {computation, std::move(shape)};
 }
 
-// Contiguous, as the meta function says. A selection's values do not depend on the order of its
-// dims, so where windows shrink a transposed operand, it is the result that is copied.
-Tensor fold_values(WindowCall call, const Tensor& operand, const WindowShape& shape) {
-  const auto order = is_selection(call.computation) && call.init_count == 1
-                         ? other_memory_order(operand)
-                         : std::nullopt;
-  Tensor out = allocate_windows(kOp, /*is_meta=*/false, shape, operand.options());
-  if (!order || out.numel() > operand.numel() / 2) {
-    run_window_kernel(kOp, std::move(call), operand, shape, out, {});
-    return out;
-  }
-  const WindowShape permuted = shape.permuted(*order);
-  out = out.view_symint(permuted.out_sizes());
-  run_window_kernel(kOp, std::move(call), operand.permute(*order), permuted, out, {});
-  return as_contiguous(out.permute(inverse_of(*order)));
-}
-
 // The kernel and the meta function of _reduce_window, _window_picks and _window_select.
 template <bool kIsMeta, bool kHasValues, bool kHasPicks>
 auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
   constexpr WindowResult kResult = kHasPicks ? WindowResult::kPicks : WindowResult::kValues;
   const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
-  Tensor values = kHasValues && (kIsMeta || kHasPicks)
-                      ? allocate_windows(kOp, kIsMeta, shape, operand.options())
-                      : Tensor();
+  const Tensor values =
+      kHasValues ? allocate_windows(kOp, kIsMeta, shape, operand.options()) : Tensor();
   const Tensor picks =
       kHasPicks ? allocate_windows(kOp, kIsMeta, shape, operand.options().dtype(at::kLong))
                 : Tensor();
   if constexpr (!kIsMeta) {
-    WindowCall call{computation, kResult};
     Tensor dense_init =
         convert_init(init, parse_computation(name), operand.scalar_type()).contiguous();
-    call.init = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
-    call.init_count = init.numel();
-    if constexpr (kHasPicks) {
-      run_window_kernel(kOp, std::move(call), operand, shape, values, picks);
-    } else {
-      values = fold_values(std::move(call), operand, shape);
-    }
+    const Input inits = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
+    run_window_kernel(kOp, {computation, kResult, inits, init.numel()}, operand, shape, values,
+                      picks);
   }
   if constexpr (kHasValues && kHasPicks) {
     return std::tuple(values, picks);
@@ -160,20 +137,15 @@ Tensor exp_sums_shape(const Tensor& exponents,
 
 using FoldSignature = Tensor(const Tensor&, const Tensor&, Name, c10::SymIntArrayRef);
 
-// Spares a channels-last or transposed operand a copy, and gives the result its layout. A
-// selection's ties go by the windows' own order, so there the dims with a window must stay in
-// order.
-std::optional<at::DimVector> order_to_fold_in(const Tensor& operand,
-                                              Computation computation,
-                                              const WindowShape& shape) {
-  std::optional<at::DimVector> order = other_memory_order(operand);
-  if (!order || !is_selection(computation)) {
-    return order;
+// A selection's ties go by the order of the dims that have a window.
+at::DimVector ordered_dims(Computation computation, const WindowShape& shape) {
+  at::DimVector dims;
+  for (int64_t dim = 0; is_selection(computation) && dim < std::ssize(shape.dims()); ++dim) {
+    if (!shape.dims()[dim].is_identity()) {
+      dims.push_back(dim);
+    }
   }
-  at::DimVector windowed;
-  std::copy_if(order->begin(), order->end(), std::back_inserter(windowed),
-               [&](int64_t dim) { return !shape.dims()[dim].is_identity(); });
-  return std::is_sorted(windowed.begin(), windowed.end()) ? order : std::nullopt;
+  return dims;
 }
 
 // What may be refused stays as it is, for the kernel to look at.
@@ -266,13 +238,13 @@ Tensor fold_from_number(const Tensor& operand,
     return call_reduce_window(operand, to_tensor(init, operand.options()), computation, shape);
   }
   const auto run = [&](const Tensor& tensor, const WindowShape& its_shape) {
-    WindowCall call{computation, WindowResult::kValues};
-    call.init = as_constant(saturate(init, dtype), dtype, 0);
-    return fold_values(std::move(call), tensor, its_shape);
+    Tensor out = allocate_windows(kOp, /*is_meta=*/false, its_shape, tensor.options());
+    run_window_kernel(
+        kOp, {computation, WindowResult::kValues, as_constant(saturate(init, dtype), dtype, 0)},
+        tensor, its_shape, out, {});
+    return out;
   };
-  const auto order = order_to_fold_in(operand, computation, shape);
-  return order ? run(operand.permute(*order), shape.permuted(*order)).permute(inverse_of(*order))
-               : run(operand, shape);
+  return in_memory_order(operand, shape, ordered_dims(computation, shape), run);
 }
 
 Tensor call_reduce_window(const Tensor& operand,
@@ -280,13 +252,11 @@ Tensor call_reduce_window(const Tensor& operand,
                           Computation computation,
                           const WindowShape& shape) {
   static const auto kFold = find_operator<FoldSignature>("_reduce_window");
-  const Name name = traits_of(computation).name;
-  const auto order = init.dim() == 0 ? order_to_fold_in(operand, computation, shape) : std::nullopt;
-  if (!order) {
-    return kFold.call(operand, init, name, shape.packed());
-  }
-  return kFold.call(operand.permute(*order), init, name, shape.permuted(*order).packed())
-      .permute(inverse_of(*order));
+  const auto run = [&](const Tensor& tensor, const WindowShape& its_shape) {
+    return kFold.call(tensor, init, traits_of(computation).name, its_shape.packed());
+  };
+  return init.dim() == 0 ? in_memory_order(operand, shape, ordered_dims(computation, shape), run)
+                         : run(operand, shape);
 }
 
 Tensor call_window_picks(const Tensor& operand,

@@ -17,6 +17,7 @@
 #include "core/pareto/kernels.h"
 #include "core/random/kernels.h"
 #include "core/reduce/kernels.h"
+#include "core/rolling/kernels.h"
 #include "core/search/kernels.h"
 #include "core/sort/kernels.h"
 #include "core/window/kernels.h"
@@ -262,7 +263,7 @@ class Kernels {
     for (const WindowAxis& axis : {WindowAxis{0, 0, 3, 1, 1}, WindowAxis{0, 0, 41, 1, 20},
                                    WindowAxis{0, 0, 4, 2, 5, 2, 3}}) {
       WindowCall call;
-      call.axes = {{sizes_[0], sizes_[0]}, along(sizes_[1], axis), along(sizes_[2], axis)};
+      call.form = {sizes_[0], {along(sizes_[1], axis), along(sizes_[2], axis)}, 1};
       call.input = input();
       call.init = input(dtype_, {1});
       call.init_count = 1;
@@ -271,7 +272,7 @@ class Kernels {
         fold(call);
       }
       if (dtype_ == DType::kFloat32 || dtype_ == DType::kFloat64) {
-        product(call.axes[1]);
+        product(call.form.axes[0]);
       }
     }
   }
@@ -283,7 +284,7 @@ class Kernels {
     if (is_floating(dtype_) ? is_bitwise(call.computation) : !suits_integers) {
       return;
     }
-    const Dims sizes{sizes_[0], call.axes[1].out_size, call.axes[2].out_size};
+    const Dims sizes{sizes_[0], call.form.axes[0].out_size, call.form.axes[1].out_size};
     call.out = output(dtype_, sizes);
     WindowKernels::kCpu.fold(call);
     check("reduce_window", call.out, sizes, is_selection(call.computation));
@@ -316,10 +317,8 @@ class Kernels {
       return;
     }
     for (const int64_t window : {3, 41, 701}) {
-      WindowCall call{Computation::kAdd, WindowResult::kStatistic};
-      call.axes = {{sizes_[0], sizes_[0]},
-                   {sizes_[1], sizes_[1]},
-                   along(sizes_[2], {0, 0, window, 1, window / 2})};
+      RollingCall call;
+      call.form = {sizes_[0] * sizes_[1], {along(sizes_[2], {0, 0, window, 1, window / 2})}, 1};
       call.input = input();
       for (const Statistic statistic : all_rows<Statistic>()) {
         const StatisticTraits traits = traits_of(statistic);
@@ -328,7 +327,7 @@ class Kernels {
         call.rolling = {statistic, 2, 1, 1, sizes_[2]};
         call.out = is_integer ? Output{} : out;
         call.picks = is_integer ? out : Output{};
-        WindowKernels::kCpu.fold(call);
+        RollingKernels::kCpu.fold(call);
         check("rolling", out, sizes_, traits.is_selection);
       }
     }

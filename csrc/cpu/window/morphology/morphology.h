@@ -4,28 +4,27 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
+#include "core/window/kernels.h"
 #include "cpu/base/runtime.h"
 #include "cpu/window/morphology/loops.h"
-#include "cpu/window/passes/plan.h"
+#include "cpu/window/passes/pass.h"
 
 namespace evox_ops::cpu {
 
 // Holds one thread's scratch memory.
 class Morphology {
  public:
-  // Empty for a call that suits the passes better.
-  static std::optional<Morphology> of(const WindowCall& call, const WindowPlan& plan);
+  // Shorter rows do not repay their calls, and the passes slide over several as one.
+  static constexpr int64_t kMinRowBytes = 512;
+  // Neighbouring pieces of a row share a window, so a wider one is better swept.
+  static constexpr int64_t kMaxWindowBytes = 2048;
 
-  // Folds a tile of `items`, whose first axis is `banded`. Returns false if the tile is left to the
-  // passes, since it is too short or has a NaN. `suffixes` is any scratch.
-  bool fold(std::byte* target,
-            const std::byte* source,
-            int64_t items,
-            const WindowAxis& banded,
-            Scratch& suffixes);
+  Morphology(const WindowCall& call, const WindowLoops& loops, StateFormat format);
+
+  // Returns false if it leaves the tile undone, since it is too short or has a NaN.
+  bool fold(std::byte* target, const std::byte* source, const WindowForm& tile);
 
  private:
   // Dense rows, with pitches in bytes.
@@ -50,18 +49,16 @@ class Morphology {
     int64_t outputs;
   };
 
-  Morphology(const WindowCall& call, const WindowPlan& plan, size_t across_dim, int64_t inner);
-
   void cut(const WindowAxis& across);
   bool fold_directly(const Image& image, const WindowLine& down);
-  bool fold_by_scans(const Image& image, const WindowLine& down, Scratch& suffixes);
+  bool fold_by_scans(const Image& image, const WindowLine& down);
   bool fold_row(std::byte* target, const SmearRows& rows, const std::byte* upcoming);
 
-  const WindowPlan* plan_;
+  const WindowLoops* loops_;
+  StateFormat format_;
   const std::byte* input_end_;
   const std::byte* output_end_;
-  bool is_series_;  // whether the rows are the items, or parts of them
-  int64_t inner_;   // states per place along a row
+  int64_t inner_;  // states per place along a row
   int64_t width_;
   int64_t reach_ = 1;
   SmearLoop combine_;
@@ -69,6 +66,7 @@ class Morphology {
   std::vector<Taps> steps_;  // from windows of `reach_` places to whole ones
   std::vector<Piece> pieces_;
   std::array<Scratch, 2> lines_;
+  Scratch suffixes_;
 };
 
 }  // namespace evox_ops::cpu

@@ -17,11 +17,6 @@ constexpr int64_t kMaxShortLine = 4;
 // A tile and its partial results stay close to the L1 cache.
 constexpr int64_t kTileBytes = 16384;
 
-// The places from the first window's start to the last one's end.
-int64_t span_of(const WindowAxis& axis) {
-  return (axis.out_size - 1) * axis.stride + axis.dilated_window();
-}
-
 bool is_dense(const WindowAxis& axis) {
   return axis.stride == 1 && axis.base_dilation == 1;
 }
@@ -31,7 +26,7 @@ bool is_dense(const WindowAxis& axis) {
 bool suits_sliding(StateFormat format, const WindowPass& pass) {
   const WindowAxis& axis = pass.axis;
   const int64_t row = std::min(axis.window_dilation, axis.out_size) * pass.inner;
-  return axis.stride / 4 <= axis.window && span_of(axis) / 2 <= axis.size + axis.out_size &&
+  return axis.stride / 4 <= axis.window && axis.span() / 2 <= axis.size + axis.out_size &&
          (!is_dense(axis) || row * format.element_size < 1024);
 }
 
@@ -56,16 +51,6 @@ int64_t adjoining_lines(const WindowAxis& axis, const WindowLine& line) {
                    line.element_count > 0 ? axis.size - last_element : step});
 }
 
-// So few that the rows which neighbouring windows share stay in the L1 cache.
-int64_t columns_at_a_time(StateFormat format, int64_t pitch, Extent extent, Taps taps) {
-  constexpr int64_t kWidestStrip = 128;
-  const int64_t bytes = format.bytes(extent.columns * (taps.count + 1));
-  if (bytes <= kTileBytes || extent.rows == 1 || pitch >= taps.count * taps.step) {
-    return extent.columns;
-  }
-  return ceil_div(extent.columns, kWidestStrip * ceil_div(bytes, kTileBytes)) * kWidestStrip;
-}
-
 int64_t places_per_tile(StateFormat format, const WindowPass& pass) {
   return std::max(kTileBytes / format.element_size / pass.inner, 4 * pass.axis.dilated_window());
 }
@@ -78,7 +63,7 @@ int64_t sliding_bytes(StateFormat format, const WindowPass& pass) {
       !suits_sliding(format, pass)) {
     return 0;
   }
-  const int64_t places = std::min(pass.outer * std::max(span_of(axis), axis.size),
+  const int64_t places = std::min(pass.outer * std::max(axis.span(), axis.size),
                                   places_per_tile(format, pass) * 3 / 2);
   const int64_t doublings = std::countr_zero(static_cast<uint64_t>(64 / format.element_size));
   const int64_t levels =
@@ -142,7 +127,8 @@ void PassRunner::run_across(States target,
   const bool is_direct = has_few_taps(pass);
   const auto fold = [&](TargetRows to, SourceRows from, Extent extent, Taps taps) {
     taps.init = init;
-    fold_across(to, from, extent, taps, /*is_only_strip=*/strips == 1);
+    // Strips may run on several threads, and so cannot share out what is to be prefetched.
+    strips == 1 ? fold_rows(to, from, extent, taps) : loops_.fold(to, from, extent, taps);
   };
   const auto run_strip = [&](int64_t number) {
     const int64_t column = number * (inner / strips);
@@ -174,18 +160,6 @@ void PassRunner::run_across(States target,
       run_strip(i);
     }
   });
-}
-
-// Strips may run on several threads, and so cannot share out what is to be prefetched.
-void PassRunner::fold_across(
-    TargetRows target, SourceRows source, Extent extent, Taps taps, bool is_only_strip) {
-  const int64_t width = columns_at_a_time(format_, source.pitch, extent, taps);
-  for (int64_t first = 0; first < extent.columns; first += width) {
-    const TargetRows to{at(target.first, first), target.pitch};
-    const SourceRows from{at(source.first, first), source.pitch};
-    const Extent part{extent.rows, std::min(width, extent.columns - first)};
-    is_only_strip ? fold_rows(to, from, part, taps) : loops_.fold(to, from, part, taps);
-  }
 }
 
 // Windows that reach past neither end repeat their pattern of taps, so one call folds many.
@@ -240,11 +214,11 @@ void PassRunner::run_along(States target, ConstStates source, const WindowPass& 
   const int64_t places = places_per_tile(format_, pass);
   // A row that is a little too long stays whole.
   const int64_t outputs =
-      span_of(axis) <= places + places / 2 ? axis.out_size : ceil_div(places, axis.stride);
+      axis.span() <= places + places / 2 ? axis.out_size : ceil_div(places, axis.stride);
   // A long row by itself goes straight to the target, where several would need a copy.
-  const bool is_alone = outputs < axis.out_size || (axis.stride == 1 && span_of(axis) > places / 4);
+  const bool is_alone = outputs < axis.out_size || (axis.stride == 1 && axis.span() > places / 4);
   const int64_t rows =
-      is_alone ? 1 : std::max<int64_t>(places / std::max(span_of(axis), axis.size), 1);
+      is_alone ? 1 : std::max<int64_t>(places / std::max(axis.span(), axis.size), 1);
   for (int64_t row = 0; row < pass.outer; row += rows) {
     for (int64_t first = 0; first < axis.out_size; first += outputs) {
       const int64_t first_element = axis.elements_before(first * axis.stride);
@@ -259,7 +233,7 @@ void PassRunner::run_along(States target, ConstStates source, const WindowPass& 
 // Slides over the tile's rows as if they were one, then keeps the windows that are wanted.
 void PassRunner::run_tile(TargetRows target, SourceRows source, const WindowPass& tile) {
   const auto& [rows, axis, inner] = tile;
-  const int64_t span = span_of(axis);
+  const int64_t span = axis.span();
   if (axis.size < span) {
     const States padded = reserve(padded_, rows * span * inner);
     const int64_t pitch = span * inner;

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/window/passes.h"
+#include "core/window/form.h"
 #include "cpu/base/runtime.h"
 #include "cpu/window/passes/loops.h"
 
@@ -82,8 +82,6 @@ class PassRunner {
 
   bool has_few_taps(const WindowPass& pass) const;
   void run_across(States target, ConstStates source, const WindowPass& pass, const std::byte* init);
-  void fold_across(
-      TargetRows target, SourceRows source, Extent extent, Taps taps, bool is_only_strip);
   template <class Fold>
   void fold_line(TargetRows target,
                  SourceRows source,

@@ -1,33 +1,30 @@
-// How a window call is cut up. A tile is several items of the batch, or a band of outputs along the
+// How a window call is cut up. A tile is several outer items, or a band of outputs along the
 // first dim that has a window. The plan depends on the call alone, so the thread count cannot
 // change a result.
 #pragma once
 
 #include <cstdint>
 
-#include "core/window/kernels.h"
-#include "cpu/rolling/loops.h"
+#include "core/window/form.h"
 #include "cpu/window/passes/loops.h"
 #include "cpu/window/passes/pass.h"
 
 namespace evox_ops::cpu {
 
 struct WindowPlan {
+  WindowForm form;
   DType accumulator;
-  StatisticLoops statistic;  // for kStatistic
   WindowLoops loops;
   StateFormat format;
   // Whether the elements, and the results, are states as they lie.
-  bool reads_in_place = false;
-  bool writes_in_place = false;
+  bool reads_in_place;
+  bool writes_in_place;
 
-  int64_t batch = 1;  // the product of the leading dims that have no window
-  WindowAxes axes;    // the other dims; never none
   // Elements per step along axes[0].
-  int64_t input_row = 1;
-  int64_t output_row = 1;
+  int64_t input_row;
+  int64_t output_row;
   // Whether elements are combined often enough to repay a look at them first.
-  bool is_busy{};
+  bool is_busy;
 
   int64_t items_per_tile = 1;
   int64_t band{};
@@ -37,10 +34,10 @@ struct WindowPlan {
   int64_t max_sliding_bytes{};
   int64_t max_threads{};
 
-  WindowPlan(const WindowCall& call, DType accumulator);
+  WindowPlan(const Windows& call, DType accumulator, const WindowLoops& loops, bool is_idempotent);
 
   int64_t band_count() const {
-    return ceil_div(axes[0].out_size, band);
+    return ceil_div(form.axes[0].out_size, band);
   }
 };
 

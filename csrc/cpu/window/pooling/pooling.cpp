@@ -1,16 +1,12 @@
 #include "cpu/window/pooling/pooling.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "cpu/base/runtime.h"
 #include "cpu/window/pooling/loops.h"
 
 namespace evox_ops::cpu {
 namespace {
-
-// With more reads of each element than this, the general passes are faster.
-constexpr int64_t kMaxReads = 16;
 
 // The elements that an output's window holds.
 struct Held {
@@ -24,34 +20,10 @@ struct Held {
 
 }  // namespace
 
-std::optional<Pooling> Pooling::of(const WindowCall& call) {
-  if (call.result != WindowResult::kPicks || call.input.dtype != call.accumulator() ||
-      call.init_count != 1 || call.input_count() == 0) {
-    return std::nullopt;
-  }
-  Pooling pooling{1, {1, 1}, {1, 1}, 1};
-  auto axis = call.axes.begin();
-  const auto take_identities = [&](int64_t& product) {
-    for (; axis != call.axes.end() && axis->is_identity(); ++axis) {
-      product *= axis->size;
-    }
-  };
-  take_identities(pooling.outer);
-  for (int taken = 0; taken < 2 && axis != call.axes.end() && !axis->is_identity();
-       ++taken, ++axis) {
-    pooling.rows = std::exchange(pooling.columns, *axis);
-    const bool is_plain = axis->base_dilation == 1 && axis->window_dilation == 1;
-    pooling.reads *=
-        is_plain ? std::min(ceil_div(axis->window, axis->stride), kMaxReads + 1) : kMaxReads + 1;
-  }
-  take_identities(pooling.channels);
-  const bool fills_vectors = pooling.channels * size_of(call.input.dtype) >= 64;
-  return axis == call.axes.end() && pooling.reads <= kMaxReads && fills_vectors
-             ? std::optional(pooling)
-             : std::nullopt;
-}
-
-void Pooling::pick(const WindowCall& call) const {
+void pick_across_channels(const WindowCall& call) {
+  const WindowAxis rows = call.form.has_one_axis() ? WindowAxis{1, 1} : call.form.axes[0];
+  const WindowAxis& columns = call.form.axes.back();
+  const int64_t channels = call.form.inner;
   const PickLoop loop = EVOX_LOOP(pick_loop)(call.computation, call.input.dtype);
   const int64_t input_row = columns.size * channels;
   const auto pick_row = [&](int64_t number) {
@@ -77,11 +49,12 @@ void Pooling::pick(const WindowCall& call) const {
             {input_row, channels}});
     }
   };
-  parallel_for(outer * rows.out_size, kGrainElements / input_row, [&](int64_t begin, int64_t end) {
-    for (int64_t number = begin; number < end; ++number) {
-      pick_row(number);
-    }
-  });
+  parallel_for(call.form.outer * rows.out_size, kGrainElements / input_row,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t number = begin; number < end; ++number) {
+                   pick_row(number);
+                 }
+               });
 }
 
 }  // namespace evox_ops::cpu

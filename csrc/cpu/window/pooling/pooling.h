@@ -2,24 +2,10 @@
 // pooling of channels-last images. Each window is read where it lies, so no index is stored twice.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
 #include "core/window/kernels.h"
 
 namespace evox_ops::cpu {
 
-struct Pooling {
-  int64_t outer;
-  WindowAxis rows;
-  WindowAxis columns;
-  int64_t channels;
-  int64_t reads = 1;  // the most of one element
-
-  // Empty for a call that suits the general passes better.
-  static std::optional<Pooling> of(const WindowCall& call);
-
-  void pick(const WindowCall& call) const;
-};
+void pick_across_channels(const WindowCall& call);
 
 }  // namespace evox_ops::cpu

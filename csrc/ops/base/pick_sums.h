@@ -1,0 +1,17 @@
+// The gradient of picking rows.
+#pragma once
+
+#include "ops/base/checks.h"
+
+namespace evox_ops::ops {
+
+// From terms [n, width] and int64 picks [n] to [rows, width]: each row's total of the terms that
+// pick it, added up in `dtype`. The pick -1 is dropped. Both fall into `items` equal parts, and
+// each part of the picks names only its own rows.
+Tensor sum_by_pick(const Tensor& terms,
+                   const Tensor& picks,
+                   const c10::SymInt& rows,
+                   at::ScalarType dtype,
+                   const c10::SymInt& items = 1);
+
+}  // namespace evox_ops::ops
