@@ -27,6 +27,12 @@ def _matrix_and_columns(shape: Shape) -> Inputs:
     return torch.randn(shape), torch.rand(shape[1]) + 0.5, torch.randn(shape[1])
 
 
+def _without_ties(shape: Shape) -> Inputs:
+    """The same on a grid, where `x * a + b` is exact and meets no bound: torch splits a tie."""
+    x, a, b = _matrix_and_columns(shape)
+    return (x * 2**12).round() / 2**12, (a * 16).round() / 16, ((b * 2**16).round() + 0.5) / 2**16
+
+
 def _matrices(shape: Shape) -> Inputs:
     return torch.randn(shape), torch.randn(shape)
 
@@ -86,7 +92,7 @@ def _torch_nanmin(x: Tensor) -> Tensor:
     return torch.where(x != x, torch.inf, x).min(-1).values
 
 
-def _chains_with_targets() -> Iterator[_Chain]:
+def _elementwise_chains() -> Iterator[_Chain]:
     yield _Chain(
         "clamp with numbers", _affine(lambda v: clamp(v, -1, 1)), _affine(lambda v: v.clamp(-1, 1))
     )
@@ -111,6 +117,11 @@ def _chains_with_targets() -> Iterator[_Chain]:
         _affine(lambda v: reduce(clamp(v, -1, 1) ** 2, "sum")),
         _affine(lambda v: (v.clamp(-1, 1) ** 2).sum()),
     )
+
+
+def _chains_with_targets() -> Iterator[_Chain]:
+    for chain in _elementwise_chains():
+        yield replace(chain, draw=_without_ties)
     yield _Chain(
         "pairwise l1",
         _of_pairs(lambda gaps: reduce(gaps, "l1", 2)),

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 import evox_ops
+from evox_ops._evox.patch.shared_operators import keep_shared_operators_alive
 
 _PEER_PACKAGES = (
     *("numpy", "bottleneck", "numbagg", "polars", "opencv-python-headless", "scipy", "jax"),
@@ -20,6 +21,7 @@ _PEER_PACKAGES = (
 def prepare(threads: int, on_gpu: bool) -> None:
     """Must run before the peers are imported. NumPy, Bottleneck and SciPy use one thread."""
     torch.set_num_threads(threads)
+    keep_shared_operators_alive()
     for pool in ("PJRT_NPROC", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ[pool] = str(threads)
     os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"  # Spares JAX a hop between threads.

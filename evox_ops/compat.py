@@ -1,6 +1,6 @@
 """Spellings of `evox_ops.reduce` for code ported from Paddle and CNTK."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from torch import Tensor
@@ -14,12 +14,12 @@ from ._transforms import fx as _fx
 __all__ = ["ReduceLogSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "reduce_prod"]
 
 
-def _reduce_as(
-    op: str, input_name: str, x: Tensor, function: str, dim: int | Sequence[int] | None, keep: bool
+def _as_call_of(
+    op: str, input_name: str, function: Callable[..., Tensor], *arguments: object
 ) -> Tensor:
-    """`reduce`, whose refusals then name `op` and its arguments."""
+    """Makes the refusals of `reduce` name `op` and its arguments."""
     try:
-        return _reduce.reduce(x, function, dim, keep)
+        return function(*arguments)
     except (TypeError, ValueError, IndexError) as error:
         message = str(error).replace("evox_ops.reduce: input ", f"evox_ops.reduce: {input_name} ")
         raise type(error)(message.replace("evox_ops.reduce:", f"evox_ops.{op}:")) from None
@@ -41,8 +41,10 @@ def reduce_prod(
         return _fx.record(reduce_prod, input, dim, keep_dim, name)
     op = "compat.reduce_prod"
     keep_dim = _arguments.as_bool(op, "keep_dim", keep_dim)
-    product = _reduce_as(op, "input", input, "multiply", dim, keep_dim).to(input.dtype)
-    return product.unsqueeze(0) if product.dim() == 0 and not keep_dim else product
+    _arguments.check_tensor(op, "input", input)
+    return _as_call_of(
+        op, "input", _scripted.reduce_prod, input, _reduce.as_dims(op, dim), keep_dim
+    )
 
 
 @_entries.scripts_as_function(_scripted.reduce_axis)
@@ -50,14 +52,8 @@ def _reduce_axis(op: str, function: str, x: Tensor, axis: int | None) -> Tensor:
     if _fx.has_proxy(x, axis):
         return cast(Tensor, _fx.record(globals()[op.removeprefix("compat.")], x, axis))
     _arguments.check_tensor(op, "x", x)
-    if axis is None:
-        return _reduce_as(op, "x", x, function, None, keep=False)
-    axis = _arguments.as_dim(op, "axis", axis, "an int or None")
-    if not 1 <= axis <= x.dim():
-        raise IndexError(
-            f"evox_ops.{op}: axis is {axis}, expected None or 1 to {x.dim()} (CNTK counts from 1)"
-        )
-    return _reduce_as(op, "x", x, function, axis - 1, keep=True)
+    axis = None if axis is None else _arguments.as_dim(op, "axis", axis, "an int or None")
+    return _as_call_of(op, "x", _scripted.reduce_axis, op, function, x, axis)
 
 
 def ReduceSum(x: Tensor, axis: int | None = None) -> Tensor:

@@ -36,6 +36,9 @@ def build_info() -> BuildInfo:
         A dict of `version`; `torch`, the version that it was built for; `instruction_set`, the one
         in use ("baseline", "avx2" or "avx512"); `openmp`, whether the CPU kernels can use threads;
         and `cuda`, the CUDA version of its GPU kernels, or None if it has none.
+
+    >>> sorted(build_info())
+    ['cuda', 'instruction_set', 'openmp', 'torch', 'version']
     """
     instruction_set, openmp = ops._cpu_info()
     return {
@@ -48,7 +51,11 @@ def build_info() -> BuildInfo:
 
 
 def library_path() -> str:
-    """The absolute path of the shared library, which a C++ program loads to get the operators."""
+    """The absolute path of the shared library, which a C++ program loads to get the operators.
+
+    >>> library_path().endswith("_C.so")
+    True
+    """
     return str(Path(__file__).resolve().parents[1] / "_C.so")
 
 

@@ -12,21 +12,10 @@
 
 #include "core/base/layout.h"
 #include "core/base/operands.h"
-#include "cpu/base/runtime.h"
+#include "cpu/base/blocks.h"
 #include "cpu/base/staging.h"
 
 namespace evox_ops::cpu {
-
-struct Tile {
-  int64_t plane;
-  int64_t row;
-  int64_t column;
-  Extent extent;
-
-  int64_t size() const {
-    return extent.rows * extent.columns;
-  }
-};
 
 inline SmallVector<const Input*> addresses_of(const std::vector<Input>& inputs) {
   SmallVector<const Input*> addresses;
@@ -47,16 +36,13 @@ inline Layout layout_of(const Dims& sizes,
   return make_layout(sizes, strides, [](size_t) { return true; });
 }
 
-class Tiling {
+class Tiling : public Blocks {
  public:
   Tiling(const Dims& sizes, const Output& out, const SmallVector<const Input*>& inputs)
       : Tiling(layout_of(sizes, out, inputs), out, inputs) {}
 
   Tiling(Layout layout, const Output& out, const SmallVector<const Input*>& inputs)
-      : planes_(std::move(layout)),
-        columns_(planes_.take()),
-        rows_(planes_.take()),
-        run_length_(columns_.size) {
+      : Blocks(std::move(layout), 0), run_length_(columns_.size) {
     const int64_t capacity = kStagedBytes / size_of(out.dtype);
     const int64_t max_folded =
         larger(kMaxGatheredColumns, smaller(kMaxCopiedRuns * run_length_, capacity / 2));
@@ -68,35 +54,10 @@ class Tiling {
              smaller(columns_.size, (is_staged(out, inputs) ? 1 : 8) * capacity)};
   }
 
-  int64_t tile_capacity() const {
-    return full_.rows * full_.columns;
-  }
-
   // Calls `make_body()` once per thread, and the function that it returns once per tile.
   template <class MakeBody>
-  void run(const MakeBody& make_body, int64_t grain = kGrainElements) const {
-    const int64_t per_row = ceil_div(columns_.size, full_.columns);
-    const int64_t per_plane = per_row * ceil_div(rows_.size, full_.rows);
-    parallel_for(per_plane * planes_.count(), ceil_div(grain, tile_capacity()),
-                 [&](int64_t begin, int64_t end) {
-                   auto body = make_body();
-                   Tile tile{begin / per_plane, begin % per_plane / per_row * full_.rows,
-                             begin % per_row * full_.columns, full_};
-                   for (int64_t i = begin; i < end; ++i, advance(tile)) {
-                     tile.extent = {smaller(full_.rows, rows_.size - tile.row),
-                                    smaller(full_.columns, columns_.size - tile.column)};
-                     body(tile);
-                   }
-                 });
-  }
-
-  int64_t offset(const Tile& tile, size_t operand) const {
-    return plane_offset(tile.plane, operand) + tile.row * rows_.strides[operand] +
-           tile.column * columns_.strides[operand];
-  }
-
-  int64_t plane_offset(int64_t plane, size_t operand) const {
-    return planes_.offset(plane, operand);
+  void run(const MakeBody& make_body) const {
+    Blocks::run(full_, make_body);
   }
 
   // Whether a row spans several loops. A tile then has whole rows.
@@ -134,10 +95,6 @@ class Tiling {
     return is_dense(steps(operand), full_) && has_even_columns(operand);
   }
 
-  Steps steps(size_t operand) const {
-    return {rows_.strides[operand], columns_.strides[operand]};
-  }
-
  private:
   // A plane with more elements and more runs is cheaper as a tile of its own than as a folded row.
   static constexpr int64_t kMaxGatheredColumns = 64;
@@ -169,21 +126,6 @@ class Tiling {
            });
   }
 
-  void advance(Tile& tile) const {
-    tile.column += full_.columns;
-    if (tile.column >= columns_.size) {
-      tile.column = 0;
-      tile.row += full_.rows;
-    }
-    if (tile.row >= rows_.size) {
-      tile.row = 0;
-      ++tile.plane;
-    }
-  }
-
-  Layout planes_;
-  Layout::Loop columns_;
-  Layout::Loop rows_;
   int64_t run_length_;
   std::vector<int64_t> column_offsets_;  // by operand, and then by column
   Extent full_{};

@@ -7,7 +7,6 @@
 
 #include "core/elementwise/kernels.h"
 #include "cpu/base/tiling.h"
-#include "cpu/elementwise/blocks.h"
 #include "cpu/elementwise/fetcher.h"
 #include "cpu/elementwise/pick_sums.h"
 #include "cpu/elementwise/pieces.h"
@@ -33,14 +32,14 @@ void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, 
   const int64_t capacity = 8 * kStagedBytes / width;
   const auto [rows, columns] = blocks.plane();
   const Extent full{std::clamp<int64_t>(capacity / columns, 1, rows), smaller(columns, capacity)};
-  blocks.run(full, [&](Blocks::Place place, Extent extent) {
+  const auto body = [&](const Tile& tile) {
     std::array<Rows, kMaxMapOperands> operands{};
     for (size_t i = 0; i < inputs.size(); ++i) {
-      operands[i] = {inputs[i].address() + blocks.offset(place, i + 1) * width,
-                     blocks.steps(i + 1)};
+      operands[i] = {inputs[i].address() + blocks.offset(tile, i + 1) * width, blocks.steps(i + 1)};
     }
-    loop(out.data + blocks.offset(place, 0) * width, operands.data(), extent);
-  });
+    loop(out.data + blocks.offset(tile, 0) * width, operands.data(), tile.extent);
+  };
+  blocks.run(full, [&] { return body; });
 }
 
 void map_by_tiles(MapLoop loop,
@@ -105,10 +104,11 @@ void copy(const Dims& sizes, const Input& input, const Output& out) {
   const int64_t length = smaller(columns, densest > 0 ? kArea / smaller(rows, kSide) : kArea);
   const int64_t width = size_of(out.dtype);
   const CopyLoop loop = EVOX_LOOP(copy_loop)(width);
-  blocks.run({smaller(rows, kArea / length), length}, [&](Blocks::Place place, Extent extent) {
-    loop(out.data + blocks.offset(place, 0) * width, blocks.steps(0),
-         input.data + blocks.offset(place, 1) * width, blocks.steps(1), extent);
-  });
+  const auto body = [&](const Tile& tile) {
+    loop(out.data + blocks.offset(tile, 0) * width, blocks.steps(0),
+         input.data + blocks.offset(tile, 1) * width, blocks.steps(1), tile.extent);
+  };
+  blocks.run({smaller(rows, kArea / length), length}, [&] { return body; });
 }
 
 void choose(const Dims& sizes,

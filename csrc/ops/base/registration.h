@@ -49,6 +49,7 @@ class Operator {
   }
 
   // The fast path, which picks its back end by device. Comes after the composite, if there is one.
+  // Without one it gives the shapes too, and so must leave a meta result as it is.
   // A composite that is slow unless it is compiled leaves eager derivatives to kInEager.
   template <AutogradKernel* kInEager = nullptr, class Function>
   Operator& kernel(Function function) {
@@ -59,14 +60,10 @@ class Operator {
     fall_back_on_other_devices();
     if (has_composite_) {
       autograd(Boxed<differentiate_composite<kInEager>>{}).functionalized_by_composite();
+    } else {
+      implement({Key::Meta}, function);
     }
     return *this;
-  }
-
-  // For an operator with no composite.
-  template <class Function>
-  Operator& meta(Function function) {
-    return implement({Key::Meta}, function);
   }
 
   template <class Function>

@@ -6,6 +6,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/GradMode.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
 #include <array>
@@ -56,6 +57,11 @@ bool is_plain_cpu(const Tensor& tensor) {
          !at::tracer::impl::is_dispatch_enabled() && !tensor.is_neg() && !tensor._is_zerotensor() &&
          !(tensor.requires_grad() && c10::GradMode::is_enabled()) &&
          !tensor._fw_grad(/*level=*/0).defined();
+}
+
+bool is_captured(const Tensor& tensor) {
+  return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL) ||
+         tensor.key_set().has(c10::DispatchKey::Functionalize);
 }
 
 Tensor as_fixed(const Tensor& tensor) {
@@ -118,6 +124,14 @@ Tensor allocate(Name op,
     return allocate_on_cpu(sizes, dtype, strides);
   }
   return strides ? at::empty_strided(sizes, *strides, options) : at::empty(sizes, options);
+}
+
+Tensor allocate_result(Name op, c10::SymIntArrayRef sizes, at::TensorOptions options) {
+  if (!options.device().is_meta()) {
+    return allocate(op, C10_AS_INTARRAYREF_SLOW(sizes), options);
+  }
+  check_fits_memory(op, sizes, options.dtype().toScalarType());
+  return at::empty_symint(sizes, options);
 }
 
 Tensor allocate_on_cpu(at::IntArrayRef sizes,

@@ -20,6 +20,10 @@ bool is_wide_unsigned(at::ScalarType dtype);
 // Whether only the tensor's values matter, and they are in its memory on the CPU.
 bool is_plain_cpu(const Tensor& tensor);
 
+// Whether a graph is being captured: above functionalisation if it needs a derivative, else inside.
+// In eager each operator is a pass, where a graph fuses them.
+bool is_captured(const Tensor& tensor);
+
 // `detach`, for a shift or scale that cancels. The older vmap of torch.autograd has no such
 // operator, and there its derivative cancels too.
 Tensor as_fixed(const Tensor& tensor);
@@ -46,7 +50,15 @@ Tensor allocate(Name op,
                 at::TensorOptions options,
                 at::OptionalIntArrayRef strides = std::nullopt);
 
-// The same, for sizes that are known to fit.
+// A contiguous result. On the meta device its sizes may be symbolic.
+Tensor allocate_result(Name op, c10::SymIntArrayRef sizes, at::TensorOptions options);
+
+// Whether a kernel has any of the result to fill in.
+inline bool needs_values(const Tensor& result) {
+  return !result.is_meta() && result.numel() > 0;
+}
+
+// As `allocate`, for sizes that are known to fit.
 Tensor allocate_on_cpu(at::IntArrayRef sizes,
                        at::ScalarType dtype,
                        at::OptionalIntArrayRef strides);

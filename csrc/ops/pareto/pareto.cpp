@@ -1,6 +1,5 @@
 // non_dominate_rank and crowding_distance.
 
-#include <ATen/ops/empty.h>
 #include <c10/core/DefaultDtype.h>
 
 #include <optional>
@@ -57,8 +56,8 @@ at::TensorOptions distance_options(const Tensor& costs) {
 // Allocates a result with an element for each point, and has `run` fill it.
 template <class Run>
 Tensor for_each_point(Name op, const Tensor& costs, at::TensorOptions options, const Run& run) {
-  Tensor out = allocate(op, C10_AS_INTARRAYREF_SLOW(result_shape(costs)), options);
-  if (out.numel() > 0) {
+  Tensor out = allocate_result(op, result_shape(costs), options);
+  if (needs_values(out)) {
     const int64_t points = costs.size(-2);
     const int64_t sets = out.numel() / points;
     // The kernels visit every cost. Storing those that are repeated fails at once if there are more
@@ -81,11 +80,6 @@ Tensor rank_by_kernel(const Tensor& x, const PerPoint& cv, bool nan_last) {
   return for_each_point(kRank, x, x.options().dtype(at::kInt), run);
 }
 
-Tensor rank_shape(const Tensor& x, const PerPoint& cv, bool /*nan_last*/) {
-  check_rank(x, cv);
-  return at::empty_symint(result_shape(x), x.options().dtype(at::kInt));
-}
-
 Tensor rank_by_composite(const Tensor& x, const PerPoint& cv, bool nan_last) {
   static const auto kPrivate = find_operator<decltype(rank_by_kernel)>("_non_dominate_rank");
   check_rank(x, cv);
@@ -99,11 +93,6 @@ Tensor crowding_by_kernel(const Tensor& costs, const PerPoint& mask) {
     kernels->crowding(call, mask ? as_input(stacked) : as_constant(true, at::kBool, 2));
   };
   return for_each_point(kCrowding, costs, distance_options(costs), run);
-}
-
-Tensor crowding_shape(const Tensor& costs, const PerPoint& mask) {
-  check_crowding(costs, mask);
-  return at::empty_symint(result_shape(costs), distance_options(costs));
 }
 
 Tensor crowding_by_composite(const Tensor& costs, const PerPoint& mask) {
@@ -122,7 +111,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .batched_by_composite();
   Operator(library, "_non_dominate_rank" + rank_arguments)
       .kernel(TORCH_FN(rank_by_kernel))
-      .meta(TORCH_FN(rank_shape))
       .without_derivative();
 
   Operator(library, "crowding_distance(Tensor costs, Tensor? mask=None) -> Tensor")
@@ -131,7 +119,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .batched_by_composite();
   Operator(library, "_crowding_distance(Tensor costs, Tensor? mask) -> Tensor")
       .kernel(TORCH_FN(crowding_by_kernel))
-      .meta(TORCH_FN(crowding_shape))
       .without_derivative();
 }
 

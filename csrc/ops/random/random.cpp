@@ -2,7 +2,6 @@
 // randomness modes and graph capture are then torch's work.
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/scalar_tensor.h>
 
@@ -84,12 +83,17 @@ at::SymDimVector check_draw(const Tensor& seeds,
   return shape;
 }
 
-void draw_into(const Tensor& out, const void* seeds, int64_t seed_count, Input low, Input high) {
+void draw_into(const Tensor& out,
+               const void* seeds,
+               int64_t seed_count,
+               const IValue& low,
+               const IValue& high) {
+  std::array<Tensor, 2> temporaries;
   const RandomCall call{Dims(out.sizes()),
                         static_cast<const uint64_t*>(seeds),
                         out.numel() / seed_count,
-                        std::move(low),
-                        std::move(high),
+                        to_input(low, at::kLong, out.dim(), temporaries[0]),
+                        to_input(high, at::kLong, out.dim(), temporaries[1]),
                         range_of(out.scalar_type()),
                         as_output(out)};
   if (const auto invalid = OnDevice<RandomKernels>(kOp, out.device())->randint(call)) {
@@ -103,26 +107,11 @@ Tensor draw_by_kernel(const Tensor& seeds,
                       c10::SymIntArrayRef size,
                       at::ScalarType dtype) {
   const at::SymDimVector shape = check_draw(seeds, low, high, size, dtype);
-  const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
-  Tensor out = allocate(kOp, sizes, seeds.options().dtype(dtype));
-  if (out.numel() == 0) {
-    return out;
+  Tensor out = allocate_result(kOp, shape, seeds.options().dtype(dtype));
+  if (needs_values(out)) {
+    draw_into(out, seeds.contiguous().const_data_ptr(), seeds.numel(), low, high);
   }
-  const Tensor dense_seeds = seeds.contiguous();
-  std::array<Tensor, 2> temporaries;
-  draw_into(out, dense_seeds.const_data_ptr(), seeds.numel(),
-            to_input(low, at::kLong, sizes.size(), temporaries[0]),
-            to_input(high, at::kLong, sizes.size(), temporaries[1]));
   return out;
-}
-
-Tensor draw_shape(const Tensor& seeds,
-                  const Tensor& low,
-                  const Tensor& high,
-                  c10::SymIntArrayRef size,
-                  at::ScalarType dtype) {
-  const at::SymDimVector shape = check_draw(seeds, low, high, size, dtype);
-  return at::empty_symint(shape, seeds.options().dtype(dtype));
 }
 
 // Whether no mode, transform or tracer would see the operators that a draw on the CPU calls.
@@ -148,9 +137,7 @@ Tensor draw_unwatched(const IValue& low,
   }();
   Tensor out = allocate_on_cpu(size, dtype, std::nullopt);
   if (out.numel() > 0) {
-    std::array<Tensor, 2> temporaries;
-    draw_into(out, &seed, 1, to_input(low, at::kLong, size.size(), temporaries[0]),
-              to_input(high, at::kLong, size.size(), temporaries[1]));
+    draw_into(out, &seed, 1, low, high);
   }
   return out;
 }
@@ -240,7 +227,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       library,
       "_randint(Tensor seeds, Tensor low, Tensor high, SymInt[] size, ScalarType dtype) -> Tensor")
       .kernel(TORCH_FN(draw_by_kernel))
-      .meta(TORCH_FN(draw_shape))
       .without_derivative();
 }
 

@@ -7,17 +7,14 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include <limits>
-#include <numeric>
 #include <optional>
 #include <vector>
 
 #include "core/reduce/reduction.h"
-#include "ops/base/capture.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/passing.h"
-#include "ops/reduce/plain_gradients.h"
-#include "ops/reduce/reduce.h"
+#include "ops/reduce/request.h"
 #include "ops/window/product.h"
 
 namespace evox_ops::ops {
@@ -68,23 +65,6 @@ struct Reduced {
     return numbers_;
   }
 
-  // The tensor with its reduced dims moved to the end, as one.
-  Tensor to_rows(const Tensor& tensor) const {
-    const Tensor moved = tensor.movedim(dims, trailing_dims());
-    at::SymDimVector sizes(moved.sym_sizes().slice(0, moved.dim() - dims.size()));
-    sizes.push_back(count_in(tensor.sym_sizes()));
-    return moved.reshape_symint(sizes);
-  }
-
-  // Undoes to_rows of an input, or of a result.
-  Tensor from_rows(const Tensor& rows, c10::SymIntArrayRef sizes) const {
-    at::SymDimVector moved(rows.sym_sizes().slice(0, rows.dim() - 1));
-    for (const int64_t dim : dims) {
-      moved.push_back(sizes[dim]);
-    }
-    return rows.reshape_symint(moved).movedim(trailing_dims(), dims);
-  }
-
   Tensor picks(const Tensor& input) const {
     return apply_to_numbers(reduction == Reduction::kMax ? Reduction::kArgMax : Reduction::kArgMin,
                             input);
@@ -102,41 +82,15 @@ struct Reduced {
   }
 
   c10::SymInt count() const {
-    return count_in(shape);
-  }
-
- private:
-  c10::SymInt count_in(c10::SymIntArrayRef sizes) const {
     c10::SymInt product = 1;
     for (const int64_t dim : dims) {
-      product *= sizes[dim];
+      product *= shape[dim];
     }
     return product;
   }
 
-  at::DimVector trailing_dims() const {
-    at::DimVector trailing(dims.size());
-    std::iota(trailing.begin(), trailing.end(), -std::ssize(dims));
-    return trailing;
-  }
-
+ private:
   mutable Tensor numbers_;
-};
-
-// A slice with no number picks nothing.
-struct Picks {
-  bool may_be_none;
-  Tensor indices;
-  Tensor places;  // with 0 for none
-
-  Picks(const Reduced& reduced, const Tensor& input)
-      : may_be_none(reduced.skips_nan),
-        indices(reduced.picks(input)),
-        places(may_be_none ? indices.clamp_min(0) : indices) {}
-
-  Tensor without_none(const Tensor& like_result) const {
-    return may_be_none ? zero_where(indices.lt(0), like_result) : like_result;
-  }
 };
 
 // In float64, sums of float32 and of its squares keep their range and digits with no pass to find
@@ -391,21 +345,12 @@ std::vector<Tensor> backward(const Call& call,
     const bool divides = reduced.reduction == Reduction::kAverage && !is_over_nothing(reduced);
     return {(divides ? grad.div(reduced.count()) : grad).expand_symint(reduced.shape)};
   }
-  if (is_selection(reduced.reduction) && is_captured(input)) {
-    // A scatter would not fuse.
-    return {zero_where(reduced.is_not_at(reduced.picks(input)), grad)};
-  }
   if (is_selection(reduced.reduction)) {
-    const Picks picks(reduced, input);
-    if (reduced.dims.size() == 1) {
-      return {scatter_into_zeros(reduced.shape, reduced.dims[0], picks.places,
-                                 picks.without_none(grad))};
-    }
-    const Tensor grad_rows = reduced.to_rows(picks.without_none(grad));
-    at::SymDimVector shape(grad_rows.sym_sizes());
-    shape.back() = reduced.count();
-    return {reduced.from_rows(
-        scatter_into_zeros(shape, -1, reduced.to_rows(picks.places), grad_rows), reduced.shape)};
+    const Tensor picks = reduced.picks(input);
+    // A scatter would not fuse, takes one dim, and has no place for the -1 of no pick.
+    const bool scatters = !is_captured(input) && reduced.dims.size() == 1 && !reduced.skips_nan;
+    return {scatters ? scatter_into_zeros(reduced.shape, reduced.dims[0], picks, grad)
+                     : zero_where(reduced.is_not_at(picks), grad)};
   }
   if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
     return {share_among_numbers(reduced, input, grad)};
@@ -422,10 +367,8 @@ Tensor tangent_with_dims(const Reduced& reduced, const Tensor& input, const Tens
     return reduced.apply(reduced.reduction, tangent);
   }
   if (is_selection(reduced.reduction)) {
-    const Picks picks(reduced, input);
-    return picks.without_none(
-        reduced.from_rows(reduced.to_rows(tangent).gather(-1, reduced.to_rows(picks.places)),
-                          picks.indices.sym_sizes()));
+    return reduced.apply(Reduction::kSum,
+                         zero_where(reduced.is_not_at(reduced.picks(input)), tangent));
   }
   const Tensor terms =
       weights(reduced, input, input.new_ones({})).mul(reduced.without_skipped(input, tangent));

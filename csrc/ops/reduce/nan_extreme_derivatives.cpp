@@ -1,4 +1,4 @@
-#include "ops/reduce/nan_extreme_derivatives.h"
+// The derivatives of nanmin and nanmax in eager.
 
 #include <vector>
 

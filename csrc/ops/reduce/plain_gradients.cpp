@@ -1,5 +1,3 @@
-#include "ops/reduce/plain_gradients.h"
-
 #include <ATen/OpMathType.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <span>
 
 #include "ops/base/tensors.h"
+#include "ops/reduce/request.h"
 
 namespace evox_ops::ops {
 namespace {

@@ -4,7 +4,6 @@
 #include "ops/reduce/reduce.h"
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/ops/empty.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +12,6 @@
 #include "ops/base/names.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
-#include "ops/reduce/nan_extreme_derivatives.h"
 #include "ops/reduce/request.h"
 
 namespace evox_ops::ops {
@@ -113,28 +111,20 @@ void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys
   call_with_formula(kReduceFormula, std::move(call), op, keys, stack);
 }
 
-Request check_private_reduce(
+Tensor private_reduce_by_kernel(
     const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
   Request request =
       check_reduction(kOp, {"input"}, input, parse_reduction(function), dims, true, skip_nan);
   EVOX_CHECK(ValueError, dims == at::IntArrayRef(request.dims), "_reduce", "dims is ", dims,
              ", expected ascending, non-negative dims of the input");
   request.correction = check_correction(kOp, correction);
-  return request;
-}
-
-Tensor private_reduce_by_kernel(
-    const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
-  return run_kernel(check_private_reduce(input, function, dims, correction, skip_nan), input);
-}
-
-Tensor private_reduce_shape(
-    const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
-  const Request request = check_private_reduce(input, function, dims, correction, skip_nan);
+  if (!input.is_meta()) {
+    return run_kernel(request, input);
+  }
   const at::ScalarType dtype =
       result_dtype(traits_of(request.reduction).domain, input.scalar_type());
-  return at::empty_symint(request.result_shape(input.sym_sizes(), true),
-                          input.options().dtype(dtype));
+  return allocate_result(kOp, request.result_shape(input.sym_sizes(), true),
+                         input.options().dtype(dtype));
 }
 
 template <Reduction kReduction>
@@ -239,7 +229,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
            "_reduce(Tensor input, str function, int[] dims, float correction=1., bool "
            "skip_nan=False) -> Tensor")
       .kernel(TORCH_FN(private_reduce_by_kernel))
-      .meta(TORCH_FN(private_reduce_shape))
       .autograd(Boxed<differentiate<kReduceFormula>>{});
 }
 

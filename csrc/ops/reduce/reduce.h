@@ -41,5 +41,7 @@ Tensor drop_dims(Tensor result, at::IntArrayRef dims);
 
 // For a call of _reduce, whose options may end with one more: keepdim.
 extern const Formula kReduceFormula;
+// For a call of nanmin or nanmax.
+extern const Formula kNanExtremeFormula;
 
 }  // namespace evox_ops::ops

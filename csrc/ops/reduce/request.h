@@ -61,4 +61,8 @@ enum class Wanted : uint8_t { kValues, kIndices, kBoth };
 // The values and the indices. What is not wanted is undefined.
 std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted);
 
+// A shorter way to the gradient of l2, var, std or log_sum, in float32 or wider. It looks at the
+// values, and is undefined unless the tensors are plain and no step leaves the range.
+Tensor gradient_of_plain(const Request& request, const Tensor& input, const Tensor& result_grad);
+
 }  // namespace evox_ops::ops

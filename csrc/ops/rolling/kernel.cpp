@@ -15,16 +15,16 @@
 namespace evox_ops::ops {
 namespace {
 
-Tensor allocate_result(const Tensor& input, const RollingRequest& request) {
+Tensor allocate_statistic(const Tensor& input, const RollingRequest& request) {
   const at::ScalarType dtype =
       result_dtype(traits_of(request.statistic).domain, input.scalar_type());
-  return allocate_windows(kRolling, /*is_meta=*/false, request.shape, input.options().dtype(dtype));
+  return allocate_result(kRolling, request.shape.out_sizes(), input.options().dtype(dtype));
 }
 
 // These need no count, and a float would not hold them.
 Tensor fold_integers(const Tensor& input, const RollingRequest& request) {
   if (request.statistic == Statistic::kSum) {
-    Tensor sums = allocate_result(input, request);
+    Tensor sums = allocate_statistic(input, request);
     run_window_kernel(kRolling,
                       {Computation::kAdd, WindowResult::kValues, as_constant(0, at::kLong, 0)},
                       input, request.shape, sums, {});
@@ -40,7 +40,7 @@ Tensor fold_integers(const Tensor& input, const RollingRequest& request) {
 
 std::pair<Tensor, RangeFaults> run_statistic_kernel(const Tensor& input,
                                                     const RollingRequest& request) {
-  const Tensor out = allocate_result(input, request);
+  const Tensor out = allocate_statistic(input, request);
   if (out.numel() == 0) {
     return {out, {}};
   }
@@ -100,6 +100,9 @@ bool folds_short_windows(Statistic statistic, const Tensor& input) {
 Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   const StatisticTraits traits = traits_of(request.statistic);
   const at::IntArrayRef dims = request.dims;
+  if (input.is_meta()) {
+    return allocate_statistic(input, request);
+  }
   check_fits_memory(kRolling, request.shape.out_sizes(),
                     result_dtype(traits.domain, input.scalar_type()));
   if (folds_short_windows(request.statistic, input)) {

@@ -8,8 +8,7 @@
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
-#include "ops/reduce/request.h"
-#include "ops/window/call.h"
+#include "ops/reduce/reduce.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -116,7 +115,6 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   stack->emplace_back(std::move(out));
 }
 
-template <bool kIsMeta>
 Tensor private_rolling(const Tensor& input,
                        Name function,
                        at::IntArrayRef dims,
@@ -132,10 +130,7 @@ Tensor private_rolling(const Tensor& input,
                    ", expected at most 1, since the ", function, " of ",
                    dtype_name(input.scalar_type()), " has no NaN to give");
   }
-  const at::ScalarType dtype =
-      result_dtype(traits_of(request.statistic).domain, input.scalar_type());
-  return kIsMeta ? allocate_windows(kRolling, kIsMeta, request.shape, input.options().dtype(dtype))
-                 : compute_statistic(input, request);
+  return compute_statistic(input, request);
 }
 
 // Makes the window's size the min_count, if that is None.
@@ -187,8 +182,7 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library,
            "_rolling(Tensor input, str function, int[] dims, SymInt[] geometry, SymInt min_count, "
            "float correction) -> Tensor")
-      .kernel(TORCH_FN(private_rolling<false>))
-      .meta(TORCH_FN(private_rolling<true>))
+      .kernel(TORCH_FN(private_rolling))
       .autograd(Boxed<differentiate<kRollingFormula>>{});
   const std::string lists = "int[1] window, int[1] dim=-1, int[1] stride=1, ";
   for (const auto& [name, options] : std::vector<std::pair<std::string, std::string>>{

@@ -2,7 +2,6 @@
 // is quadratic, so every higher order is these two again, with a direction in the input's place.
 
 #include <ATen/OpMathType.h>
-#include <ATen/ops/empty.h>
 
 #include <vector>
 
@@ -20,7 +19,7 @@ template <Pass kPass>
 constexpr const char* kPassName =
     kPass == Pass::kGradient ? "_rolling_gradient" : "_rolling_tangent";
 
-template <Pass kPass, bool kIsMeta>
+template <Pass kPass>
 Tensor first_derivative(const Tensor& input,
                         const Tensor& given,
                         Name function,
@@ -42,12 +41,12 @@ Tensor first_derivative(const Tensor& input,
   check_like(kRolling, argument, given, {kIsGradient ? "the result" : "input"},
              kIsGradient ? out_sizes : sizes, input.device());
   check_dtype(kRolling, argument, given, input.scalar_type());
-  if (kIsMeta) {
-    return at::empty_symint(kIsGradient ? sizes : out_sizes, input.options());
+  if (input.is_meta()) {
+    return allocate_result(kRolling, kIsGradient ? sizes : out_sizes, input.options());
   }
   if (input.dim() == 0) {
-    return first_derivative<kPass, false>(input.unsqueeze(0), given.unsqueeze(0), function, dims,
-                                          geometry, request.min_count, correction)
+    return first_derivative<kPass>(input.unsqueeze(0), given.unsqueeze(0), function, dims, geometry,
+                                   request.min_count, correction)
         .squeeze(0);
   }
   return (kIsGradient ? compute_spread_gradient : compute_spread_tangent)(request, input, given);
@@ -57,8 +56,7 @@ template <Pass kPass>
 Tensor call_first_derivative(const RollingRequest& request,
                              const Tensor& input,
                              const Tensor& given) {
-  static const auto kOperator =
-      find_operator<decltype(first_derivative<kPass, false>)>(kPassName<kPass>);
+  static const auto kOperator = find_operator<decltype(first_derivative<kPass>)>(kPassName<kPass>);
   return kOperator.call(input, given, traits_of(request.statistic).name, request.dims,
                         request.geometry(), request.min_count, request.correction);
 }
@@ -160,13 +158,11 @@ constinit const Formula kPassFormula =
 
 template <Pass kPass>
 void define_pass(torch::Library& library, const char* given) {
-  constexpr auto kKernel = &first_derivative<kPass, false>;
-  constexpr auto kMeta = &first_derivative<kPass, true>;
+  constexpr auto kKernel = &first_derivative<kPass>;
   Operator(library, c10::str(kPassName<kPass>, "(Tensor input, Tensor ", given,
                              ", str function, int[] dims, SymInt[] geometry, SymInt min_count, "
                              "float correction) -> Tensor"))
       .kernel(TORCH_FN(kKernel))
-      .meta(TORCH_FN(kMeta))
       .autograd(Boxed<differentiate<kPassFormula<kPass>>>{});
 }
 

@@ -225,8 +225,7 @@ Tensor compute_spread_gradient(const RollingRequest& request,
 Tensor compute_spread_tangent(const RollingRequest& request,
                               const Tensor& input,
                               const Tensor& tangent) {
-  const Tensor out =
-      allocate_windows(kRolling, /*is_meta=*/false, request.shape, input.options()).zero_();
+  const Tensor out = allocate_result(kRolling, request.shape.out_sizes(), input.options()).zero_();
   if (input.numel() == 0 || out.numel() == 0) {
     return out;
   }

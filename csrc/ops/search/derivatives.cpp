@@ -10,7 +10,7 @@
 #include "ops/base/pick_sums.h"
 #include "ops/base/promotion.h"
 #include "ops/reduce/reduce.h"
-#include "ops/search/nearest.h"
+#include "ops/search/request.h"
 
 namespace evox_ops::ops {
 namespace {

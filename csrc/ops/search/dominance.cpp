@@ -1,7 +1,5 @@
 // dominance_sum.
 
-#include <ATen/ops/empty.h>
-
 #include <optional>
 
 #include "ops/base/registration.h"
@@ -47,10 +45,10 @@ at::ScalarType exact_dtype(at::ScalarType dtype) {
 
 Tensor dominance_by_kernel(const Tensor& x, const Tensor& y, const Weight& weight) {
   const at::SymDimVector shape = check_dominance(x, y, weight);
-  const at::ScalarType weight_dtype = exact_dtype(sum_dtype(weight));
-  const Tensor sums =
-      allocate(kDominance, C10_AS_INTARRAYREF_SLOW(shape), x.options().dtype(weight_dtype));
-  if (sums.numel() > 0) {
+  const at::ScalarType weight_dtype =
+      x.is_meta() ? sum_dtype(weight) : exact_dtype(sum_dtype(weight));
+  const Tensor sums = allocate_result(kDominance, shape, x.options().dtype(weight_dtype));
+  if (needs_values(sums)) {
     // Promotion may round, as it does in `y <= x`.
     const at::ScalarType common = c10::promoteTypes(x.scalar_type(), y.scalar_type());
     const PreparedSearch search(convert_once(x, common), convert_once(y, common),
@@ -63,10 +61,6 @@ Tensor dominance_by_kernel(const Tensor& x, const Tensor& y, const Weight& weigh
                         as_output(sums));
   }
   return sums.to(sum_dtype(weight));
-}
-
-Tensor dominance_shape(const Tensor& x, const Tensor& y, const Weight& weight) {
-  return at::empty_symint(check_dominance(x, y, weight), x.options().dtype(sum_dtype(weight)));
 }
 
 Tensor dominance_by_composite(const Tensor& x, const Tensor& y, const Weight& weight) {
@@ -84,7 +78,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .batched_by_composite();
   Operator(library, "_dominance_sum(Tensor x, Tensor y, Tensor? weight) -> Tensor")
       .kernel(TORCH_FN(dominance_by_kernel))
-      .meta(TORCH_FN(dominance_shape))
       .without_derivative();
 }
 

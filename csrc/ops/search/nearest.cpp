@@ -1,8 +1,6 @@
 // nearest.
 
-#include "ops/search/nearest.h"
-
-#include <ATen/ops/empty.h>
+#include <ATen/OpMathType.h>
 
 #include <optional>
 #include <tuple>
@@ -51,27 +49,17 @@ DistancesAndIndices nearest_by_kernel(const Tensor& x,
                                       c10::SymInt k,
                                       Name metric) {
   const NearestRequest request = check_nearest(x, y, k, metric);
-  const at::IntArrayRef shape = C10_AS_INTARRAYREF_SLOW(request.shape);
-  const at::ScalarType dtype = c10::promoteTypes(request.dtype, at::kFloat);
-  const Tensor distances = allocate(kNearest, shape, x.options().dtype(dtype));
-  const Tensor indices = allocate(kNearest, shape, x.options().dtype(at::kLong));
-  if (indices.numel() > 0) {
-    const PreparedSearch search(
-        x, y.value_or(x), c10::SymIntArrayRef(request.shape).slice(0, shape.size() - 2), dtype);
+  const c10::SymIntArrayRef shape = request.shape;
+  const at::ScalarType dtype = x.is_meta() ? request.dtype : at::toOpMathType(request.dtype);
+  const Tensor distances = allocate_result(kNearest, shape, x.options().dtype(dtype));
+  const Tensor indices = allocate_result(kNearest, shape, x.options().dtype(at::kLong));
+  if (needs_values(indices)) {
+    const PreparedSearch search(x, y.value_or(x), shape.slice(0, shape.size() - 2), dtype);
     OnDevice<SearchKernels>(kNearest, x.device())
         ->nearest(search.call(),
-                  {shape.back(), request.metric, !y, as_output(distances), as_output(indices)});
+                  {indices.size(-1), request.metric, !y, as_output(distances), as_output(indices)});
   }
   return {distances.to(request.dtype), indices};
-}
-
-DistancesAndIndices nearest_shape(const Tensor& x,
-                                  const Candidates& y,
-                                  c10::SymInt k,
-                                  Name metric) {
-  const NearestRequest request = check_nearest(x, y, k, metric);
-  return {at::empty_symint(request.shape, x.options().dtype(request.dtype)),
-          at::empty_symint(request.shape, x.options().dtype(at::kLong))};
 }
 
 DistancesAndIndices nearest_by_composite(const Tensor& x,
@@ -101,7 +89,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .batched_by_composite();
   Operator(library, "_nearest(Tensor x, Tensor? y, SymInt k, str metric) -> (Tensor, Tensor)")
       .kernel(TORCH_FN(nearest_by_kernel))
-      .meta(TORCH_FN(nearest_shape))
       .autograd(Boxed<differentiate<kNearestFormula>>{});
 }
 

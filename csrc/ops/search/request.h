@@ -1,8 +1,8 @@
-// The arguments that nearest and dominance_sum share: queries `x` and candidates `y`.
+// What the searches and their derivatives share. `x` holds the queries, and `y` the candidates.
 #pragma once
 
 #include "core/search/kernels.h"
-#include "ops/base/checks.h"
+#include "ops/base/formula.h"
 
 namespace evox_ops::ops {
 
@@ -26,5 +26,10 @@ class PreparedSearch {
   Tensor y_;
   SearchCall call_;
 };
+
+Metric parse_metric(Name metric);
+
+// Of _nearest.
+extern const Formula kNearestFormula;
 
 }  // namespace evox_ops::ops

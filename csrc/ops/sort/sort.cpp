@@ -1,6 +1,5 @@
 // lexsort.
 
-#include <ATen/ops/empty.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
@@ -29,10 +28,10 @@ int64_t check_lexsort(at::TensorList keys, int64_t dim) {
 
 Tensor lexsort_by_kernel(at::TensorList keys, int64_t dim) {
   dim = check_lexsort(keys, dim);
-  Tensor order = allocate(kOp, keys[0].sizes(), keys[0].options().dtype(at::kLong));
+  Tensor order = allocate_result(kOp, keys[0].sym_sizes(), keys[0].options().dtype(at::kLong));
   if (order.dim() == 0) {
     order.zero_();
-  } else if (order.numel() > 0) {
+  } else if (needs_values(order)) {
     std::vector<Input> inputs(keys.size());
     std::transform(keys.rbegin(), keys.rend(), inputs.begin(),
                    [](const Tensor& key) { return as_input(key); });
@@ -40,11 +39,6 @@ Tensor lexsort_by_kernel(at::TensorList keys, int64_t dim) {
         ->lexsort(Dims(order.sizes()), dim, inputs, as_output(order));
   }
   return order;
-}
-
-Tensor lexsort_shape(at::TensorList keys, int64_t dim) {
-  check_lexsort(keys, dim);
-  return at::empty_symint(keys[0].sym_sizes(), keys[0].options().dtype(at::kLong));
 }
 
 // The vmap rule of _lexsort can then count on a dim that is there.
@@ -77,7 +71,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .batched_by_composite();
   Operator(library, "_lexsort(Tensor[] keys, int dim) -> Tensor")
       .kernel(TORCH_FN(lexsort_by_kernel))
-      .meta(TORCH_FN(lexsort_shape))
       .without_derivative();
 }
 

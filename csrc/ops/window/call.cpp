@@ -1,7 +1,5 @@
 #include "ops/window/call.h"
 
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <numeric>
 
@@ -9,18 +7,6 @@
 #include "ops/base/tensors.h"
 
 namespace evox_ops::ops {
-
-Tensor allocate_windows(Name op,
-                        bool is_meta,
-                        const WindowShape& shape,
-                        at::TensorOptions options) {
-  const at::SymDimVector sizes = shape.out_sizes();
-  if (!is_meta) {
-    return allocate(op, C10_AS_INTARRAYREF_SLOW(sizes), options);
-  }
-  check_fits_memory(op, sizes, options.dtype().toScalarType());
-  return at::empty_symint(sizes, options);
-}
 
 Windows as_windows(const Tensor& dense,
                    const WindowShape& shape,
@@ -35,7 +21,7 @@ void run_window_kernel(Name op,
                        const WindowShape& shape,
                        const Tensor& values,
                        const Tensor& picks) {
-  if ((values.defined() ? values : picks).numel() == 0) {
+  if (!needs_values(values.defined() ? values : picks)) {
     return;
   }
   const Tensor dense = as_contiguous(operand);
@@ -53,12 +39,15 @@ Tensor fold_with_weights(Name op,
                          const Tensor& weights,
                          const Tensor& shifts,
                          const WindowShape& shape) {
+  Tensor sums = allocate_result(op, shape.out_sizes(), operand.options());
+  if (!needs_values(sums)) {
+    return sums;
+  }
   const Tensor dense_weights = as_contiguous(weights);
   const Tensor dense_shifts = as_contiguous(shifts);
   fold.weights = as_input(dense_weights);
   fold.init = as_input(dense_shifts);
   fold.init_count = shifts.numel();
-  Tensor sums = allocate_windows(op, /*is_meta=*/false, shape, operand.options());
   run_window_kernel(op, std::move(fold), operand, shape, sums, {});
   return sums;
 }

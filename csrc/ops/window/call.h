@@ -8,8 +8,6 @@
 
 namespace evox_ops::ops {
 
-Tensor allocate_windows(Name op, bool is_meta, const WindowShape& shape, at::TensorOptions options);
-
 // For a contiguous operand, and at least one output. Either output may be undefined.
 Windows as_windows(const Tensor& dense,
                    const WindowShape& shape,

@@ -3,14 +3,11 @@
 #include "ops/window/product.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
 #include <bit>
-#include <functional>
-#include <numeric>
 #include <vector>
 
 #include "core/window/kernels.h"
@@ -49,7 +46,7 @@ at::SymDimVector check_product(const Tensor& x, Geometry geometry) {
 
 Tensor run_kernel(const Tensor& x, const Tensor& out_grad, Geometry geometry, Tensor out) {
   const WindowDim dim = WindowShape(x.sym_sizes().slice(2, 1), geometry).dims()[0];
-  if (out.numel() > 0 && dim.out_size() > 0) {
+  if (needs_values(out) && dim.out_size() > 0) {
     const Tensor dense = as_contiguous(x);
     const Tensor dense_grad = out_grad.defined() ? as_contiguous(out_grad) : Tensor();
     OnDevice<WindowKernels>(kWindowProduct, x.device())
@@ -62,29 +59,15 @@ Tensor run_kernel(const Tensor& x, const Tensor& out_grad, Geometry geometry, Te
 
 Tensor product_by_kernel(const Tensor& x, Geometry geometry) {
   const at::SymDimVector sizes = check_product(x, geometry);
-  return run_kernel(x, {}, geometry,
-                    allocate(kWindowProduct, C10_AS_INTARRAYREF_SLOW(sizes), x.options()));
-}
-
-Tensor product_shape(const Tensor& x, Geometry geometry) {
-  const at::SymDimVector sizes = check_product(x, geometry);
-  return at::empty_symint(sizes, x.options());
-}
-
-void check_gradient(const Tensor& x, const Tensor& grad, Geometry geometry) {
-  const at::SymDimVector product_sizes = check_product(x, geometry);
-  check_like(kWindowProduct, {"grad"}, grad, {"the products"}, product_sizes, x.device());
-  check_dtype(kWindowProduct, {"grad"}, grad, x.scalar_type());
-}
-
-Tensor gradient_shape(const Tensor& x, const Tensor& grad, Geometry geometry) {
-  check_gradient(x, grad, geometry);
-  return at::empty_symint(x.sym_sizes(), x.options());
+  return run_kernel(x, {}, geometry, allocate_result(kWindowProduct, sizes, x.options()));
 }
 
 Tensor gradient_by_kernel(const Tensor& x, const Tensor& grad, Geometry geometry) {
-  check_gradient(x, grad, geometry);
-  return run_kernel(x, grad, geometry, allocate(kWindowProduct, x.sizes(), x.options()).zero_());
+  const at::SymDimVector product_sizes = check_product(x, geometry);
+  check_like(kWindowProduct, {"grad"}, grad, {"the products"}, product_sizes, x.device());
+  check_dtype(kWindowProduct, {"grad"}, grad, x.scalar_type());
+  const Tensor out = allocate_result(kWindowProduct, x.sym_sizes(), x.options());
+  return out.is_meta() ? out : run_kernel(x, grad, geometry, out.zero_());
 }
 
 Tensor product(const Tensor& x, Geometry geometry) {
@@ -156,11 +139,8 @@ struct Step {
 
   Tensor as_lines(const Tensor& jets) const {
     const c10::SymIntArrayRef sizes = jets.sym_sizes();
-    const auto count = [](c10::SymIntArrayRef part) {
-      return std::accumulate(part.begin(), part.end(), c10::SymInt(1), std::multiplies());
-    };
-    return jets.reshape_symint(
-        {sizes[0], count(sizes.slice(1, dim)), sizes[dim + 1], count(sizes.slice(dim + 2))});
+    return jets.reshape_symint({sizes[0], c10::multiply_integers(sizes.slice(1, dim)),
+                                sizes[dim + 1], c10::multiply_integers(sizes.slice(dim + 2))});
   }
 
   Tensor apply(const Tensor& jets) const {
@@ -212,11 +192,9 @@ Tensor window_product_gradient(const Tensor& x, const Tensor& grad, const Window
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library, "_window_product(Tensor x, SymInt[] geometry) -> Tensor")
       .kernel(TORCH_FN(product_by_kernel))
-      .meta(TORCH_FN(product_shape))
       .autograd(Boxed<differentiate<kProductFormula>>{});
   Operator(library, "_window_product_gradient(Tensor x, Tensor grad, SymInt[] geometry) -> Tensor")
       .kernel(TORCH_FN(gradient_by_kernel))
-      .meta(TORCH_FN(gradient_shape))
       .autograd(Boxed<differentiate<kGradientFormula>>{});
 }
 

@@ -10,7 +10,6 @@
 #include <optional>
 #include <vector>
 
-#include "ops/base/capture.h"
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"

@@ -2,7 +2,6 @@
 
 #include "ops/window/window.h"
 
-#include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
 
 #include <algorithm>
@@ -79,17 +78,17 @@ std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
   return {computation, std::move(shape)};
 }
 
-// The kernel and the meta function of _reduce_window, _window_picks and _window_select.
-template <bool kIsMeta, bool kHasValues, bool kHasPicks>
+// The kernel of _reduce_window, _window_picks and _window_select.
+template <bool kHasValues, bool kHasPicks>
 auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
   constexpr WindowResult kResult = kHasPicks ? WindowResult::kPicks : WindowResult::kValues;
   const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
   const Tensor values =
-      kHasValues ? allocate_windows(kOp, kIsMeta, shape, operand.options()) : Tensor();
+      kHasValues ? allocate_result(kOp, shape.out_sizes(), operand.options()) : Tensor();
   const Tensor picks =
-      kHasPicks ? allocate_windows(kOp, kIsMeta, shape, operand.options().dtype(at::kLong))
+      kHasPicks ? allocate_result(kOp, shape.out_sizes(), operand.options().dtype(at::kLong))
                 : Tensor();
-  if constexpr (!kIsMeta) {
+  if (!operand.is_meta()) {
     Tensor dense_init =
         convert_init(init, parse_computation(name), operand.scalar_type()).contiguous();
     const Input inits = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
@@ -103,36 +102,20 @@ auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArray
   }
 }
 
-WindowShape check_exp_sums(const Tensor& exponents,
-                           const Tensor& weights,
-                           const Tensor& shifts,
-                           c10::SymIntArrayRef geometry) {
+Tensor exp_sums_by_kernel(const Tensor& exponents,
+                          const Tensor& weights,
+                          const Tensor& shifts,
+                          c10::SymIntArrayRef geometry) {
   constexpr Name kExpSums = "_window_exp_sums";
   check_computation(exponents, Computation::kLogAddExp);
-  WindowShape shape(exponents.sym_sizes(), geometry);
+  const WindowShape shape(exponents.sym_sizes(), geometry);
   check_like(kExpSums, {"weights"}, weights, {"exponents"}, exponents.sym_sizes(),
              exponents.device());
   check_like(kExpSums, {"shifts"}, shifts, {"the result"}, shape.out_sizes(), exponents.device());
   check_dtype(kExpSums, {"weights"}, weights, exponents.scalar_type());
   check_dtype(kExpSums, {"shifts"}, shifts, exponents.scalar_type());
-  return shape;
-}
-
-Tensor exp_sums_by_kernel(const Tensor& exponents,
-                          const Tensor& weights,
-                          const Tensor& shifts,
-                          c10::SymIntArrayRef geometry) {
-  const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
   return fold_with_weights(kOp, {Computation::kLogAddExp, WindowResult::kExpSums}, exponents,
                            weights, shifts, shape);
-}
-
-Tensor exp_sums_shape(const Tensor& exponents,
-                      const Tensor& weights,
-                      const Tensor& shifts,
-                      c10::SymIntArrayRef geometry) {
-  const WindowShape shape = check_exp_sums(exponents, weights, shifts, geometry);
-  return at::empty_symint(shape.out_sizes(), exponents.options());
 }
 
 using FoldSignature = Tensor(const Tensor&, const Tensor&, Name, c10::SymIntArrayRef);
@@ -213,12 +196,11 @@ void differentiate_fold(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
 
 template <bool kHasValues, bool kHasPicks>
 Operator define_fold(torch::Library& library, const std::string& name, const char* results) {
-  constexpr auto kKernel = &fold<false, kHasValues, kHasPicks>;
-  constexpr auto kMeta = &fold<true, kHasValues, kHasPicks>;
+  constexpr auto kKernel = &fold<kHasValues, kHasPicks>;
   Operator op(
       library,
       name + "(Tensor operand, Tensor init, str computation, SymInt[] geometry) -> " + results);
-  return op.kernel(TORCH_FN(kKernel)).meta(TORCH_FN(kMeta));
+  return op.kernel(TORCH_FN(kKernel));
 }
 
 }  // namespace
@@ -238,7 +220,7 @@ Tensor fold_from_number(const Tensor& operand,
     return call_reduce_window(operand, to_tensor(init, operand.options()), computation, shape);
   }
   const auto run = [&](const Tensor& tensor, const WindowShape& its_shape) {
-    Tensor out = allocate_windows(kOp, /*is_meta=*/false, its_shape, tensor.options());
+    Tensor out = allocate_result(kOp, its_shape.out_sizes(), tensor.options());
     run_window_kernel(
         kOp, {computation, WindowResult::kValues, as_constant(saturate(init, dtype), dtype, 0)},
         tensor, its_shape, out, {});
@@ -302,7 +284,6 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
            "_window_exp_sums(Tensor exponents, Tensor weights, Tensor shifts, SymInt[] geometry) "
            "-> Tensor")
       .kernel(TORCH_FN(exp_sums_by_kernel))
-      .meta(TORCH_FN(exp_sums_shape))
       .autograd(Boxed<differentiate<kExpSumsFormula>>{});
 }
 

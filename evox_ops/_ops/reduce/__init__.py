@@ -54,6 +54,15 @@ def as_function_name(op: str, function: object) -> str:
     return function
 
 
+def as_dims(op: str, dim: object) -> list[int] | None:
+    expected = "an int, a sequence of ints or None"
+    return (
+        None
+        if dim is None
+        else as_one_or_more_ints(op, "dim", as_constant(op, "dim", dim), expected)
+    )
+
+
 class ValuesAndIndices(NamedTuple):
     """What `nanmin` and `nanmax` return."""
 
@@ -153,9 +162,7 @@ def reduce(
     keepdim = as_bool("reduce", "keepdim", keepdim)
     skip_nan = as_bool("reduce", "skip_nan", skip_nan)
     function = as_function_name("reduce", function)
-    if dim is not None:
-        expected = "an int, a sequence of ints or None"
-        dim = as_one_or_more_ints("reduce", "dim", as_constant("reduce", "dim", dim), expected)
+    dim = as_dims("reduce", dim)
     correction = as_correction("reduce", correction)
     return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan))
 

@@ -1,4 +1,4 @@
-"""What TorchScript compiles in place of the functions of `compat`. It has checked the types."""
+"""The functions of `compat`, once Python or TorchScript has checked the types."""
 
 # TorchScript reads the annotations from the source.
 from __future__ import annotations

@@ -28,7 +28,8 @@ from ..arguments import (
 from ..elementwise import maximum, minimum
 from . import rules
 from .associative import fold_by_doubling
-from .general import Geometry, fold_by_callable, fold_by_name, fold_by_position
+from .general import fold_by_callable, fold_by_position
+from .named import Geometry, fold_by_name
 
 Padding = str | Sequence[Sequence[int]]
 

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..._transforms.symbolic import holds, is_known
 from ..arguments import as_constant
-from .general import Geometry, fold_by_name, fold_by_position
+from .general import fold_by_position
+from .named import Geometry, fold_by_name
 from .steps import Step, along, checked_step, may_need_gradient, select, shield, step_where
 
 

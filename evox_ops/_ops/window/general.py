@@ -8,24 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._runtime.library import ops
 from ..._transforms.dtensor import is_dtensor
 from ..._transforms.symbolic import holds, is_known
+from .named import Geometry, fold_by_name, is_exporting
 from .rules import untouched_dims
 from .steps import KERNEL_DTYPES, Step, along, as_accumulator, select, step_where
 
 # Padding lets a window be vast at no cost in memory. This many take about a minute.
 _MAX_POSITIONS = 2**20
-
-
-class Geometry(NamedTuple):
-    """The registered operator's arguments, with every default filled in."""
-
-    window_dimensions: list[int]
-    window_strides: list[int]
-    padding: list[int]
-    base_dilation: list[int]
-    window_dilation: list[int]
 
 
 # From the init values in the result's shape, and the operands, of which neither is empty.
@@ -40,31 +30,6 @@ class _Taps(NamedTuple):
     is_real: Tensor | None  # None if all are
 
 
-def _is_faster_fused(name: str, geometry: Geometry) -> bool:
-    """On the CPU, where Inductor's code for pads, strides and chains of selections is slow."""
-    is_dense = all(is_known(pad <= 0) for pad in geometry.padding) and all(
-        is_known(stride == 1) for stride in geometry.window_strides
-    )
-    selects = name.lower() in ("max", "min", "fmax", "fmin")
-    return is_dense and (not selects or is_known(math.prod(geometry.window_dimensions) <= 3))
-
-
-def _is_exporting() -> bool:
-    # The Dynamo of torch 2.11 answers the public question with True for any graph.
-    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
-
-
-def fold_by_name(operand: Tensor, init: Any, name: str, geometry: Geometry) -> Tensor:
-    op = ops.reduce_window.Tensor if isinstance(init, Tensor) else ops.reduce_window.default
-    # An exported program keeps to torch's own operators where it can: more runtimes have them.
-    is_for_speed = torch.compiler.is_dynamo_compiling() and not _is_exporting()
-    calls_kernel = (
-        is_for_speed and operand.device.type == "cpu" and not _is_faster_fused(name, geometry)
-    )
-    result: Tensor = op(operand, init, name, *geometry, not calls_kernel)
-    return result
-
-
 def _convert_init(operand: Tensor, init: Any) -> Tensor:
     """A 0-d tensor of the operand's dtype."""
     if operand.layout != torch.strided:
@@ -75,7 +40,7 @@ def _convert_init(operand: Tensor, init: Any) -> Tensor:
         # A window that holds only padding gives the init value, as the operator converts it.
         padding_only = Geometry([1], [1], [1, 0], [1], [1])
         # ONNX Runtime would drop a constant that is near an identity, so there it has an input.
-        nothing = operand.detach().flatten()[:0] if _is_exporting() else operand.new_empty(0)
+        nothing = operand.detach().flatten()[:0] if is_exporting() else operand.new_empty(0)
         return fold_by_name(nothing, init, "max", padding_only)[0]
     if not isinstance(init, Tensor):
         return operand.new_full((), init)
