@@ -11,9 +11,8 @@ from torch._inductor.pattern_matcher import CallFunctionVarArgs, Match, register
 from torch.fx import Node
 
 from .._runtime.library import ops
-from .._transforms.symbolic import is_known
 from . import choice, masks
-from .nodes import is_ours, is_pointwise, is_tensor, namespace_of, value_of
+from .nodes import is_ours, namespace_of, value_of
 from .reductions import Formula
 
 
@@ -62,26 +61,8 @@ def _remake_condition(match: Match) -> None:
     masks.remake_in_backward(match.output_node().all_input_nodes[0])
 
 
-def _store_factor_of_slices(match: Match) -> None:
-    """A float64 derivative scales each slice. Inlined, its root would be taken for each vector."""
-    product = match.output_node()
-    factor = product.args[1]
-    if not (isinstance(factor, Node) and is_pointwise(factor) and is_tensor(factor)):
-        return
-    value = value_of(factor)
-    is_broadcast = is_known(value.numel() < value_of(product).numel())
-    if value.dtype == torch.float64 and value.is_cpu and is_broadcast:
-
-        def times_stored(x: Tensor, y: Tensor) -> Tensor:
-            stored: Tensor = torch.ops.prims.inductor_force_stride_order(y, y.stride())
-            return x * stored
-
-        match.replace_by_example(times_stored, product.args)
-
-
 def register(passes: Any) -> None:
     _on_each_call(passes, ops._reduce.default, partial(_fuse, choice.for_reduce))
     _on_each_call(passes, ops._rolling.default, partial(_fuse, choice.for_rolling))
     _on_each_call(passes, torch.ops.aten.gather.default, _drop_unused_index)
     _on_each_call(passes, torch.ops.aten.where.self, _remake_condition)
-    _on_each_call(passes, torch.ops.aten.mul.Tensor, _store_factor_of_slices)

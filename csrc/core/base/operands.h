@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "core/base/dtype.h"
 #include "core/base/layout.h"
@@ -22,6 +23,8 @@ struct Input {
     return data != nullptr ? data : reinterpret_cast<const std::byte*>(&constant);
   }
 };
+
+using Inputs = std::span<const Input>;
 
 // A new tensor, dense in some order of its dims.
 struct Output {

@@ -15,8 +15,6 @@ namespace evox_ops {
 template <class T, size_t kInline = 6>
 class SmallVector {
  public:
-  using value_type = T;
-
   SmallVector() = default;
   explicit SmallVector(size_t size) : size_(size), spilled_(size > kInline ? size : 0) {}
   explicit SmallVector(std::span<const T> items) : SmallVector(items.size()) {

@@ -1,8 +1,6 @@
 // What a device implements for clamp, maximum, minimum and switch.
 #pragma once
 
-#include <vector>
-
 #include "core/base/operands.h"
 #include "core/base/order.h"
 
@@ -21,15 +19,9 @@ struct PickSumCall {
 
 struct ElementwiseKernels {
   // Operands are converted to the output's dtype, which constants have already.
-  void (*select)(Selection selection,
-                 const Dims& sizes,
-                 const std::vector<Input>& operands,
-                 const Output& out);
+  void (*select)(Selection selection, const Dims& sizes, Inputs operands, const Output& out);
   // `switch`. The values have the output's dtype.
-  void (*choose)(const Dims& sizes,
-                 const Input& label,
-                 const std::vector<Input>& values,
-                 const Output& out);
+  void (*choose)(const Dims& sizes, const Input& label, Inputs values, const Output& out);
 
   // A back end may leave the rest null, and the operators then use torch's. All operands have the
   // output's dtype.
@@ -40,12 +32,10 @@ struct ElementwiseKernels {
   void (*pass_to_pick)(Selection selection,
                        size_t pick,
                        const Dims& sizes,
-                       const std::vector<Input>& operands,
+                       Inputs operands,
                        const Output& out) = nullptr;
   // The same for one operand and a gradient, which is kept where that operand is not NaN.
-  void (*pass_to_numbers)(const Dims& sizes,
-                          const std::vector<Input>& operands,
-                          const Output& out) = nullptr;
+  void (*pass_to_numbers)(const Dims& sizes, Inputs operands, const Output& out) = nullptr;
   void (*sum_by_pick)(const PickSumCall& call) = nullptr;
 
   static const ElementwiseKernels kCpu;

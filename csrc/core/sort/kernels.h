@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "core/base/operands.h"
 
@@ -10,7 +9,7 @@ namespace evox_ops {
 
 struct SortKernels {
   // The first key is the primary one.
-  void (*lexsort)(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out);
+  void (*lexsort)(const Dims& sizes, size_t dim, Inputs keys, const Output& out);
 
   static const SortKernels kCpu;
   static const SortKernels kCuda;

@@ -12,10 +12,8 @@ enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
 // The best instruction set that the processor has and ATEN_CPU_CAPABILITY allows.
 Isa active_isa();
 
-enum class Vendor : uint8_t { kActual, kIntel, kOther };
-
-// Lets a test take another vendor's branches.
-inline constinit Vendor pretended_vendor = Vendor::kActual;
+// Set when the library loads, and by the tests to take the other vendors' branches.
+inline constinit bool is_intel = false;
 
 }  // namespace evox_ops::cpu
 

@@ -27,4 +27,12 @@ inline Isa best_supported_isa() {
   return Isa::kBaseline;
 }
 
+inline bool is_made_by_intel() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 }  // namespace evox_ops::cpu

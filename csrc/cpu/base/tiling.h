@@ -17,7 +17,7 @@
 
 namespace evox_ops::cpu {
 
-inline SmallVector<const Input*> addresses_of(const std::vector<Input>& inputs) {
+inline SmallVector<const Input*> addresses_of(Inputs inputs) {
   SmallVector<const Input*> addresses;
   for (const Input& input : inputs) {
     addresses.push_back(&input);

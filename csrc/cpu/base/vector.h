@@ -97,19 +97,10 @@ constexpr int kCacheLineBytes = 64;
 // How far a loop that streams through memory looks ahead.
 constexpr int kPrefetchBytes = 2048;
 
-static EVOX_INLINE bool is_intel() {
-#ifdef __x86_64__
-  if (pretended_vendor == Vendor::kActual) {
-    return __builtin_cpu_is("intel");
-  }
-#endif
-  return pretended_vendor == Vendor::kIntel;
-}
-
 // Whether dense streams gain from a prefetch each. They gain a fifth on Intel's processors, and
 // lose up to a third on AMD's.
 static EVOX_INLINE bool prefetches_each_stream() {
-  return is_intel();
+  return is_intel;
 }
 
 // What is not needed at once should not push other data out of the first cache.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -15,9 +16,7 @@
 namespace evox_ops::cpu {
 namespace {
 
-std::vector<TileReader> readers_of(const Tiling& tiling,
-                                   const std::vector<Input>& inputs,
-                                   DType dtype) {
+std::vector<TileReader> readers_of(const Tiling& tiling, Inputs inputs, DType dtype) {
   std::vector<TileReader> readers;
   readers.reserve(inputs.size());
   for (const Input& input : inputs) {
@@ -26,7 +25,7 @@ std::vector<TileReader> readers_of(const Tiling& tiling,
   return readers;
 }
 
-void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, const Output& out) {
+void map_by_rows(MapLoop loop, Layout layout, Inputs inputs, const Output& out) {
   const Blocks blocks(std::move(layout), 0);
   const int64_t width = size_of(out.dtype);
   const int64_t capacity = 8 * kStagedBytes / width;
@@ -42,10 +41,7 @@ void map_by_rows(MapLoop loop, Layout layout, const std::vector<Input>& inputs, 
   blocks.run(full, [&] { return body; });
 }
 
-void map_by_tiles(MapLoop loop,
-                  Layout layout,
-                  const std::vector<Input>& inputs,
-                  const Output& out) {
+void map_by_tiles(MapLoop loop, Layout layout, Inputs inputs, const Output& out) {
   const Tiling tiling(std::move(layout), out, addresses_of(inputs));
   tiling.run([&] {
     return [&, readers = readers_of(tiling, inputs, out.dtype)](const Tile& tile) mutable {
@@ -59,7 +55,7 @@ void map_by_tiles(MapLoop loop,
   });
 }
 
-void map(MapLoop loop, const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
+void map(MapLoop loop, const Dims& sizes, Inputs operands, const Output& out) {
   auto [route, layout] = choose_route(sizes, operands, out);
   if (route == ElementwiseRoute::kPieces) {
     Pieces(sizes, operands, out).run(loop);
@@ -69,22 +65,16 @@ void map(MapLoop loop, const Dims& sizes, const std::vector<Input>& operands, co
   }
 }
 
-void select(Selection selection,
-            const Dims& sizes,
-            const std::vector<Input>& operands,
-            const Output& out) {
+void select(Selection selection, const Dims& sizes, Inputs operands, const Output& out) {
   map(EVOX_LOOP(select_loop)(selection, out.dtype), sizes, operands, out);
 }
 
-void pass_to_pick(Selection selection,
-                  size_t pick,
-                  const Dims& sizes,
-                  const std::vector<Input>& operands,
-                  const Output& out) {
+void pass_to_pick(
+    Selection selection, size_t pick, const Dims& sizes, Inputs operands, const Output& out) {
   map(EVOX_LOOP(pass_to_pick_loop)(selection, pick, out.dtype), sizes, operands, out);
 }
 
-void pass_to_numbers(const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
+void pass_to_numbers(const Dims& sizes, Inputs operands, const Output& out) {
   map(EVOX_LOOP(pass_to_numbers_loop)(out.dtype), sizes, operands, out);
 }
 
@@ -111,52 +101,53 @@ void copy(const Dims& sizes, const Input& input, const Output& out) {
   blocks.run({smaller(rows, kArea / length), length}, [&] { return body; });
 }
 
-void choose(const Dims& sizes,
-            const Input& label,
-            const std::vector<Input>& values,
-            const Output& out) {
+void choose(const Dims& sizes, const Input& label, Inputs values, const Output& out) {
   SmallVector<const Input*> inputs = addresses_of(values);
   inputs.push_back(&label);
   const Tiling tiling(sizes, out, inputs);
   const auto value_count = static_cast<int>(values.size());
   const LabelLoop read_labels = EVOX_LOOP(label_loop)(label.dtype);
 
-  // Runs `make_filler()(tile, choices, target)` on every tile.
-  const auto run = [&](const auto& make_filler) {
-    tiling.run([&] {
-      return
-          [&, fill = make_filler(), labels = TileReader(tiling, inputs.size(), label, label.dtype),
-           scratch = Scratch()](const Tile& tile) mutable {
-            auto* choices = scratch.template reserve<int32_t>(tile.size());
-            read_labels(choices, labels.read(tile), value_count - 1, tile.size());
-            fill(tile, choices, out.data + tiling.offset(tile, 0) * size_of(out.dtype));
-          };
-    });
+  const auto labels = [&] { return TileReader(tiling, inputs.size(), label, label.dtype); };
+  const auto target = [&](const Tile& tile) {
+    return out.data + tiling.offset(tile, 0) * size_of(out.dtype);
   };
 
-  if (choose_route(values.size(), out.dtype) == ElementwiseRoute::kBlend) {
-    const BlendLoop blend = EVOX_LOOP(blend_loop)(size_of(out.dtype));
-    run([&] {
-      return [&, readers = readers_of(tiling, values, out.dtype)](
-                 const Tile& tile, const int32_t* choices, std::byte* target) mutable {
-        std::array<const void*, kMaxBlendedValues> tiles{};
-        std::transform(readers.begin(), readers.end(), tiles.begin(),
-                       [&](TileReader& reader) { return reader.read(tile); });
-        blend(target, choices, tiles.data(), value_count, tile.size());
-      };
-    });
-  } else {
-    run([&] {
-      return [&, fetcher = Fetcher(tiling, values)](const Tile& tile, const int32_t* choices,
-                                                    std::byte* target) mutable {
+  if (choose_route(values.size(), out.dtype) == ElementwiseRoute::kFetch) {
+    tiling.run([&] {
+      return [&, reader = labels(), fetcher = Fetcher(tiling, values),
+              scratch = Scratch()](const Tile& tile) mutable {
+        auto* choices = scratch.reserve<int32_t>(tile.size());
+        read_labels(choices, reader.read(tile), value_count - 1, tile.size());
         const auto fetch = [&]<class T>() {
-          fetcher.fetch(tile, choices, reinterpret_cast<T*>(target));
+          fetcher.fetch(tile, choices, reinterpret_cast<T*>(target(tile)));
         };
         out.dtype == DType::kBool ? fetch.template operator()<Bool>()
                                   : visit_size(size_of(out.dtype), fetch);
       };
     });
+    return;
   }
+  const BlendLoop blend = EVOX_LOOP(blend_loop)(size_of(out.dtype));
+  tiling.run([&] {
+    return [&, reader = labels(), readers = readers_of(tiling, values, out.dtype),
+            scratch = Scratch()](const Tile& tile) mutable {
+      auto* choices = scratch.reserve<int32_t>(tile.size());
+      const std::byte* first = reader.read(tile);
+      // A mask is the same over long stretches, where only one value need be read.
+      const int64_t width = size_of(label.dtype);
+      const bool is_uniform = memcmp(first, first + width, (tile.size() - 1) * width) == 0;
+      read_labels(choices, first, value_count - 1, is_uniform ? 1 : tile.size());
+      if (is_uniform) {
+        memcpy(target(tile), readers[choices[0]].read(tile), tile.size() * size_of(out.dtype));
+        return;
+      }
+      std::array<const void*, kMaxBlendedValues> tiles{};
+      std::ranges::transform(readers, tiles.begin(),
+                             [&](TileReader& one) { return one.read(tile); });
+      blend(target(tile), choices, tiles.data(), value_count, tile.size());
+    };
+  });
 }
 
 }  // namespace

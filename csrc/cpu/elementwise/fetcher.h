@@ -15,8 +15,7 @@ namespace evox_ops::cpu {
 class Fetcher {
  public:
   // The values are the tiling's first inputs.
-  Fetcher(const Tiling& tiling, const std::vector<Input>& values)
-      : tiling_(&tiling), values_(&values) {
+  Fetcher(const Tiling& tiling, Inputs values) : tiling_(&tiling), values_(values) {
     sources_.reserve(values.size());
     for (const Input& value : values) {
       sources_.push_back({value.address(), tiling.steps(sources_.size() + 1)});
@@ -58,7 +57,7 @@ class Fetcher {
   // Moves all the sources, or if they outnumber the tile's elements, only those that it chooses.
   void enter_plane(const Tile& tile, const int32_t* choices) {
     const auto move = [&](size_t value) {
-      const Input& input = (*values_)[value];
+      const Input& input = values_[value];
       sources_[value].plane =
           input.address() + tiling_->plane_offset(tile.plane, value + 1) * size_of(input.dtype);
     };
@@ -74,7 +73,7 @@ class Fetcher {
   }
 
   const Tiling* tiling_;
-  const std::vector<Input>* values_;
+  Inputs values_;
   std::vector<Source> sources_;
   int64_t plane_ = 0;  // that of every source
 };

@@ -7,7 +7,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "core/elementwise/kernels.h"
 #include "cpu/base/runtime.h"
@@ -19,7 +18,7 @@ namespace evox_ops::cpu {
 class Pieces {
  public:
   // NOLINTNEXTLINE(*-member-init): clearing `repeated_` would cost as much as a small call
-  Pieces(const Dims& sizes, const std::vector<Input>& operands, const Output& out)
+  Pieces(const Dims& sizes, Inputs operands, const Output& out)
       : out_(out.data), width_(size_of(out.dtype)), count_(sizes[0] * sizes[1]) {
     const auto is_row = [](const Input& input) {
       return input.strides[0] == 0 && input.strides[1] != 0;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "cpu/base/routes.h"
 #include "cpu/base/tiling.h"
@@ -20,7 +19,7 @@ enum class ElementwiseRoute : uint8_t {
   kFetch,   // `switch` among many: only the chosen elements are
 };
 
-inline bool has_pieces(const Dims& sizes, const std::vector<Input>& operands, const Output& out) {
+inline bool has_pieces(const Dims& sizes, Inputs operands, const Output& out) {
   const auto is_dense_or_repeated = [&](const Input& input) {
     const Steps steps{input.strides[0], input.strides[1]};
     return steps.row == 0 ? steps.column <= 1 : is_dense(steps, {sizes[0], sizes[1]});
@@ -46,7 +45,7 @@ inline bool has_long_rows(const Layout& layout, DType dtype) {
 
 // With the loop nest, if the route has one.
 inline std::pair<ElementwiseRoute, Layout> choose_route(const Dims& sizes,
-                                                        const std::vector<Input>& operands,
+                                                        Inputs operands,
                                                         const Output& out) {
   using enum ElementwiseRoute;
   const bool converts = std::ranges::any_of(

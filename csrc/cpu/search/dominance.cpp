@@ -26,7 +26,7 @@ class DominanceSums {
     build_tree(rows_at<T>(call_.y, layout_.sets.offset(set, SearchSets::kY)));
     add_up_weights(layout_.sets.offset(set, SearchSets::kWeight));
     // AVX-512 gains a fifth there, and has been slower on AMD's processors.
-    const bool repays_width = is_intel() && call_.columns > kMaxColumnsForAvx2;
+    const bool repays_width = is_intel && call_.columns > kMaxColumnsForAvx2;
     const DominanceLoop loop =
         EVOX_WIDE_LOOP_IF(repays_width, dominance_loop)(call_.y.dtype, out_.dtype);
     const int64_t x_start = layout_.sets.offset(set, SearchSets::kX);

@@ -25,7 +25,7 @@ struct Lines {
 // Shorter lines, and strided ones, are ranked faster than they are looked at one by one.
 constexpr int64_t kMinSurveyedLength = 24;
 
-std::vector<LineKey> keys_along(const std::vector<Input>& keys, size_t dim) {
+std::vector<LineKey> keys_along(Inputs keys, size_t dim) {
   std::vector<LineKey> line_keys;
   line_keys.reserve(keys.size());
   for (const Input& key : keys) {
@@ -36,15 +36,13 @@ std::vector<LineKey> keys_along(const std::vector<Input>& keys, size_t dim) {
 
 // `offset(operand)` is where the line starts.
 template <class Offset>
-void point_at_line(std::span<LineKey> line_keys,
-                   const std::vector<Input>& keys,
-                   const Offset& offset) {
+void point_at_line(std::span<LineKey> line_keys, Inputs keys, const Offset& offset) {
   for (size_t key = 0; key < keys.size(); ++key) {
     line_keys[key].data = keys[key].data + offset(key + 1) * line_keys[key].element_size;
   }
 }
 
-void sort_one_by_one(const Lines& lines, const std::vector<Input>& keys, const Output& out) {
+void sort_one_by_one(const Lines& lines, Inputs keys, const Output& out) {
   const int64_t out_step = out.strides[lines.dim];
   const auto sort_range = [&](int64_t begin, int64_t end) {
     std::vector<LineKey> line_keys = keys_along(keys, lines.dim);
@@ -91,7 +89,7 @@ bool sort_if_all_monotone(std::span<LineKey> keys,
 }
 
 // Ranks the elements of many short lines at once, from the last key to the first.
-void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output& out) {
+void sort_side_by_side(Lines lines, Inputs keys, const Output& out) {
   const Layout::Loop across = lines.layout.take();
   const int64_t length = lines.length;
   const int64_t tile_size = smaller(across.size, larger<int64_t>(32, 1024 / length / 16 * 16));
@@ -146,7 +144,7 @@ void sort_side_by_side(Lines lines, const std::vector<Input>& keys, const Output
                sort_tiles);
 }
 
-void lexsort(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
+void lexsort(const Dims& sizes, size_t dim, Inputs keys, const Output& out) {
   SmallVector<const Dims*> strides{&out.strides};
   for (const Input& key : keys) {
     strides.push_back(&key.strides);

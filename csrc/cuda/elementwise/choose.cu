@@ -108,10 +108,7 @@ int64_t step_of(const Input& input, const Dims& sizes, const Output& out) {
   return layout.loops().size() <= 1 ? layout.take().strides[1] : -1;
 }
 
-bool are_dense(const Dims& sizes,
-               const Input& label,
-               const std::vector<Input>& values,
-               const Output& out) {
+bool are_dense(const Dims& sizes, const Input& label, Inputs values, const Output& out) {
   return element_count(sizes) <= max_narrow_count() && values.size() <= kMaxDenseValues &&
          label.dtype != DType::kFloat64 && step_of(label, sizes, out) == 1 &&
          is_aligned(label, kDenseLanes) &&
@@ -124,10 +121,7 @@ bool are_dense(const Dims& sizes,
 }  // namespace
 
 // One launch, unless there are more values than a kernel's parameters hold.
-void choose(const Dims& sizes,
-            const Input& label,
-            const std::vector<Input>& values,
-            const Output& out) {
+void choose(const Dims& sizes, const Input& label, Inputs values, const Output& out) {
   const auto count = static_cast<int32_t>(values.size());
   visit_size(size_of(out.dtype), [&]<class T>() {
     if (are_dense(sizes, label, values, out)) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "core/elementwise/kernels.h"
 #include "cuda/base/pack.h"
@@ -94,9 +93,6 @@ class NarrowPacks {
   uint32_t rest_;
 };
 
-void choose(const Dims& sizes,
-            const Input& label,
-            const std::vector<Input>& values,
-            const Output& out);
+void choose(const Dims& sizes, const Input& label, Inputs values, const Output& out);
 
 }  // namespace evox_ops::cuda

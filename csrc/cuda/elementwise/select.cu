@@ -49,10 +49,7 @@ struct Select {
 };
 
 template <class Kernel>
-void launch_select(Selection selection,
-                   const Dims& sizes,
-                   const std::vector<Input>& operands,
-                   const Output& out) {
+void launch_select(Selection selection, const Dims& sizes, Inputs operands, const Output& out) {
   Kernel kernel{selection, {out, sizes}};
   for (const Input& operand : operands) {
     kernel.operands.add(operand, sizes, out.strides);
@@ -79,9 +76,7 @@ struct Matrix {
   Vectors vectors;
 };
 
-std::optional<Matrix> as_matrix(const Dims& sizes,
-                                const std::vector<Input>& operands,
-                                const Output& out) {
+std::optional<Matrix> as_matrix(const Dims& sizes, Inputs operands, const Output& out) {
   SmallVector<const Dims*> strides{&out.strides};
   for (const Input& operand : operands) {
     strides.push_back(&operand.strides);
@@ -165,10 +160,7 @@ struct SelectInMatrix {
   }
 };
 
-void select(Selection selection,
-            const Dims& sizes,
-            const std::vector<Input>& operands,
-            const Output& out) {
+void select(Selection selection, const Dims& sizes, Inputs operands, const Output& out) {
   const bool converts = std::any_of(operands.begin(), operands.end(),
                                     [&](const Input& input) { return input.dtype != out.dtype; });
   const std::optional<Matrix> matrix = as_matrix(sizes, operands, out);

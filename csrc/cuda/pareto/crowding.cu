@@ -1,5 +1,7 @@
 // crowding_distance. One sort orders every objective of every set, and a thread takes one term.
 
+#include <array>
+
 #include "cuda/pareto/point_sets.h"
 
 namespace evox_ops::cuda {
@@ -97,7 +99,8 @@ void crowding_distance(const ParetoCall& call, const Input& mask) {
         mask.data, mask.dtype, {mask.strides[0], 0, mask.strides[1]}, mask.constant};
     const Input cost_key{call.costs.data, call.costs.dtype, {strides[0], strides[2], strides[1]}};
     const Scratch<int64_t> order(count);
-    SortKernels::EVOX_CUDA_TABLE.lexsort(sizes, 2, {mask_key, cost_key}, as_order(order, sizes));
+    SortKernels::EVOX_CUDA_TABLE.lexsort(sizes, 2, std::array{mask_key, cost_key},
+                                         as_order(order, sizes));
 
     const SortedLines lines{order.data(), Divisor(call.points), Divisor(call.objectives)};
     const Costs costs(call.costs);

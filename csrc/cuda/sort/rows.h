@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <utility>
-#include <vector>
 
 #include "core/base/order.h"
 #include "cuda/base/operands.h"
@@ -71,6 +70,6 @@ EVOX_INLINE uint64_t pack_keys(const Keys& keys, int first, int end, int64_t ele
   return word;
 }
 
-void sort_short_rows(const Rows& rows, const std::vector<Input>& keys, const Output& out);
+void sort_short_rows(const Rows& rows, Inputs keys, const Output& out);
 
 }  // namespace evox_ops::cuda

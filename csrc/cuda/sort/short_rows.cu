@@ -63,7 +63,7 @@ struct SortShortRows {
 }  // namespace
 
 // One launch, unless there are more keys than a kernel's parameters hold.
-void sort_short_rows(const Rows& rows, const std::vector<Input>& keys, const Output& out) {
+void sort_short_rows(const Rows& rows, Inputs keys, const Output& out) {
   const auto length = static_cast<int>(rows.length.value());
   const int run_bits = bits_to_number(length);
   // At least one comparison for each thread in each step.

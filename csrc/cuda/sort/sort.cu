@@ -44,7 +44,7 @@ struct WriteOrder {
 };
 
 template <class Index>
-void sort_long_rows(const Rows& rows, const std::vector<Input>& keys, const Output& out) {
+void sort_long_rows(const Rows& rows, Inputs keys, const Output& out) {
   const int64_t count = element_count(rows.sizes);
   const Scratch<uint64_t> words(2 * count);
   const Scratch<Index> elements(2 * count);
@@ -73,7 +73,7 @@ void sort_long_rows(const Rows& rows, const std::vector<Input>& keys, const Outp
   launch(count, WriteOrder<Index>{pairs.values, rows.length, {rows, out}});
 }
 
-void lexsort(const Dims& sizes, size_t dim, const std::vector<Input>& keys, const Output& out) {
+void lexsort(const Dims& sizes, size_t dim, Inputs keys, const Output& out) {
   const Rows rows(sizes, dim);
   if (sizes[dim] <= kShortRow) {
     sort_short_rows(rows, keys, out);

@@ -80,6 +80,14 @@ bool is_known_free_of_zeros(const Tensor& tensor) {
   return has_plain_values(tensor) && tensor.count_nonzero().item<int64_t>() == tensor.numel();
 }
 
+Tensor without_repeats(const Tensor& tensor) {
+  at::DimVector stored(tensor.sizes());
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    stored[dim] = tensor.stride(dim) == 0 ? smaller<int64_t>(stored[dim], 1) : stored[dim];
+  }
+  return tensor.as_strided(stored, tensor.strides());
+}
+
 Input as_input(const Tensor& tensor, size_t rank) {
   Input input{static_cast<const std::byte*>(tensor.const_data_ptr()),
               storage_dtype(tensor.scalar_type()), Dims(rank)};

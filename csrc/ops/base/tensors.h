@@ -36,6 +36,9 @@ bool has_plain_values(const Tensor& tensor);
 bool is_known_free_of_nan(const Tensor& tensor);
 bool is_known_free_of_zeros(const Tensor& tensor);
 
+// A view with one element in each dim along which a stride of 0 repeats it.
+Tensor without_repeats(const Tensor& tensor);
+
 // The tensor as an operand of a call with `rank` dims, to which it broadcasts.
 Input as_input(const Tensor& tensor, size_t rank);
 Input as_input(const Tensor& tensor);

@@ -18,8 +18,6 @@
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/look_up.h"
-#include "ops/elementwise/output.h"
-#include "ops/elementwise/small_values.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -75,7 +73,7 @@ class Result {
     return is_plain_cpu(tensor) ? on_device(tensor, device_.get()) : tensor;
   }
 
-  Tensor allocate_like(const std::vector<Input>& inputs) const {
+  Tensor allocate_like(Inputs inputs) const {
     return ops::allocate_like(op_, C10_AS_INTARRAYREF_SLOW(shape_), options(), inputs);
   }
 
@@ -252,10 +250,8 @@ Tensor switch_by_kernel(const Tensor& label, at::TensorList values) {
   }
   Tensor out = result.allocate_like(inputs);
   if (out.numel() > 0) {
-    const Input label_input = inputs.front();
-    inputs.erase(inputs.begin());
     OnDevice<ElementwiseKernels>("switch", out.device())
-        ->choose(sizes, label_input, inputs, as_output(out));
+        ->choose(sizes, inputs[0], Inputs(inputs).subspan(1), as_output(out));
   }
   return out;
 }

@@ -43,4 +43,7 @@ extern const Formula kSelectionFormula;
 // For a call of the label and then the promoted values.
 extern const Formula kSwitchFormula;
 
+// A new tensor, whose dims are ordered in memory like those of the first input that orders them.
+Tensor allocate_like(Name op, at::IntArrayRef sizes, at::TensorOptions options, Inputs inputs);
+
 }  // namespace evox_ops::ops

@@ -1,4 +1,4 @@
-#include "ops/elementwise/output.h"
+#include "ops/elementwise/elementwise.h"
 
 #include <algorithm>
 
@@ -6,10 +6,7 @@
 
 namespace evox_ops::ops {
 
-Tensor allocate_like(Name op,
-                     at::IntArrayRef sizes,
-                     at::TensorOptions options,
-                     const std::vector<Input>& inputs) {
+Tensor allocate_like(Name op, at::IntArrayRef sizes, at::TensorOptions options, Inputs inputs) {
   const auto is_outside = [&](size_t a, size_t b) {
     for (const Input& input : inputs) {
       if (input.strides[a] != 0 && input.strides[b] != 0 && input.strides[a] != input.strides[b]) {

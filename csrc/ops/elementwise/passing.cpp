@@ -1,11 +1,12 @@
 #include "ops/elementwise/passing.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "core/elementwise/kernels.h"
 #include "ops/base/tensors.h"
-#include "ops/elementwise/output.h"
+#include "ops/elementwise/elementwise.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -64,7 +65,8 @@ Tensor pass_to_choice(const Tensor& label, size_t count, size_t pick, const Tens
   std::vector<Input> values(std::min(pick + 2, count), as_constant(0, grad.scalar_type(), rank));
   values[pick] = as_input(grad);
   const Input labels = as_input(label, rank);
-  Tensor out = allocate_like(kBackward, grad.sizes(), grad.options(), {labels, values[pick]});
+  Tensor out =
+      allocate_like(kBackward, grad.sizes(), grad.options(), std::array{labels, values[pick]});
   ElementwiseKernels::kCpu.choose(Dims(grad.sizes()), labels, values, as_output(out));
   return out;
 }

@@ -7,7 +7,6 @@
 #include <array>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
@@ -71,21 +70,20 @@ Tensor select_if_rows(Selection selection, Operands operands) {
     columns = is_row ? period : columns;
   }
 
-  std::vector<Input> inputs;
-  inputs.reserve(operands.size());
+  std::array<Input, 3> inputs;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operands[i].isTensor()) {
       const auto* data = static_cast<const std::byte*>(operands[i].toTensor().const_data_ptr());
-      inputs.push_back(
-          {data, *dtype, {periods.at(i) == count ? columns : 0, periods.at(i) > 1 ? 1 : 0}});
+      inputs.at(i) = {
+          data, *dtype, {periods.at(i) == count ? columns : 0, periods.at(i) > 1 ? 1 : 0}};
     } else {
       const at::Scalar number = saturate(operands[i].toScalar(), whole.scalar_type());
-      inputs.push_back(as_constant(number, whole.scalar_type(), /*rank=*/2));
+      inputs.at(i) = as_constant(number, whole.scalar_type(), /*rank=*/2);
     }
   }
   Tensor out = allocate_on_cpu(whole.sizes(), whole.scalar_type(), whole.strides());
   ElementwiseKernels::kCpu.select(
-      selection, {count / columns, columns}, inputs,
+      selection, {count / columns, columns}, Inputs(inputs).first(operands.size()),
       {static_cast<std::byte*>(out.mutable_data_ptr()), *dtype, {columns, 1}});
   return out;
 }

@@ -1,4 +1,4 @@
-#include "ops/elementwise/small_values.h"
+// `switch` of a list of many small values, which it stacks and looks up.
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/stack.h>

@@ -76,24 +76,17 @@ Request check_reduce(const Tensor& input,
   return request;
 }
 
-Tensor reduce_by_kernel(const Tensor& input,
-                        Name function,
-                        at::OptionalIntArrayRef dim,
-                        bool keepdim,
-                        const at::Scalar& correction,
-                        bool skip_nan) {
-  return run_kernel(check_reduce(input, function, dim, keepdim, correction, skip_nan), input);
-}
-
-Tensor reduce_by_composite(const Tensor& input,
-                           Name function,
-                           at::OptionalIntArrayRef dim,
-                           bool keepdim,
-                           const at::Scalar& correction,
-                           bool skip_nan) {
+template <bool kIsComposite>
+Tensor reduce(const Tensor& input,
+              Name function,
+              at::OptionalIntArrayRef dim,
+              bool keepdim,
+              const at::Scalar& correction,
+              bool skip_nan) {
   const Request request = check_reduce(input, function, dim, keepdim, correction, skip_nan);
-  return request.shaped(
-      call_reduce(input, request.reduction, request.dims, request.correction, skip_nan));
+  return kIsComposite ? request.shaped(call_reduce(input, request.reduction, request.dims,
+                                                   request.correction, skip_nan))
+                      : run_kernel(request, input);
 }
 
 // One node, where the composite has another for each dim that it drops.
@@ -222,8 +215,8 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library,
            "reduce(Tensor input, str function, int[1]? dim=None, bool keepdim=False, "
            "Scalar correction=1, bool skip_nan=False) -> Tensor")
-      .composite(TORCH_FN(reduce_by_composite))
-      .kernel<reduce_with_formula>(TORCH_FN(reduce_by_kernel))
+      .composite(TORCH_FN(reduce<true>))
+      .kernel<reduce_with_formula>(TORCH_FN(reduce<false>))
       .batched_by_composite();
   Operator(library,
            "_reduce(Tensor input, str function, int[] dims, float correction=1., bool "

@@ -24,13 +24,6 @@ at::Scalar result_over_nothing(Reduction reduction, DType input) {
                          });
 }
 
-Tensor without_repeats(Tensor tensor) {
-  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    tensor = tensor.stride(dim) == 0 ? tensor.narrow(dim, 0, 1) : tensor;
-  }
-  return tensor;
-}
-
 // Whether it repeats its elements more often than they could ever be visited.
 bool is_vastly_expanded(const Tensor& tensor) {
   constexpr int64_t kMaxRepeatedVisits = int64_t{1} << 33U;

@@ -11,7 +11,6 @@
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/rolling/rolling.h"
-#include "ops/window/picks.h"
 #include "ops/window/window.h"
 
 namespace evox_ops::ops {

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "cpu/base/isa.h"
+#include "cpu/base/processor.h"
 #include "cpu/base/routes.h"
 
 namespace evox_ops::ops {
@@ -29,13 +29,13 @@ std::vector<int64_t> take_routes() {
 }
 
 void pretend_intel(std::optional<bool> is_intel) {
-  using enum cpu::Vendor;
-  cpu::pretended_vendor = is_intel ? (*is_intel ? kIntel : kOther) : kActual;
+  cpu::is_intel = is_intel.value_or(cpu::is_made_by_intel());
 }
 
 }  // namespace
 
 TORCH_LIBRARY(evox_ops, library) {
+  pretend_intel(std::nullopt);
   library.def("_cpu_info() -> (str instruction_set, bool openmp)", cpu_info);
   library.def("_take_routes() -> int[]", take_routes);
   library.def("_pretend_intel(bool? is_intel) -> ()", pretend_intel);

@@ -51,13 +51,7 @@ Tensor convert_once(const Tensor& tensor, at::ScalarType dtype) {
   if (tensor.scalar_type() == dtype) {
     return tensor;
   }
-  at::DimVector stored(tensor.sizes());
-  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    stored[dim] = tensor.stride(dim) == 0 ? smaller<int64_t>(stored[dim], 1) : stored[dim];
-  }
-  return with_plain_bools(tensor.as_strided(stored, tensor.strides()))
-      .to(dtype)
-      .expand(tensor.sizes());
+  return with_plain_bools(without_repeats(tensor)).to(dtype).expand(tensor.sizes());
 }
 
 PreparedSearch::PreparedSearch(const Tensor& x,

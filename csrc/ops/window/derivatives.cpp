@@ -12,7 +12,6 @@
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reduce/reduce.h"
-#include "ops/window/picks.h"
 #include "ops/window/product.h"
 #include "ops/window/window.h"
 

@@ -1,4 +1,6 @@
-#include "ops/window/init_value.h"
+// reduce_window's init value, in the operand's dtype.
+
+#include "ops/window/window.h"
 
 #include <ATen/ops/_assert_async.h>
 

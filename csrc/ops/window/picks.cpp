@@ -1,4 +1,6 @@
-#include "ops/window/picks.h"
+// The derivatives of windows that pick an element.
+
+#include "ops/window/window.h"
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/cat.h>

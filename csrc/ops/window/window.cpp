@@ -13,7 +13,6 @@
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/window/call.h"
-#include "ops/window/init_value.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -58,31 +57,19 @@ void check_init(const Tensor& operand,
              " like operand");
 }
 
-template <WindowResult kResult>
-std::pair<Computation, WindowShape> check_fold(const Tensor& operand,
-                                               const Tensor& init,
-                                               Name name,
-                                               c10::SymIntArrayRef geometry) {
+// The kernel of _reduce_window, _window_picks and _window_select.
+template <bool kHasValues, bool kHasPicks>
+auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
   const Computation computation = check_computation(operand, parse_computation(name));
-  EVOX_CHECK(ValueError,
-             kResult == WindowResult::kValues ||
-                 (is_selection(computation) && operand.is_floating_point()),
+  EVOX_CHECK(ValueError, !kHasPicks || (is_selection(computation) && operand.is_floating_point()),
              kOp, "computation is '", name, "' on ", dtype_name(operand.scalar_type()),
              ", expected a selection of floats");
-  WindowShape shape(operand.sym_sizes(), geometry);
+  const WindowShape shape(operand.sym_sizes(), geometry);
   check_init(operand, init, shape.out_sizes(), /*may_be_batched=*/true);
   // The derivatives count on this.
   if (operand.is_floating_point()) {
     check_dtype(kOp, {"init_value"}, init, operand.scalar_type());
   }
-  return {computation, std::move(shape)};
-}
-
-// The kernel of _reduce_window, _window_picks and _window_select.
-template <bool kHasValues, bool kHasPicks>
-auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArrayRef geometry) {
-  constexpr WindowResult kResult = kHasPicks ? WindowResult::kPicks : WindowResult::kValues;
-  const auto [computation, shape] = check_fold<kResult>(operand, init, name, geometry);
   const Tensor values =
       kHasValues ? allocate_result(kOp, shape.out_sizes(), operand.options()) : Tensor();
   const Tensor picks =
@@ -92,8 +79,10 @@ auto fold(const Tensor& operand, const Tensor& init, Name name, c10::SymIntArray
     Tensor dense_init =
         convert_init(init, parse_computation(name), operand.scalar_type()).contiguous();
     const Input inits = to_input(dense_init, operand.scalar_type(), init.dim(), dense_init);
-    run_window_kernel(kOp, {computation, kResult, inits, init.numel()}, operand, shape, values,
-                      picks);
+    run_window_kernel(kOp,
+                      {computation, kHasPicks ? WindowResult::kPicks : WindowResult::kValues, inits,
+                       init.numel()},
+                      operand, shape, values, picks);
   }
   if constexpr (kHasValues && kHasPicks) {
     return std::tuple(values, picks);

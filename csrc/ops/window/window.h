@@ -52,4 +52,26 @@ Tensor unroll(const Tensor& operand,
               Computation computation,
               const WindowShape& shape);
 
+// From an init value to the operand's dtype. A float rounds. For an integer, the bitwise
+// computations keep the low bits, maxima and minima truncate and saturate, and add and mul refuse
+// what it cannot hold. `computation` is the one that the user named, even on bool. This one is for
+// a concrete number, and any dtype but uint64.
+at::Scalar convert_init(const at::Scalar& init, Computation computation, at::ScalarType dtype);
+
+// Whether some values of the tensor would be refused. Only a kernel can then convert it.
+bool may_refuse_init(const Tensor& init, Computation computation, at::ScalarType dtype);
+
+Tensor convert_init(const Tensor& init, Computation computation, at::ScalarType dtype);
+
+// The picked elements, and 0 for none. `picks` are as call_window_picks gives them.
+Tensor take_picks(const Tensor& elements, const Tensor& picks);
+
+// The dtype in which to add up, one after another, the gradients of the windows that hold an
+// element.
+at::ScalarType dtype_of_chains(const Tensor& grad, const WindowShape& shape);
+
+// The transpose of take_picks: for each element, the sum of the gradients of the windows that
+// picked it.
+Tensor pass_to_picks(const Tensor& grad, const Tensor& picks, const WindowShape& shape);
+
 }  // namespace evox_ops::ops

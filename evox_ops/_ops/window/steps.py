@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from ..._runtime.library import ops
 from ..._transforms.symbolic import has_shape, is_jit_tracing
 from ..arguments import check_tensor
+from ..elementwise import switch
 
 Step = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
@@ -35,11 +35,11 @@ def select(tensor: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _where(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """On the CPU, `switch` is several times as fast as `torch.where`."""
-    pair = [_movable(other), _movable(chosen)]
+    if other.dtype in _WIDE_UNSIGNED:
+        return _where(condition, _movable(chosen), _movable(other)).to(other.dtype)
     if other.dtype in KERNEL_DTYPES:
-        result: Tensor = ops.switch.default(condition, pair)
-        return result.to(other.dtype)
-    return torch.where(condition, pair[1], pair[0])
+        return switch(condition, [other, chosen])
+    return torch.where(condition, chosen, other)
 
 
 def may_need_gradient(tensor: Tensor) -> bool:
@@ -64,7 +64,7 @@ def as_accumulator(result: Tensor, previous: Tensor) -> Tensor:
             f"evox_ops.reduce_window: the result of computation has shape {list(result.shape)}, "
             f"expected {list(previous.shape)} like its arguments"
         )
-    return result.to(previous.dtype)
+    return result if result.dtype == previous.dtype else result.to(previous.dtype)
 
 
 def checked_step(step: Step, accumulators: list[Tensor], elements: list[Tensor]) -> list[Tensor]:

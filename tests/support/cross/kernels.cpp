@@ -181,17 +181,17 @@ class Kernels {
     const Output out = output(dtype_, sizes_);
     // Every dtype but bool can take an operand that has to be converted.
     const DType narrower = is_floating(dtype_) ? DType::kInt8 : std::min(dtype_, DType::kUInt8);
-    ElementwiseKernels::kCpu.select(Selection::kMaximum, sizes_, {input(), input(narrower, sizes_)},
-                                    out);
+    ElementwiseKernels::kCpu.select(Selection::kMaximum, sizes_,
+                                    std::array{input(), input(narrower, sizes_)}, out);
     check("select", out, sizes_, true);
-    ElementwiseKernels::kCpu.select(Selection::kMinimum, sizes_, {input(), input()}, out);
+    ElementwiseKernels::kCpu.select(Selection::kMinimum, sizes_, std::array{input(), input()}, out);
     check("select", out, sizes_, true);
-    ElementwiseKernels::kCpu.select(Selection::kClamp, sizes_, {input(), row(dtype_), row(dtype_)},
-                                    out);
+    ElementwiseKernels::kCpu.select(Selection::kClamp, sizes_,
+                                    std::array{input(), row(dtype_), row(dtype_)}, out);
     check("select", out, sizes_, true);
     // The order in which arguments are evaluated differs between processors.
     const Input label = input();
-    ElementwiseKernels::kCpu.choose(sizes_, label, {input(), row(dtype_), input()}, out);
+    ElementwiseKernels::kCpu.choose(sizes_, label, std::array{input(), row(dtype_), input()}, out);
     check("choose", out, sizes_, true);
   }
 
@@ -223,7 +223,8 @@ class Kernels {
   void sort() {
     const Output out = output(DType::kInt64, sizes_);
     for (const size_t dim : {1, 2}) {
-      SortKernels::kCpu.lexsort(sizes_, dim, {input(), input(DType::kFloat32, sizes_)}, out);
+      SortKernels::kCpu.lexsort(sizes_, dim, std::array{input(), input(DType::kFloat32, sizes_)},
+                                out);
       check("lexsort", out, sizes_, true);
     }
   }
