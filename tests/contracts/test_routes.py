@@ -33,7 +33,7 @@ def routes_of(family, call):
 def run_large_samples(family):
     """Their values are held to the references in test_values.py."""
     for op in OPERATORS:
-        for sample in op.samples.large(Maker()) if op.family == family else ():
+        for sample in op.samples.large(Maker(op.default_dtype)) if op.family == family else ():
             op.function(*sample)
             if op.differentiable:
                 call, inputs = as_function_of(op.function, sample, torch.is_floating_point)

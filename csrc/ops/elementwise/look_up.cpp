@@ -93,7 +93,10 @@ std::vector<Tensor> look_up_backward(const Call& call,
   const Tensor picks = rows.picks(grad.device());
   const Tensor terms = grad.reshape_symint({picks.sym_size(0), rows.width()});
   const Tensor sums = sum_by_pick(terms, picks, rows.shape()[0], accumulator_of(grad, rows));
-  return {Tensor(), sums.to(grad.scalar_type()).reshape_symint(call.shapes[1])};
+  // Under vmap the sums are a slice, which has gaps between the samples.
+  const Tensor dense =
+      sums.to(grad.scalar_type(), /*non_blocking=*/false, /*copy=*/!is_plain_cpu(sums));
+  return {Tensor(), dense.reshape_symint(call.shapes[1])};
 }
 
 Tensor look_up_forward(const Call& call, const std::vector<Tensor>& tangents) {

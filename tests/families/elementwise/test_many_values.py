@@ -172,3 +172,9 @@ def test_export_leaves_the_labels_dynamic(device):
     program = torch.export.export(Module(), (labels(make, (5, 3), 9), table), dynamic_shapes=shapes)
     label = labels(make, (2_000, 3), 9)
     assert_matches(program.run_decompositions().module()(label, table), Module()(label, table))
+
+
+def test_gradient_of_each_sample_is_contiguous(device):
+    label = torch.arange(64, device=device) % 9
+    per_sample = torch.func.vmap(torch.func.grad(lambda stack: switch(label, stack).sum()))
+    assert per_sample(torch.rand(2, 9, 64, device=device)).is_contiguous()
