@@ -10,10 +10,13 @@ namespace {  // NOLINT(*-namespaces): see above
 // A vector's share of what follows the kRows from `top` on. Rows that adjoin are fetched as one
 // stream, which on AMD's processors is up to twice as fast as one for each.
 template <int kRows, int kWidth, class T>
-EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t column) {
+EVOX_INLINE void prefetch_next_sweep(const T* top,
+                                     const Leaf& leaf,
+                                     int64_t column,
+                                     bool prefetches_streams) {
   constexpr int64_t kSize = sizeof(T);
   const int64_t pitch = leaf.pitch * kSize;
-  const bool follows_each_row = prefetches_each_stream() && pitch >= kPrefetchBytes;
+  const bool follows_each_row = prefetches_streams && pitch >= kPrefetchBytes;
   if (!follows_each_row && leaf.pitch == leaf.extent.columns) {
     const int64_t ahead = larger<int64_t>(kRows * pitch, kPrefetchBytes) + column * kRows * kSize;
 #pragma GCC unroll 8
@@ -34,9 +37,10 @@ EVOX_INLINE void prefetch_next_sweep(const T* top, const Leaf& leaf, int64_t col
 template <class R, class T, int kRows>
 EVOX_INLINE void fold_sweep(States out, Leaf leaf, int64_t first) {
   const T* top = static_cast<const T*>(leaf.data) + first * leaf.pitch;
+  const bool prefetches_streams = prefetches_each_stream();
   for_lanes<Widened<T>>(leaf.extent.columns, [=]<class V>(int64_t column) {
     if constexpr (kLaneCount<V> > 1) {
-      prefetch_next_sweep<kRows, kLaneCount<V>>(top, leaf, column);
+      prefetch_next_sweep<kRows, kLaneCount<V>>(top, leaf, column, prefetches_streams);
     }
     const State<R, V> state = fold_batch<R, V, kRows, 1>(top + column, leaf.pitch, first);
     store_state(out, column, first > 0 ? append<R>(load_state<R, V>(out, column), state) : state);
