@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "core/base/dtype.h"
 #include "core/reducers/reducers.h"
+#include "core/window/distances.h"
 
 namespace evox_ops {
 
@@ -86,5 +86,15 @@ enum class WindowResult : uint8_t {
   // For float64, and with no computation: the sum of weight * (element - shift).
   kDistances,
 };
+
+// Calls `visitor.template operator()<Reducer>()`.
+template <class Visitor>
+decltype(auto) visit_reducer(Computation computation, WindowResult result, const Visitor& visitor) {
+  if (result == WindowResult::kDistances) {
+    return visitor.template operator()<reducers::Distances>();
+  }
+  return visit_row(computation,
+                   [&]<class R>(ComputationRow<R>) { return visitor.template operator()<R>(); });
+}
 
 }  // namespace evox_ops

@@ -2,7 +2,6 @@
 // (Lee and Wong 1977). For few queries the points stay in their order, and the walk is a scan.
 
 #include <algorithm>
-#include <functional>
 
 #include "cpu/base/vector.h"
 #include "cpu/search/loops.h"

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "core/window/fold.h"
 #include "cpu/base/staging.h"
 #include "cpu/window/morphology/morphology.h"
 #include "cpu/window/passes/tiles.h"

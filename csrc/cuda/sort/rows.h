@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 
 #include "core/base/order.h"
 #include "cuda/base/operands.h"

@@ -6,8 +6,9 @@
 #include <type_traits>
 
 #include "core/rolling/statistic.h"
-#include "core/window/fold.h"
+#include "core/window/computation.h"
 #include "core/window/form.h"
+#include "core/window/states.h"
 #include "cuda/base/states.h"
 #include "cuda/window/span.h"
 
@@ -34,8 +35,10 @@ struct WindowReducer {
         return visitor.template operator()<R, Wide>();
       });
     }
-    return visit_computation(computation, result, accumulator, [&]<class R, class T>() {
-      return visitor.template operator()<R, Widened<T>>();
+    return visit_reducer(computation, result, [&]<class Reducer>() {
+      return visit_states<Reducer>(
+          result == WindowResult::kPicks, accumulator,
+          [&]<class R, class T>() { return visitor.template operator()<R, Widened<T>>(); });
     });
   }
 

@@ -12,7 +12,7 @@
 #include "core/window/geometry.h"
 #include "cuda/base/indexing.h"
 #include "cuda/block/scan.h"
-#include "cuda/window/product.h"
+#include "cuda/window/derivatives.h"
 
 namespace evox_ops::cuda {
 namespace {

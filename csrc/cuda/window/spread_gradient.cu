@@ -1,10 +1,9 @@
 // A thread takes a block of core/rolling/spread_gradient.h. Each element lies in two neighbouring
 // blocks, so a launch takes every other one, and the second adds to what the first has left.
 
-#include "cuda/window/spread_gradient.h"
-
 #include "core/rolling/spread_gradient.h"
 #include "cuda/base/indexing.h"
+#include "cuda/window/derivatives.h"
 
 namespace evox_ops::cuda {
 namespace {

@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "core/window/kernels.h"
-#include "cuda/window/product.h"
-#include "cuda/window/spread_gradient.h"
+#include "cuda/window/derivatives.h"
 #include "cuda/window/strips.h"
 
 namespace evox_ops::cuda {

@@ -76,6 +76,17 @@ int64_t wrap_dim(Name op, int64_t dim, int64_t rank) {
   return dim < 0 ? dim + dims : dim;
 }
 
+at::DimVector sorted_dims(Name op, at::IntArrayRef dims, int64_t rank) {
+  at::DimVector sorted(dims.size());
+  std::ranges::transform(dims, sorted.begin(),
+                         [&](int64_t dim) { return wrap_dim(op, dim, rank); });
+  std::sort(sorted.begin(), sorted.end());
+  const auto* repeated = std::adjacent_find(sorted.begin(), sorted.end());
+  EVOX_CHECK(ValueError, repeated == sorted.end(), op, "dim is ", dims,
+             ", expected no repeated dim but got ", *repeated, " twice");
+  return sorted;
+}
+
 bool is_cpu_scalar(const Tensor& tensor) {
   return tensor.dim() == 0 && tensor.is_cpu();
 }

@@ -46,6 +46,9 @@ void check_stack(Name op, Name name, const Tensor& stack, Also also);
 // The non-negative form of `dim`. A 0-d tensor counts as having one dim, as in torch.
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank);
 
+// Their non-negative forms in ascending order. None may come twice.
+at::DimVector sorted_dims(Name op, at::IntArrayRef dims, int64_t rank);
+
 // Whether the tensor is a single CPU element, which mixes with tensors on any device.
 bool is_cpu_scalar(const Tensor& tensor);
 

@@ -22,7 +22,7 @@ Tensor sum_by_pick(const Tensor& terms,
         .scatter_add(0, slots, wide)
         .slice(0, 1);
   }
-  const Tensor dense = terms.to(at::toOpMathType(terms.scalar_type())).contiguous();
+  const Tensor dense = widened(terms).contiguous();
   const Tensor dense_picks = picks.contiguous();
   Tensor sums = allocate("backward", {rows.expect_int(), terms.size(1)},
                          terms.options().dtype(at::toOpMathType(dtype)));

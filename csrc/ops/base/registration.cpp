@@ -11,10 +11,6 @@
 namespace evox_ops::ops {
 namespace {
 
-void run_composite(const c10::OperatorHandle& op, Stack* stack) {
-  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-}
-
 bool needs_derivative(const c10::IValue& argument) {
   if (argument.isTensorList()) {
     const auto items = argument.toListRef();
@@ -35,6 +31,10 @@ void fall_back(const c10::OperatorHandle& op, Stack* stack) {
 }
 
 }  // namespace
+
+void run_composite(const c10::OperatorHandle& op, Stack* stack) {
+  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+}
 
 void route_derivative(AutogradKernel* in_eager,
                       const c10::OperatorHandle& op,
@@ -66,10 +66,6 @@ Operator::Operator(torch::Library& library, const std::string& schema, Purity pu
   library.def(torch::schema(schema.c_str(), aliasing), std::as_const(tags));
 }
 
-Operator& Operator::functionalized_by_composite() {
-  return implement({Key::Functionalize}, Boxed<run_composite>{});
-}
-
 void Operator::fall_back_on_other_devices() {
   const auto fall_back_on = [&]<bool kIsCuda>(Key key) {
     has_composite_ ? implement({key}, Boxed<fall_back<kIsCuda, true>>{})
@@ -95,10 +91,6 @@ Operator& Operator::batched_by_composite() {
 
 Operator& Operator::legacy_batched_by_composite() {
   return implement({Key::Batched}, Boxed<run_composite>{});
-}
-
-Operator& Operator::traced_by_composite() {
-  return implement({Key::Tracer}, Boxed<run_composite>{});
 }
 
 c10::OperatorHandle find_overload(const std::string& name, const std::string& overload) {

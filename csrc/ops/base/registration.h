@@ -21,6 +21,8 @@ struct Boxed {};
 
 using AutogradKernel = void(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
 
+void run_composite(const c10::OperatorHandle& op, Stack* stack);
+
 // A call that needs no derivative goes on to the fast kernel. One that does runs the composite, or
 // on plain tensors `in_eager`, if that is not null.
 void route_derivative(AutogradKernel* in_eager,
@@ -59,7 +61,8 @@ class Operator {
     }
     fall_back_on_other_devices();
     if (has_composite_) {
-      autograd(Boxed<differentiate_composite<kInEager>>{}).functionalized_by_composite();
+      autograd(Boxed<differentiate_composite<kInEager>>{});
+      implement({Key::Functionalize}, Boxed<run_composite>{});
     } else {
       implement({Key::Meta}, function);
     }
@@ -80,13 +83,13 @@ class Operator {
   // The same for the older vmap of torch.autograd, whose fallback takes no list of tensors.
   Operator& legacy_batched_by_composite();
 
-  // torch.jit.trace records what the composite calls. It knows no device, and no nested list.
-  Operator& traced_by_composite();
-
-  // For an operator that only passes its call on to another, under every transform.
+  // For an operator that only passes its call on to another, under every transform. torch.jit.trace
+  // records that one, since it knows no device and no nested list.
   template <auto kRespell>
   Operator& respelled_by() {
-    return composite(Boxed<kRespell>{}).batched_by_composite().traced_by_composite();
+    return composite(Boxed<kRespell>{})
+        .batched_by_composite()
+        .implement({Key::Tracer}, Boxed<run_composite>{});
   }
 
  private:
@@ -110,7 +113,6 @@ class Operator {
     return torch::CppFunction::makeFromBoxedFunction<kKernel>();
   }
 
-  Operator& functionalized_by_composite();
   // By the composite if there is one, and else on the CPU.
   void fall_back_on_other_devices();
 

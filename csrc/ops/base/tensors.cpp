@@ -1,6 +1,7 @@
 #include "ops/base/tensors.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/OpMathType.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/TracerMode.h>
 #include <ATen/ops/empty.h>
@@ -62,6 +63,10 @@ bool is_plain_cpu(const Tensor& tensor) {
 bool is_captured(const Tensor& tensor) {
   return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FUNCTIONAL) ||
          tensor.key_set().has(c10::DispatchKey::Functionalize);
+}
+
+Tensor widened(const Tensor& tensor) {
+  return tensor.to(at::toOpMathType(tensor.scalar_type()));
 }
 
 Tensor as_fixed(const Tensor& tensor) {

@@ -24,6 +24,9 @@ bool is_plain_cpu(const Tensor& tensor);
 // In eager each operator is a pass, where a graph fuses them.
 bool is_captured(const Tensor& tensor);
 
+// In float32 or wider.
+Tensor widened(const Tensor& tensor);
+
 // `detach`, for a shift or scale that cancels. The older vmap of torch.autograd has no such
 // operator, and there its derivative cancels too.
 Tensor as_fixed(const Tensor& tensor);

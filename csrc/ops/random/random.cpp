@@ -219,9 +219,7 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
              c10::str("randint", bounds, ", SymInt[] size, ScalarType? dtype=None, ",
                       "Device? device=None, Generator? generator=None) -> Tensor"),
              Operator::Purity::kRandom)
-        .composite(Boxed<boxed_randint>{})
-        .batched_by_composite()
-        .traced_by_composite();
+        .respelled_by<boxed_randint>();
   }
   Operator(
       library,

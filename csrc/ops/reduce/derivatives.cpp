@@ -15,7 +15,7 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/passing.h"
 #include "ops/reduce/request.h"
-#include "ops/window/product.h"
+#include "ops/window/window.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -208,7 +208,7 @@ Tensor over_sum(const Reduced& reduced, const Tensor& x, const Tensor& factor) {
 
 // As the kernels do, for the reducers that skip a NaN by putting another element in its place.
 Tensor with_stand_ins(const Reduced& reduced, const Tensor& input) {
-  const Tensor x = input.to(at::toOpMathType(input.scalar_type()));
+  const Tensor x = widened(input);
   return visit_row(reduced.reduction, [&]<class R, Domain kDomain>(ReductionRow<R, kDomain>) {
     return reduced.skips_nan && kSkipsByStandIn<R, double>
                ? x.masked_fill(x.ne(x), R::template identity<double>().value)
@@ -276,8 +276,7 @@ bool is_over_nothing(const Reduced& reduced) {
 // The gradient of a sum or a mean that skips NaN.
 Tensor share_among_numbers(const Reduced& reduced, const Tensor& input, Tensor grad) {
   if (reduced.reduction == Reduction::kAverage) {
-    const Tensor wide = grad.to(at::toOpMathType(grad.scalar_type()));
-    grad = wide.div(reduced.apply(Reduction::kSum, input.eq(input)).clamp_min(1));
+    grad = widened(grad).div(reduced.apply(Reduction::kSum, input.eq(input)).clamp_min(1));
   }
   return reduced.without_skipped(input, grad.to(input.scalar_type()));
 }

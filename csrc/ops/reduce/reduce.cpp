@@ -5,8 +5,8 @@
 
 #include <ATen/ExpandUtils.h>
 
-#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <tuple>
 
 #include "ops/base/names.h"
@@ -38,15 +38,12 @@ Request check_reduction(Name op,
              argument, " has dtype ", dtype_name(input.scalar_type()),
              ", expected another for function '", traits_of(reduction).name,
              "': only max, min, argmax and argmin take it");
-  Request request{
-      .op = op, .reduction = reduction, .dims = {}, .keepdim = keepdim, .skips_nan = skip_nan};
-  for (int64_t i = 0; i < (dims ? std::ssize(*dims) : input.dim()); ++i) {
-    request.dims.push_back(dims ? wrap_dim(op, (*dims)[i], input.dim()) : i);
+  Request request{op, reduction,
+                  dims ? sorted_dims(op, *dims, input.dim()) : at::DimVector(input.dim()), keepdim};
+  request.skips_nan = skip_nan;
+  if (!dims) {
+    std::iota(request.dims.begin(), request.dims.end(), 0);
   }
-  std::sort(request.dims.begin(), request.dims.end());
-  const auto* repeated = std::adjacent_find(request.dims.begin(), request.dims.end());
-  EVOX_CHECK(ValueError, repeated == request.dims.end(), op, "dim is ", *dims,
-             ", expected no repeated dim but got ", *repeated, " twice");
   if (input.dim() == 0) {
     request.dims.clear();
   }

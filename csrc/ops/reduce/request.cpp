@@ -1,6 +1,5 @@
 #include "ops/reduce/request.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/reduce/kernels.h"

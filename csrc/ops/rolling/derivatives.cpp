@@ -66,9 +66,8 @@ Tensor gradient_of_sums(const RollingRequest& request, const Tensor& input, cons
   const at::ScalarType dtype = grad.scalar_type();
   const WindowShape back = request.shape.transposed();
   if (are_windows_full(request, input)) {
-    const Tensor scaled = request.statistic == Statistic::kMean
-                              ? grad.to(at::toOpMathType(dtype)).div(request.positions())
-                              : grad;
+    const Tensor scaled =
+        request.statistic == Statistic::kMean ? widened(grad).div(request.positions()) : grad;
     return window_sums(scaled, back).to(dtype);
   }
   const Tensor gradient = window_sums(Shares(request, input).scale(grad), back).to(dtype);

@@ -45,10 +45,9 @@ std::pair<Tensor, RangeFaults> run_statistic_kernel(const Tensor& input,
     return {out, {}};
   }
   const Tensor dense = as_contiguous(input);
-  const bool is_value = out.is_floating_point();
-  RollingCall call{
-      as_windows(dense, request.shape, is_value ? out : Tensor(), is_value ? Tensor() : out),
-      {request.statistic, request.min_count.expect_int(), request.correction}};
+  RollingCall call{{request.shape.to_form(), as_input(dense), {}, {}},
+                   {request.statistic, request.min_count.expect_int(), request.correction}};
+  (out.is_floating_point() ? call.out : call.picks) = as_output(out);
   if (const at::IntArrayRef dims = request.dims; !dims.empty() && input.numel() > 0) {
     call.rolling.index_step = c10::multiply_integers(input.sizes().slice(dims.back() + 1));
     call.rolling.index_count =

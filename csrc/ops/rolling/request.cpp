@@ -56,16 +56,12 @@ RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
   for (const c10::SymInt& size : sizes) {
     all.push_back({size, 1, 1, 0, 0, 1, 1});
   }
-  at::DimVector ascending;
   for (size_t i = 0; i < dims.size(); ++i) {
-    const int64_t dim = ascending.emplace_back(wrap_dim(kRolling, dims[i], std::ssize(sizes)));
+    const int64_t dim = wrap_dim(kRolling, dims[i], std::ssize(sizes));
     all[dim] =
         checked_dim(sizes[dim], geometry.slice(kNumbersPerRolledDim * i, kNumbersPerRolledDim));
   }
-  std::sort(ascending.begin(), ascending.end());
-  const auto* repeated = std::adjacent_find(ascending.begin(), ascending.end());
-  EVOX_CHECK(ValueError, repeated == ascending.end(), kRolling, "dim is ", dims,
-             ", expected no repeated dim but got ", *repeated, " twice");
+  at::DimVector ascending = sorted_dims(kRolling, dims, std::ssize(sizes));
   EVOX_CHECK_SYM(min_count.sym_ge(0), kRolling, "min_count is ", min_count,
                  ", expected at least 0");
   return {parse_statistic(function), std::move(ascending), WindowShape(std::move(all)),

@@ -1,8 +1,6 @@
 // _rolling_gradient and _rolling_tangent: the first derivatives of a rolling var or std. A variance
 // is quadratic, so every higher order is these two again, with a direction in the input's place.
 
-#include <ATen/OpMathType.h>
-
 #include <vector>
 
 #include "ops/base/registration.h"
@@ -67,9 +65,9 @@ class Curvature {
   Curvature(const Call& call, const Tensor& direction)
       : request_(RollingRequest::of(call)),
         dtype_(direction.scalar_type()),
-        x_(wide(call.tensors[0])) {
+        x_(widened(call.tensors[0])) {
     // It must skip what the input does. A NaN of its own would be skipped too, but not an infinity.
-    const Tensor along = wide(direction);
+    const Tensor along = widened(direction);
     in_its_place_ = along.nan_to_num(kHighest<double>, kHighest<double>, kLowest<double>)
                         .where(x_.isfinite(), as_fixed(x_));
     if (request_.statistic == Statistic::kStd) {
@@ -84,9 +82,9 @@ class Curvature {
   Tensor of_gradient(const Tensor& grad) const {
     const RollingRequest variance = request_.with(Statistic::kVar);
     if (!spreads_.defined()) {
-      return spread_gradient(variance, in_its_place_, wide(grad)).to(dtype_);
+      return spread_gradient(variance, in_its_place_, widened(grad)).to(dtype_);
     }
-    const Tensor share = over_spreads(wide(grad));
+    const Tensor share = over_spreads(widened(grad));
     return spread_gradient(variance, in_its_place_, share.mul(0.5))
         .sub(spread_gradient(request_, x_, share.mul(growth_)))
         .to(dtype_);
@@ -95,18 +93,15 @@ class Curvature {
   // The change in the tangent along another direction.
   Tensor of_tangent(const Tensor& other) const {
     const Tensor of_variance =
-        spread_tangent(request_.with(Statistic::kVar), in_its_place_, wide(other));
+        spread_tangent(request_.with(Statistic::kVar), in_its_place_, widened(other));
     if (!spreads_.defined()) {
       return of_variance.to(dtype_);
     }
-    return over_spreads(of_variance.mul(0.5).sub(growth_.mul(growth_along(wide(other)))))
+    return over_spreads(of_variance.mul(0.5).sub(growth_.mul(growth_along(widened(other)))))
         .to(dtype_);
   }
 
  private:
-  static Tensor wide(const Tensor& tensor) {
-    return tensor.to(at::toOpMathType(tensor.scalar_type()));
-  }
   Tensor growth_along(const Tensor& direction) const {
     return zero_where(is_flat_, spread_tangent(request_, x_, direction));
   }

@@ -8,13 +8,6 @@
 
 namespace evox_ops::ops {
 
-Windows as_windows(const Tensor& dense,
-                   const WindowShape& shape,
-                   const Tensor& values,
-                   const Tensor& picks) {
-  return {shape.to_form(), as_input(dense), as_output(values), as_output(picks)};
-}
-
 void run_window_kernel(Name op,
                        WindowFold fold,
                        const Tensor& operand,
@@ -25,7 +18,8 @@ void run_window_kernel(Name op,
     return;
   }
   const Tensor dense = as_contiguous(operand);
-  WindowCall call{as_windows(dense, shape, values, picks), std::move(fold)};
+  WindowCall call{{shape.to_form(), as_input(dense), as_output(values), as_output(picks)},
+                  std::move(fold)};
   // Bits are folded as they are, with no change of order.
   if (is_bitwise(call.computation) && is_wide_unsigned(operand.scalar_type())) {
     call.input.dtype = call.init.dtype = call.out.dtype = arithmetic_dtype(call.out.dtype);

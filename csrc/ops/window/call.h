@@ -8,12 +8,6 @@
 
 namespace evox_ops::ops {
 
-// For a contiguous operand, and at least one output. Either output may be undefined.
-Windows as_windows(const Tensor& dense,
-                   const WindowShape& shape,
-                   const Tensor& values,
-                   const Tensor& picks);
-
 // Fills those of `values` and `picks` that are defined.
 void run_window_kernel(Name op,
                        WindowFold fold,

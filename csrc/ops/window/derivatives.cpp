@@ -1,7 +1,6 @@
 // The derivatives of the private window operators. A gradient flows back through the
 // transposed windows, so it costs about what the result did.
 
-#include <ATen/OpMathType.h>
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
@@ -12,15 +11,10 @@
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reduce/reduce.h"
-#include "ops/window/product.h"
 #include "ops/window/window.h"
 
 namespace evox_ops::ops {
 namespace {
-
-Tensor widened(const Tensor& tensor) {
-  return tensor.to(at::toOpMathType(tensor.scalar_type()));
-}
 
 // A call of _reduce_window or _window_select.
 struct Fold {

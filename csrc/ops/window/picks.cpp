@@ -7,6 +7,7 @@
 
 #include "ops/base/pick_sums.h"
 #include "ops/base/promotion.h"
+#include "ops/base/tensors.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -23,7 +24,7 @@ Tensor flat(const Tensor& tensor) {
 
 Tensor take_picks(const Tensor& elements, const Tensor& picks) {
   // Under autocast, `cat` refuses the 16-bit float that autocast does not use.
-  const Tensor wide = elements.to(at::toOpMathType(elements.scalar_type()));
+  const Tensor wide = widened(elements);
   const Tensor slots = at::cat({wide.new_zeros({1}), flat(wide)}).to(elements.scalar_type());
   return slots.gather(0, flat(picks).add(1)).view_as(picks);
 }

@@ -1,6 +1,5 @@
+// Derivatives of window products, by way of products of jets (see core/window/product.h).
 // The private operators take jets of shape [length, outer, size, inner], with windows along `size`.
-
-#include "ops/window/product.h"
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
@@ -14,6 +13,7 @@
 #include "ops/base/formula.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/window/window.h"
 
 namespace evox_ops::ops {
 namespace {

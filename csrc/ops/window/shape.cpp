@@ -1,7 +1,6 @@
 #include "ops/window/shape.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <tuple>
 

@@ -35,6 +35,13 @@ Tensor call_window_exp_sums(const Tensor& exponents,
                             const Tensor& shifts,
                             const WindowShape& shape);
 
+// The derivative of each window's product along `tangent`. Here and below, `x` is float32 or
+// float64.
+Tensor window_product_tangent(const Tensor& x, const Tensor& tangent, const WindowShape& shape);
+
+// The gradient of the sum of each window's product times its `grad`.
+Tensor window_product_gradient(const Tensor& x, const Tensor& grad, const WindowShape& shape);
+
 extern const Formula kReduceWindowFormula;
 extern const Formula kWindowSelectFormula;
 extern const Formula kExpSumsFormula;

@@ -142,8 +142,17 @@ def fold_by_callable(
     shape_only = torch.empty(operands[0].shape, dtype=torch.bool, device="meta")
     out_shape = list(fold_by_name(shape_only, False, "or", geometry).shape)
     is_empty = any(holds(size == 0) for size in [*shape_only.shape, *out_shape])
-    fold = _fold_shards if any(is_dtensor(value) for value in operands + inits) else _fold
-    return fold(operands, inits, step, geometry, out_shape, None if is_empty else method)
+
+    def fold(tensors: list[Tensor], starts: list[Any], by: Step, shape: list[int]) -> list[Tensor]:
+        pairs = zip(tensors, starts, strict=True)
+        results = [_convert_init(x, start).expand(shape) for x, start in pairs]
+        results = results if is_empty else method(results, tensors, by, geometry)
+        # `step` may have returned its own argument, a view of an operand.
+        return [result.clone(memory_format=torch.contiguous_format) for result in results]
+
+    if any(is_dtensor(value) for value in operands + inits):
+        return _fold_shards(operands, inits, step, geometry, out_shape, fold)
+    return fold(operands, inits, step, out_shape)
 
 
 def _fold_shards(
@@ -152,7 +161,7 @@ def _fold_shards(
     step: Step,
     geometry: Geometry,
     out_shape: list[int],
-    method: Method | None,
+    fold: Callable[..., list[Tensor]],
 ) -> list[Tensor]:
     """`step` still gets DTensors, since it may combine them with others or communicate.
 
@@ -175,26 +184,5 @@ def _fold_shards(
         local_operands[0].shape[dim] if dim in plan.cuts else size
         for dim, size in enumerate(out_shape)
     ]
-    results = _fold(local_operands, local_inits, local_step, geometry, local_shape, method)
+    results = fold(local_operands, local_inits, local_step, local_shape)
     return [plan.result(result) for result in results]
-
-
-def _fold(
-    operands: list[Tensor],
-    inits: list[Any],
-    step: Step,
-    geometry: Geometry,
-    out_shape: list[int],
-    method: Method | None,
-) -> list[Tensor]:
-    """There is no method if no window holds an element."""
-    accumulators = [
-        _convert_init(operand, init).expand(out_shape)
-        for operand, init in zip(operands, inits, strict=True)
-    ]
-    if method is not None:
-        accumulators = method(accumulators, operands, step, geometry)
-    # `step` may have returned its own argument, a view of an operand.
-    return [
-        accumulator.clone(memory_format=torch.contiguous_format) for accumulator in accumulators
-    ]

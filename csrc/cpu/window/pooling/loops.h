@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/base/dtype.h"
 #include "core/window/computation.h"
 #include "cpu/base/block.h"
 #include "cpu/base/isa.h"
