@@ -36,8 +36,10 @@ void reduce(const ReduceCall& call, NanIndex nan_index) {
   copy(staged.indices, call.indices);
 }
 
+static void reduce_as_asked(const ReduceCall& call) {
+  reduce(call, call.skips_nan ? NanIndex::kNone : NanIndex::kOwn);
+}
+
 }  // namespace evox_ops::cpu
 
-const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{[](const ReduceCall& call) {
-  cpu::reduce(call, call.skips_nan ? cpu::NanIndex::kNone : cpu::NanIndex::kOwn);
-}};
+const evox_ops::ReduceKernels evox_ops::ReduceKernels::kCpu{cpu::reduce_as_asked};
