@@ -47,7 +47,10 @@ def _choose_cases() -> list[Case]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="ALGORITHM", help="these only (default: all)")
     parser.add_argument("--population", type=int, default=1000, help="(default: 1000)")
+    parser.add_argument("--variables", type=int, default=12, help="(default: 12)")
     options = parser.parse_args()
+    if options.population < 20 or options.variables < 3:
+        parser.error("--population must be at least 20, and --variables at least 3")
     names = {
         "EvoX": MULTI_OBJECTIVE + SINGLE_OBJECTIVE,
         "EvoMO": sorted(import_module("evomo.algorithms").__all__, key=str.lower),
@@ -55,7 +58,7 @@ def _choose_cases() -> list[Case]:
     if unknown := set(options.names).difference(*names.values()):
         parser.error(f"neither library has {', '.join(sorted(unknown))}")
     return [
-        Case(name, options.population, library=library)
+        Case(name, options.population, library=library, variables=options.variables)
         for library in names
         for name in names[library]
         if name in options.names or not options.names

@@ -1,7 +1,6 @@
 """Where the patched algorithms that gain less than tenfold spend their time, by a line profile."""
 
 _ALGORITHMS_BY_REMAINDER = {
-    "variation: there is no selection to replace": "PSO DE CSO",
     "a Python loop over the points": "MOEAD MOEADAWA MOEADDYTS MOEAD_DRA MOEAURAW KnEA",
     "a loop that adds one point at a time": "AGEMOEA SSCEA VaEA",
     "a loop that removes one point at a time": "MaOEACSS PESA2",
