@@ -7,12 +7,15 @@ from typing import Any
 
 import torch
 
-from . import chains, chart, machine, report, saved
+from . import chains, chart, machine, report, runs, saved
 from .cuda import cuda_rows
 from .draws import random_rows, ranking
 from .families import headline_rows
 from .measure import Result, measure
 from .rows import Row
+from .runs.race import Race
+from .runs.standings import Standings
+from .runs.turns import hold
 from .small_calls import small_rows
 from .sweep import sweep_rows
 
@@ -37,6 +40,14 @@ def _make_parser() -> argparse.ArgumentParser:
         help="run small calls through each interface instead, and print the worst first",
     )
     add("--chains", action="store_true", help="the same for chains under torch.compile")
+    add("--runs", action="store_true", help="race whole optimisation runs instead")
+    add("--compiled", action="store_true", help="for --runs: race evox.compile against eager")
+    add(
+        "--peer",
+        action="append",
+        metavar="TEXT",
+        help="for --runs: race only the peers whose name contains this (may be repeated)",
+    )
     add("--random", action="store_true", help="run random draws instead, and print the worst first")
     add("--seed", type=int, default=0, help="for --random (default: 0)")
     add("--draws", type=int, default=500, metavar="N", help="for --random (default: 500)")
@@ -44,7 +55,12 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--stand-in", action="store_true", help="rehearse --cuda on the CPU, with small inputs")
     add("--list", action="store_true", help="print the rows' names and run nothing")
     add("--threads", type=int, default=1, metavar="N", help="threads for all sides (default: 1)")
-    add("--seconds", type=float, metavar="S", help="time per row (default: 0.3, or 0.05 a draw)")
+    add(
+        "--seconds",
+        type=float,
+        metavar="S",
+        help="time per row (default: 0.3; 0.05 a draw; 2 for --runs)",
+    )
     add("--markdown", action="store_true", help="print a Markdown table")
     add("--json", type=Path, metavar="FILE", help="also write the results and machine to FILE")
     add("--chart", type=Path, metavar="FILE", help="also draw the ratios in FILE, as SVG")
@@ -70,11 +86,19 @@ def _load(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
     return description, [result for result in results if _is_chosen(result.name, options)]
 
 
-def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
-    if options.cuda + options.sweep + options.small + options.chains + options.random > 1:
-        parser.error("--cuda, --sweep, --small, --chains and --random exclude one another")
+def _check_mode(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    modes = ("cuda", "sweep", "small", "chains", "runs", "random")
+    if sum(getattr(options, mode) for mode in modes) > 1:
+        parser.error("--cuda, --sweep, --small, --chains, --runs and --random exclude one another")
     if options.stand_in and not options.cuda:
         parser.error("--stand-in needs --cuda")
+    if (options.compiled or options.peer) and not options.runs:
+        parser.error("--compiled and --peer need --runs")
+    if options.runs and options.threads != 1:
+        parser.error("--runs uses one thread, as most of its peers do")
+
+
+def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Row]:
     if options.cuda:
         group = cuda_rows("cpu" if options.stand_in else "cuda")
     elif options.small:
@@ -89,6 +113,36 @@ def _choose_rows(parser: argparse.ArgumentParser, options: argparse.Namespace) -
     if not rows:
         parser.error(f"no row's name contains any of {options.filters}; see --list and --sweep")
     return rows
+
+
+def _choose_races(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Race]:
+    group = runs.compiled_races() if options.compiled else runs.races()
+    races = [race for race in group if _is_chosen(race.name, options)]
+    if not races:
+        parser.error(f"no row's name contains any of {options.filters}; see --runs --list")
+    if options.peer:
+        races = [narrowed for race in races if (narrowed := race.against(options.peer)).fields]
+        if not races:
+            parser.error(f"no peer of these rows has a name that contains any of {options.peer}")
+    return races
+
+
+def _run_races(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
+    races = _choose_races(parser, options)
+    machine.prepare(1, on_gpu=False)
+    description = machine.describe(1, on_gpu=False)
+    table = Standings(races, options.markdown)
+    print(report.caption(description), table.heading(), sep="\n", flush=True)
+    results = []
+    for race in races:
+        try:
+            outcome = hold(race, options.seconds)
+        except KeyboardInterrupt:
+            results.append(Result(race.name, "cpu", error="interrupted"))
+            break
+        print(table.entry(outcome), flush=True)
+        results.append(outcome.result)
+    return description, results
 
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
@@ -122,8 +176,9 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> _Run:
 def main() -> int:
     parser = _make_parser()
     options = parser.parse_intermixed_args()
+    _check_mode(parser, options)
     if options.seconds is None:
-        options.seconds = 0.05 if options.random else 0.3
+        options.seconds = 2 if options.runs else 0.05 if options.random else 0.3
     if min(options.threads, options.seconds, options.draws) <= 0:
         parser.error("--threads, --seconds and --draws must be positive")
     for flag, path in (("--json", options.json), ("--chart", options.chart)):
@@ -132,10 +187,12 @@ def main() -> int:
     if options.chart and options.chart.suffix != ".svg":
         parser.error(f"--chart: {options.chart} does not end in .svg")
     if options.list and not options.load:
-        print(*(row.name for row in _choose_rows(parser, options)), sep="\n")
+        choose = _choose_races if options.runs else _choose_rows
+        print(*(row.name for row in choose(parser, options)), sep="\n")
         return 0
 
-    description, results = (_load if options.load else _run)(parser, options)
+    run = _load if options.load else _run_races if options.runs else _run
+    description, results = run(parser, options)
     print("\n" + report.summary(results))
     if options.json:
         report.write_json(options.json, description, results)
