@@ -21,6 +21,14 @@ from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduc
 from ._ops.search import DistancesAndIndices, dominance_sum, nearest
 from ._ops.sort import lexsort
 from ._ops.translations import onnx_translations
+from ._ops.variation import (
+    differential_trial,
+    polynomial_mutation,
+    simulated_binary,
+    swarm_step,
+    tournament,
+)
+from ._ops.variation.scripted import XAndVelocity
 from ._ops.window import padtype_to_pads, reduce_window
 from ._ops.window.statistics import rolling
 from ._runtime import entries as _entries
@@ -33,6 +41,7 @@ __all__ = [
     "EvoxPatch",
     "ReduceFunction",
     "ValuesAndIndices",
+    "XAndVelocity",
     "build_info",
     "clamp",
     "clamp_float",
@@ -40,6 +49,7 @@ __all__ = [
     "clip",
     "compat",
     "crowding_distance",
+    "differential_trial",
     "dominance_sum",
     "lexsort",
     "library_path",
@@ -56,11 +66,15 @@ __all__ = [
     "onnx_translations",
     "padtype_to_pads",
     "patch_evox",
+    "polynomial_mutation",
     "randint",
     "reduce",
     "reduce_window",
     "rolling",
+    "simulated_binary",
+    "swarm_step",
     "switch",
+    "tournament",
 ]
 
 __version__ = build_info()["version"]

@@ -42,6 +42,11 @@ def check_tensor(op: str, name: str, value: object) -> None:
         raise TypeError(f"evox_ops.{op}: {name} is a nested tensor, expected a strided one")
 
 
+def check_generator(op: str, value: object) -> None:
+    if value is not None and not isinstance(value, torch.Generator):
+        refuse_type(op, "generator", value, "a torch.Generator")
+
+
 def as_constant(op: str, name: str, value: Any) -> Any:
     """Make Dynamo specialise on ints or bools that decide what the graph is, such as dims."""
     if not is_dynamo_compiling():

@@ -7,10 +7,10 @@ namespace {
 
 // Each round waits for the last, so this many vectors of blocks take their rounds in turn.
 constexpr int kChains = 4;
+constexpr int64_t kBlocks = int64_t{kChains} * kLanes<uint64_t>;
 
 void generate(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int64_t count) {
   using V = Vector<uint64_t>;
-  constexpr int64_t kBlocks = int64_t{kChains} * kLanes<uint64_t>;
   int64_t i = 0;
   const auto single = [&] {
     const auto block = philox(seed, static_cast<uint64_t>(first + i) / 2, stream);
@@ -76,7 +76,7 @@ void scale_narrow(
 
 template <Isa>
 RandomLoops random_loops() {
-  return {generate, classify, scale_narrow};
+  return {2 * kBlocks, generate, classify, scale_narrow};
 }
 
 template RandomLoops random_loops<kIsa>();

@@ -69,6 +69,25 @@ void check_stack(Name op, Name name, const Tensor& stack, Also also) {
              ", expected at most 2^24 tensors stacked along dim 0");
 }
 
+void check_keys(Name op, at::TensorList keys) {
+  EVOX_CHECK(ValueError, !keys.empty(), op, "keys is empty, expected at least one key");
+  check_tensor(op, {"keys", 0}, keys[0], Also::kWideUnsigned);
+  for (int64_t i = 1; i < std::ssize(keys); ++i) {
+    check_like(op, {"keys", i}, keys[i], {"keys", 0}, keys[0].sym_sizes(), keys[0].device(),
+               Also::kWideUnsigned);
+  }
+}
+
+std::vector<Tensor> unstack_keys(Name op, const Tensor& keys) {
+  check_tensor(op, {"keys"}, keys, Also::kWideUnsigned);
+  // Its slices would be 0-d keys, which nobody means to sort.
+  EVOX_CHECK(ValueError, keys.dim() >= 2, op, "keys is a ", keys.dim(),
+             "-d tensor, expected a list of keys, or a stack of them with at least 2 dims. For "
+             "one key, pass [key]");
+  check_stack(op, "keys", keys, Also::kWideUnsigned);
+  return keys.unbind();
+}
+
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank) {
   const int64_t dims = std::max<int64_t>(rank, 1);
   EVOX_CHECK(IndexError, dim >= -dims && dim < dims, op, "dim is ", dim, ", expected ", -dims,
@@ -124,6 +143,19 @@ void check_like(Name op,
 void check_dtype(Name op, Argument argument, const Tensor& tensor, at::ScalarType dtype) {
   EVOX_CHECK(TypeError, tensor.scalar_type() == dtype, op, argument, " has dtype ",
              dtype_name(tensor.scalar_type()), ", expected ", dtype_name(dtype));
+}
+
+void check_broadcasts_to(
+    Name op, Argument argument, const Tensor& tensor, Name whose, c10::SymIntArrayRef shape) {
+  const c10::SymIntArrayRef sizes = tensor.sym_sizes();
+  const auto expands_to = [](const c10::SymInt& from, const c10::SymInt& to) {
+    return TORCH_GUARD_OR_FALSE(from.sym_eq(1)) || from.sym_eq(to).expect_true(__FILE__, __LINE__);
+  };
+  EVOX_CHECK(ValueError,
+             sizes.size() <= shape.size() &&
+                 std::equal(sizes.rbegin(), sizes.rend(), shape.rbegin(), expands_to),
+             op, argument, " has shape ", sizes, ", expected one that broadcasts to ", whose, " ",
+             shape);
 }
 
 void broadcast_with(Name op,

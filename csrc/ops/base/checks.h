@@ -9,6 +9,7 @@
 #include <ostream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Raises the Python exception `kind` (Error is RuntimeError) on behalf of the operator `op`.
 #define EVOX_CHECK(kind, condition, op, ...) \
@@ -42,6 +43,10 @@ void check_tensor(Name op, Argument argument, const Tensor& tensor, Also also = 
 
 // A tensor that stands for the list of its slices along dim 0, which is not empty.
 void check_stack(Name op, Name name, const Tensor& stack, Also also);
+
+// One or more keys to sort by, of one shape and device.
+void check_keys(Name op, at::TensorList keys);
+std::vector<Tensor> unstack_keys(Name op, const Tensor& keys);
 
 // The non-negative form of `dim`. A 0-d tensor counts as having one dim, as in torch.
 int64_t wrap_dim(Name op, int64_t dim, int64_t rank);
@@ -79,6 +84,10 @@ void check_like(Name op,
                 Also also = Also::kNone);
 
 void check_dtype(Name op, Argument argument, const Tensor& tensor, at::ScalarType dtype);
+
+// `whose` introduces `shape` in the message.
+void check_broadcasts_to(
+    Name op, Argument argument, const Tensor& tensor, Name whose, c10::SymIntArrayRef shape);
 
 // Broadcasts `shape` with the argument's, in place.
 void broadcast_with(Name op, Argument argument, c10::SymIntArrayRef sizes, at::SymDimVector& shape);

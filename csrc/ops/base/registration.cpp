@@ -24,6 +24,19 @@ bool needs_derivative(const c10::IValue& argument) {
          tensor._fw_grad(/*level=*/0).defined();
 }
 
+// In the name of the public operator, which has no leading underscore.
+void refuse_derivative(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  const std::vector<c10::Argument>& parameters = op.schema().arguments();
+  const auto arguments = torch::jit::last(*stack, parameters.size());
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    EVOX_CHECK(NotImplementedError, !needs_derivative(arguments[i]), short_name(op).substr(1),
+               parameters[i].name(),
+               " has a gradient that is being recorded, expected none, since "
+               "this operator has no derivative. Detach it, or use torch.no_grad()");
+  }
+  route_derivative(nullptr, op, keys, stack);
+}
+
 template <bool kIsCuda, bool kHasComposite>
 void fall_back(const c10::OperatorHandle& op, Stack* stack) {
   warn_of_fallback(kIsCuda);
@@ -79,6 +92,10 @@ void Operator::fall_back_on_other_devices() {
 Operator& Operator::without_derivative() {
   library_->impl(name_.c_str(), Key::Autograd, torch::CppFunction::makeFallthrough());
   return *this;
+}
+
+Operator& Operator::refusing_derivative() {
+  return autograd(Boxed<refuse_derivative>{});
 }
 
 Operator& Operator::batched_by_composite() {

@@ -77,6 +77,9 @@ class Operator {
   // For an operator whose results have no gradient.
   Operator& without_derivative();
 
+  // For one whose results depend on its arguments in a way that has no derivative.
+  Operator& refusing_derivative();
+
   // Under vmap, run the composite. Other operators have a rule in evox_ops/_ops.
   Operator& batched_by_composite();
 

@@ -1,12 +1,8 @@
-// randint. Torch's generator draws one seed, and a pure kernel expands it. Generators, vmap's
-// randomness modes and graph capture are then torch's work.
+// randint.
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/randint.h>
 #include <ATen/ops/scalar_tensor.h>
 
-#include <algorithm>
-#include <mutex>
+#include <array>
 #include <optional>
 #include <string>
 
@@ -15,6 +11,7 @@
 #include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/random/seeds.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -22,7 +19,6 @@ namespace {
 using c10::IValue;
 
 constexpr Name kOp = "randint";
-constexpr int64_t kSeeds = int64_t{1} << 62U;
 
 void check_output(c10::SymIntArrayRef size, at::ScalarType dtype) {
   EVOX_CHECK(TypeError, is_integer(dtype), kOp, "dtype is ", dtype_name(dtype),
@@ -46,14 +42,7 @@ void check_bound(Name name, const Tensor& bound, c10::SymIntArrayRef size, at::D
       device.has_index() ? bound.device() == device : bound.device().type() == device.type();
   EVOX_CHECK(Error, is_on_device || is_cpu_scalar(bound), kOp, name, " is on device ",
              bound.device(), ", expected ", device);
-  const c10::SymIntArrayRef shape = bound.sym_sizes();
-  const auto expands_to = [](const c10::SymInt& from, const c10::SymInt& to) {
-    return TORCH_GUARD_OR_FALSE(from.sym_eq(1)) || from.sym_eq(to).expect_true(__FILE__, __LINE__);
-  };
-  EVOX_CHECK(ValueError,
-             shape.size() <= size.size() &&
-                 std::equal(shape.rbegin(), shape.rend(), size.rbegin(), expands_to),
-             kOp, name, " has shape ", shape, ", expected one that broadcasts to size ", size);
+  check_broadcasts_to(kOp, {name}, bound, "size", size);
 }
 
 void check_range(const c10::SymInt& low, const c10::SymInt& high, at::ScalarType dtype) {
@@ -114,40 +103,12 @@ Tensor draw_by_kernel(const Tensor& seeds,
   return out;
 }
 
-// Whether no mode, transform or tracer would see the operators that a draw on the CPU calls.
-bool is_unwatched(const IValue& low, const IValue& high, c10::SymIntArrayRef size) {
-  const auto is_plain = [](const IValue& bound) {
-    return bound.isTensor() ? is_plain_cpu(bound.toTensor()) : bound.isInt();
-  };
-  return (c10::impl::tls_local_dispatch_key_set().included_ - c10::default_included_set).empty() &&
-         is_plain(low) && is_plain(high) && c10::asIntArrayRefSlowOpt(size).has_value();
-}
-
-// The same draw, with no tensors for the seed and the ints. They would cost more than a small draw.
-Tensor draw_unwatched(const IValue& low,
-                      const IValue& high,
-                      at::IntArrayRef size,
-                      at::ScalarType dtype,
-                      const std::optional<at::Generator>& generator) {
-  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
-      generator, at::detail::getDefaultCPUGenerator());
-  const uint64_t seed = [&] {
-    const std::scoped_lock lock(source->mutex_);
-    return source->random64() % kSeeds;
-  }();
-  Tensor out = allocate_on_cpu(size, dtype, std::nullopt);
-  if (out.numel() > 0) {
-    draw_into(out, &seed, 1, low, high);
-  }
-  return out;
-}
-
 Tensor randint(const IValue& low,
                const IValue& high,
                c10::SymIntArrayRef size,
                std::optional<at::ScalarType> dtype,
                std::optional<at::Device> device,
-               const std::optional<at::Generator>& generator) {
+               const Generator& generator) {
   const std::array bounds{std::pair{Name("low"), &low}, std::pair{Name("high"), &high}};
   CommonDevice bounds_device(kOp);
   std::optional<at::ScalarType> bounds_dtype;
@@ -167,9 +128,7 @@ Tensor randint(const IValue& low,
                    ", expected more than low, ", low.toSymInt());
     check_range(low.toSymInt(), high.toSymInt(), out_dtype);
   }
-  EVOX_CHECK(Error,
-             !generator || out_device.is_meta() || generator->device().type() == out_device.type(),
-             kOp, "generator is on device ", generator->device(), ", expected ", out_device);
+  check_generator(kOp, generator, out_device);
 
   for (const auto& [name, bound] : bounds) {
     if (bound->isTensor()) {
@@ -178,8 +137,13 @@ Tensor randint(const IValue& low,
       check_bound(name, given, size, given.is_meta() ? out_device : given.device());
     }
   }
-  if (out_device.is_cpu() && is_unwatched(low, high, size)) {
-    return draw_unwatched(low, high, C10_AS_INTARRAYREF_SLOW(size), out_dtype, generator);
+  if (out_device.is_cpu() && is_unwatched({low, high}) && c10::asIntArrayRefSlowOpt(size)) {
+    const uint64_t seed = draw_plain_seed(generator);
+    Tensor out = allocate_on_cpu(C10_AS_INTARRAYREF_SLOW(size), out_dtype, std::nullopt);
+    if (out.numel() > 0) {
+      draw_into(out, &seed, 1, low, high);
+    }
+    return out;
   }
 
   const auto options = at::TensorOptions(at::kLong).device(out_device);
@@ -191,11 +155,8 @@ Tensor randint(const IValue& low,
   };
   const Tensor low_tensor = as_tensor(low);
   const Tensor high_tensor = as_tensor(high);
-  // Inductor generates only the overload that has no generator argument.
-  const Tensor seed = generator ? at::randint(0, kSeeds, {}, generator, options)
-                                : at::randint(0, kSeeds, {}, options);
   static const auto kDraw = find_operator<decltype(draw_by_kernel)>("_randint");
-  return kDraw.call(seed, low_tensor, high_tensor, size, out_dtype);
+  return kDraw.call(draw_seed(generator, out_device), low_tensor, high_tensor, size, out_dtype);
 }
 
 void boxed_randint(const c10::OperatorHandle& /*op*/, Stack* stack) {

@@ -17,12 +17,7 @@ constexpr Name kOp = "lexsort";
 
 // Returns the non-negative dim.
 int64_t check_lexsort(at::TensorList keys, int64_t dim) {
-  EVOX_CHECK(ValueError, !keys.empty(), kOp, "keys is empty, expected at least one key");
-  check_tensor(kOp, {"keys", 0}, keys[0], Also::kWideUnsigned);
-  for (int64_t i = 1; i < std::ssize(keys); ++i) {
-    check_like(kOp, {"keys", i}, keys[i], {"keys", 0}, keys[0].sym_sizes(), keys[0].device(),
-               Also::kWideUnsigned);
-  }
+  check_keys(kOp, keys);
   return wrap_dim(kOp, dim, keys[0].dim());
 }
 
@@ -50,13 +45,7 @@ Tensor lexsort_by_composite(at::TensorList keys, int64_t dim) {
 
 Tensor lexsort_in_stack(const Tensor& keys, int64_t dim) {
   static const auto kOfList = find_operator<decltype(lexsort_by_kernel)>("lexsort");
-  check_tensor(kOp, {"keys"}, keys, Also::kWideUnsigned);
-  // Its slices would be 0-d keys, which nobody means to sort.
-  EVOX_CHECK(ValueError, keys.dim() >= 2, kOp, "keys is a ", keys.dim(),
-             "-d tensor, expected a list of keys, or a stack of them with at least 2 dims. To sort "
-             "by one key, pass [key]");
-  check_stack(kOp, "keys", keys, Also::kWideUnsigned);
-  return kOfList.call(keys.unbind(), dim);
+  return kOfList.call(unstack_keys(kOp, keys), dim);
 }
 
 }  // namespace

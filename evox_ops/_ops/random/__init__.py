@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from ..._runtime.entries import Entry, entry_to, scripts_as_operator
 from ..._runtime.library import ops
 from ..._transforms.fx import has_proxy, record
-from ..arguments import as_device, as_int, as_ints, refuse_type
+from ..arguments import as_device, as_int, as_ints, check_generator, refuse_type
 from . import rules
 
 _ENTRY: Entry[Tensor] = entry_to("randint")
@@ -54,8 +54,7 @@ def randint(
     start, stop = _as_bound("low", low), _as_bound("high", high)
     if dtype is not None and not isinstance(dtype, torch.dtype):
         refuse_type("randint", "dtype", dtype, "a torch.dtype")
-    if generator is not None and not isinstance(generator, torch.Generator):
-        refuse_type("randint", "generator", generator, "a torch.Generator")
+    check_generator("randint", generator)
     if isinstance(start, Tensor):
         op = ops.randint.Tensor if isinstance(stop, Tensor) else ops.randint.Tensor_int
     elif isinstance(stop, Tensor):

@@ -30,16 +30,17 @@ def draw(call: Call) -> Tensor:
         shards[spanning(dim)[0]].shape[dim] if rank + dim in plan.cuts else size[dim]
         for dim in dims
     ]
-    own_seeds = _own_seeds(seeds.full_tensor() if isinstance(seeds, DTensor) else seeds, plan)
-    return plan.result(call.run(seeds=own_seeds, low=shards[0], high=shards[1], size=local_size))
+    seeds = own_seeds(seeds, plan)
+    return plan.result(call.run(seeds=seeds, low=shards[0], high=shards[1], size=local_size))
 
 
-def _own_seeds(seeds: Tensor, plan: Plan) -> Tensor:
+def own_seeds(seeds: Tensor, plan: Plan) -> Tensor:
     """Seeds that replicas share and shards do not, however each rank's generator was seeded.
 
     All take the largest seed, plus the number of their shard. A collective hands those out, since
     a compiled graph that held this rank's number could reach another rank through the cache.
     """
+    seeds = seeds.full_tensor() if isinstance(seeds, DTensor) else seeds
     counts = [1 if cut is None else plan.mesh.size(i) for i, cut in enumerate(plan.cuts)]
     numbers = torch.arange(math.prod(counts), device=seeds.device)
     table = numbers.view(counts + [1] * seeds.dim()) + seeds

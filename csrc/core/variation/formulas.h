@@ -1,0 +1,215 @@
+// The variation operators, each as a formula of one gene, or of a vector of genes.
+//
+// An engine on each back end maps a formula over a population. It passes a `gene` that has:
+//   gene[k]            operand k, as lanes V of float or double
+//   gene.row_length()  how many genes a row has
+//   gene.word(k)       32 random bits a lane, for k < kWords
+//   gene.rare_word(m)  as many more, which cost far more, in the lanes of the mask m
+//   gene.is_any(m)     whether m has any lane
+//   gene.require(m)    refuses the call unless m has all
+//   gene.donor(j)      with kHasDonors: this column of the row's donor j, of gene.donor_count()
+//   gene.is_marked()   with kHasDonors: holds for one random gene of each row
+//   gene.put(k, v)     stores result k
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "core/base/exp_log.h"
+#include "core/base/lanes.h"
+
+namespace evox_ops {
+
+template <class V>
+EVOX_INLINE auto is_probability(V x) {
+  return (x >= 0) & (x <= 1);
+}
+
+template <class V>
+EVOX_INLINE auto is_finite(V x) {
+  return wrapping_abs(x) < kHighest<Element<V>>;
+}
+
+template <class V>
+EVOX_INLINE auto is_magnitude(V x) {
+  return (x >= 0) & (x < kHighest<Element<V>>);
+}
+
+// In (0, 1), from all bits but the lowest. Near 0 even a float keeps them all, so that one gene
+// in millions mutates as often as it should.
+template <class V>
+EVOX_INLINE V fraction_of(Unsigned<V> word) {
+  using T = Element<V>;
+  V whole;
+  if constexpr (kLaneCount<V> == 1) {
+    whole = static_cast<T>(static_cast<int32_t>(word >> 1U));
+  } else {
+    whole = __builtin_convertvector(
+        __builtin_convertvector(word >> 1U, Lanes<int32_t, kLaneCount<V>>), V);
+  }
+  constexpr T kBelowOne = 1 - (sizeof(T) == 4 ? T{0x1p-24} : T{0x1p-53});
+  return smaller(whole * T{0x1p-31} + T{0x1p-32}, splat<V>(kBelowOne));
+}
+
+// From the bit that the fraction leaves.
+template <class U>
+EVOX_INLINE auto coin_of(U word) {
+  return (word & 1U) == 0;
+}
+
+// For a base in [0, 1] and a positive exponent.
+template <class V>
+EVOX_INLINE V fraction_power(V base, V exponent) {
+  return exp_of_nonpositive(natural_log(base) * exponent);
+}
+
+// A NaN stays.
+template <class V>
+EVOX_INLINE V within(V x, V low, V high) {
+  return smaller(larger(x, low), high);
+}
+
+// Unlike the whole difference, it cannot overflow.
+template <class V>
+EVOX_INLINE V half_difference(V a, V b) {
+  return a / 2 - b / 2;
+}
+
+// Deb and Agrawal, "Simulated binary crossover for continuous search space" (1995).
+struct SimulatedBinary {
+  enum : uint8_t { kFirst, kProbability, kIndex, kSecond, kOperands };
+  static constexpr int kResults = 2;
+  static constexpr int kWords = 2;
+  static constexpr bool kHasDonors = false;
+
+  template <class V, class Gene>
+  static EVOX_INLINE void apply(Gene& gene) {
+    const V first = gene[kFirst];
+    const V second = gene[kSecond];
+    gene.require(is_probability(gene[kProbability]) & is_magnitude(gene[kIndex]));
+    // The children lie this many times as far apart as their parents.
+    const V contraction = fraction_power(fraction_of<V>(gene.word(1)), 1 / (gene[kIndex] + 1));
+    const V spread = coin_of(gene.word(1)) ? contraction : 1 / contraction;
+    const V step = (spread - 1) * half_difference(first, second);
+    const V near_first = first + step;
+    const V near_second = second - step;
+    const auto crosses = 2 * fraction_of<V>(gene.word(0)) < gene[kProbability];
+    const auto swaps = coin_of(gene.word(0));
+    gene.put(0, crosses ? (swaps ? near_second : near_first) : first);
+    gene.put(1, crosses ? (swaps ? near_first : near_second) : second);
+  }
+};
+
+// Deb and Goyal, "A combined genetic adaptive search (GeneAS) for engineering design" (1996), in
+// the form whose steps shrink towards a bound.
+struct PolynomialMutation {
+  enum : uint8_t { kX, kLow, kHigh, kMutationsPerRow, kIndex, kOperands };
+  static constexpr int kResults = 1;
+  static constexpr int kWords = 1;
+  static constexpr bool kHasDonors = false;
+
+  template <class V, class Gene>
+  static EVOX_INLINE void apply(Gene& gene) {
+    const V low = gene[kLow];
+    const V high = gene[kHigh];
+    gene.require(is_finite(low) & is_finite(high) & (low <= high) &
+                 is_magnitude(gene[kMutationsPerRow]) & is_magnitude(gene[kIndex]));
+    V x = within(gene[kX], low, high);
+    const V half_range = half_difference(high, low);
+    const V lot = fraction_of<V>(gene.word(0)) * static_cast<Element<V>>(gene.row_length());
+    const auto mutates = (lot < gene[kMutationsPerRow]) & (half_range > 0);
+    if (gene.is_any(mutates)) {
+      const auto falls = coin_of(gene.word(0));
+      const V behind = (falls ? half_difference(high, x) : half_difference(x, low)) / half_range;
+      const V u = fraction_of<V>(gene.rare_word(mutates));
+      const V degree = gene[kIndex] + 1;
+      const V rest = fraction_power(u + (1 - u) * fraction_power(behind, degree), 1 / degree);
+      const V half_step = (1 - rest) * (falls ? -half_range : half_range);
+      x = mutates ? within(x + half_step + half_step, low, high) : x;
+    }
+    gene.put(0, x);
+  }
+};
+
+// Storn and Price, "Differential evolution" (1997), with binomial crossover.
+struct DifferentialTrial {
+  enum : uint8_t { kX, kWeight, kRate, kLow, kHigh, kOperands };
+  static constexpr int kResults = 1;
+  static constexpr int kWords = 1;
+  static constexpr bool kHasDonors = true;
+
+  template <class V, class Gene>
+  static EVOX_INLINE void apply(Gene& gene) {
+    gene.require(is_probability(gene[kRate]) & (gene[kLow] <= gene[kHigh]));
+    V differences{};
+    for (int64_t j = 1; j < gene.donor_count(); j += 2) {
+      differences += gene.donor(j) - gene.donor(j + 1);
+    }
+    const V mutant = gene.donor(0) + gene[kWeight] * differences;
+    const auto is_taken = (fraction_of<V>(gene.word(0)) < gene[kRate]) | gene.is_marked();
+    gene.put(0, within(is_taken ? mutant : gene[kX], gene[kLow], gene[kHigh]));
+  }
+};
+
+// Kennedy and Eberhart, "Particle swarm optimization" (1995), with an inertia weight.
+struct SwarmStep {
+  enum : uint8_t {
+    kX,
+    kVelocity,
+    kPersonalBest,
+    kGlobalBest,
+    kInertia,
+    kPersonalPull,
+    kGlobalPull,
+    kLow,
+    kHigh,
+    kOperands
+  };
+  static constexpr int kResults = 2;
+  static constexpr int kWords = 2;
+  static constexpr bool kHasDonors = false;
+
+  template <class V, class Gene>
+  static EVOX_INLINE void apply(Gene& gene) {
+    gene.require(gene[kLow] <= gene[kHigh]);
+    const V x = gene[kX];
+    const V velocity =
+        gene[kInertia] * gene[kVelocity] +
+        gene[kPersonalPull] * fraction_of<V>(gene.word(0)) * (gene[kPersonalBest] - x) +
+        gene[kGlobalPull] * fraction_of<V>(gene.word(1)) * (gene[kGlobalBest] - x);
+    gene.put(0, within(x + velocity, gene[kLow], gene[kHigh]));
+    gene.put(1, velocity);
+  }
+};
+
+enum class Variation : uint8_t {
+  kSimulatedBinary,
+  kPolynomialMutation,
+  kDifferentialTrial,
+  kSwarmStep,
+};
+
+inline constexpr int kMaxGeneOperands = SwarmStep::kOperands;
+
+// Calls `visitor.template operator()<Formula, T>()`, where T is the type that genes of this dtype
+// are computed in.
+template <class Visitor>
+constexpr decltype(auto) visit_variation(Variation variation, DType dtype, const Visitor& visitor) {
+  const auto visit = [&]<class Formula>() -> decltype(auto) {
+    return dtype == DType::kFloat64 ? visitor.template operator()<Formula, double>()
+                                    : visitor.template operator()<Formula, float>();
+  };
+  switch (variation) {
+    case Variation::kSimulatedBinary:
+      return visit.template operator()<SimulatedBinary>();
+    case Variation::kPolynomialMutation:
+      return visit.template operator()<PolynomialMutation>();
+    case Variation::kDifferentialTrial:
+      return visit.template operator()<DifferentialTrial>();
+    case Variation::kSwarmStep:
+      break;
+  }
+  return visit.template operator()<SwarmStep>();
+}
+
+}  // namespace evox_ops

@@ -1,0 +1,92 @@
+// What a device implements for the variation operators and tournament.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/base/operands.h"
+#include "core/base/order.h"
+#include "core/variation/formulas.h"
+
+namespace evox_ops {
+
+// Independent populations. Each seed serves the same number of them, in order.
+struct Sets {
+  int64_t count{};
+  const uint64_t* seeds{};
+  int64_t per_seed{};
+};
+
+// Operands and results are floating-point, and have strides for [sets, rows, columns].
+struct VariationCall {
+  Variation variation{};
+  Sets sets;
+  int64_t rows{};
+  int64_t columns{};
+  // In the formula's order. None is wider than the dtype that the results are computed in.
+  std::array<Input, kMaxGeneOperands> operands;
+  // int64 [sets, rows, donor_count], and meant to be rows of the first operand.
+  Input donors;
+  int64_t donor_count{};
+  std::array<Output, 2> results;  // each set is contiguous
+};
+
+inline constexpr int kMaxTournamentKeys = 32;
+
+struct TournamentCall {
+  Sets sets;
+  int64_t rows{};
+  int64_t rounds{};
+  int64_t size{};  // fits int32
+  Inputs keys;     // [sets, rows]. The first is the primary one.
+  // Whether the lowest row wins a tie, or else the entrant that was drawn first.
+  bool ties_by_row{};
+  int64_t* winners{};  // [sets, rounds], contiguous
+};
+
+// Negative if `a` sorts before `b`, and 0 if they tie.
+template <class T>
+EVOX_INLINE int compare_keys(T a, T b) {
+  return static_cast<int>(sort_key(a) > sort_key(b)) - static_cast<int>(sort_key(a) < sort_key(b));
+}
+
+// The winner of a duel, given the first comparison of their keys that is not 0.
+EVOX_INLINE int64_t winner_of(int64_t entrant, int64_t holder, int verdict, bool ties_by_row) {
+  return (verdict < 0) | ((verdict == 0) & ties_by_row & (entrant < holder)) ? entrant : holder;
+}
+
+// Contiguous rows in two parts, the second of which may be empty.
+struct TakeCall {
+  const std::byte* first;
+  const std::byte* second;
+  int64_t first_rows;
+  int64_t total_rows;
+  int64_t row_bytes;
+  int64_t element_bytes;
+  const int64_t* rows;
+  int64_t count;  // of those
+  std::byte* out;
+
+  // A negative row counts from the end. Null if there is no such row.
+  EVOX_INLINE const std::byte* find(int64_t row) const {
+    row += row < 0 ? total_rows : 0;
+    if (row < 0 || row >= total_rows) {
+      return nullptr;
+    }
+    const bool is_first = row < first_rows;
+    return (is_first ? first : second) + (is_first ? row : row - first_rows) * row_bytes;
+  }
+};
+
+struct VariationKernels {
+  // Returns false if the formula refused a value, or a donor was no row, and the host can know.
+  bool (*vary)(const VariationCall& call);
+  // The same for a row that is not there.
+  bool (*take_rows)(const TakeCall& call);
+  void (*tournament)(const TournamentCall& call);
+
+  static const VariationKernels kCpu;
+  static const VariationKernels kCuda;
+};
+
+}  // namespace evox_ops

@@ -1,0 +1,32 @@
+// The inner loop of the variation operators.
+#pragma once
+
+#include <cstdint>
+
+#include "core/variation/formulas.h"
+#include "core/variation/streams.h"
+#include "cpu/base/isa.h"
+
+namespace evox_ops::cpu {
+
+// Consecutive genes of one set. Each pointer leads to `count` dense elements.
+struct GeneTile {
+  int64_t count;
+  int64_t first;  // its number in the set
+  int64_t row_length;
+  SetStream stream;
+  const std::byte* operands[kMaxGeneOperands];
+  const uint32_t* words[kRareStream];
+  const uint32_t* marks;
+  const std::byte* const* donors;
+  int64_t donor_count;
+  std::byte* results[2];
+};
+
+// Returns whether the formula accepted every value.
+using GeneLoop = bool (*)(const GeneTile& tile);
+
+template <Isa = Isa::kAvx512>
+GeneLoop gene_loop(Variation variation, DType dtype);
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,11 @@
+// The kernels that choose among rows, and change none.
+#pragma once
+
+#include "core/variation/kernels.h"
+
+namespace evox_ops::cpu {
+
+void tournament(const TournamentCall& call);
+bool take_rows(const TakeCall& call);
+
+}  // namespace evox_ops::cpu

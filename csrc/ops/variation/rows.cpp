@@ -1,0 +1,82 @@
+// _take_rows: `torch.cat(parts)[rows]`, with which a generation keeps its survivors. The joined
+// populations would be its largest tensor.
+
+#include <ATen/ops/cat.h>
+
+#include <algorithm>
+
+#include "core/variation/kernels.h"
+#include "ops/base/registration.h"
+#include "ops/base/tensors.h"
+
+namespace evox_ops::ops {
+namespace {
+
+constexpr Name kTakeRows = "_take_rows";
+
+// Returns the result's shape.
+at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
+  EVOX_CHECK(ValueError, parts.size() == 1 || parts.size() == 2, kTakeRows, "parts has ",
+             parts.size(), " items, expected 1 or 2");
+  check_tensor(kTakeRows, {"rows"}, rows);
+  check_dtype(kTakeRows, {"rows"}, rows, at::kLong);
+  EVOX_CHECK(ValueError, rows.dim() == 1, kTakeRows, "rows has shape ", rows.sym_sizes(),
+             ", expected one dim");
+  at::SymDimVector shape;
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    check_tensor(kTakeRows, {"parts", i}, parts[i]);
+    EVOX_CHECK(ValueError, parts[i].dim() > 0, kTakeRows, "parts[", i, "] is 0-d, expected rows");
+    shape = at::SymDimVector(parts[0].sym_sizes());
+    shape[0] = parts[i].sym_size(0);
+    check_like(kTakeRows, {"parts", i}, parts[i], {"parts", 0}, shape, parts[0].device());
+  }
+  shape[0] = rows.sym_size(0);
+  return shape;
+}
+
+Tensor take_by_composite(at::TensorList parts, const Tensor& rows) {
+  check_take_rows(parts, rows);
+  return (parts.size() == 1 ? parts[0] : at::cat(parts)).index({rows});
+}
+
+Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {
+  const at::SymDimVector shape = check_take_rows(parts, rows);
+  EVOX_CHECK(Error, rows.is_cpu() || rows.device() == parts[0].device(), kTakeRows,
+             "rows is on device ", rows.device(), ", expected ", parts[0].device());
+  const at::ScalarType dtype = at::promoteTypes(parts[0].scalar_type(), parts.back().scalar_type());
+  Tensor out = allocate_result(kTakeRows, shape, parts[0].options().dtype(dtype));
+  if (!needs_values(out)) {
+    return out;
+  }
+  const auto dense = [&](const Tensor& part) {
+    return as_contiguous(part.scalar_type() == dtype ? part : part.to(dtype));
+  };
+  const Tensor first = dense(parts[0]);
+  const Tensor second = parts.size() == 1 ? first : dense(parts[1]);
+  const Tensor numbers =
+      as_contiguous(rows.device() == out.device() ? rows : rows.to(out.device()));
+  const TakeCall call{as_input(first).data,
+                      as_input(second).data,
+                      first.size(0),
+                      first.size(0) + (parts.size() == 1 ? 0 : second.size(0)),
+                      out.numel() / out.size(0) * out.element_size(),
+                      out.element_size(),
+                      numbers.const_data_ptr<int64_t>(),
+                      out.size(0),
+                      as_output(out).data};
+  const bool are_rows = OnDevice<VariationKernels>(kTakeRows, out.device())->take_rows(call);
+  EVOX_CHECK(IndexError, are_rows, kTakeRows, "rows has values from ", rows.min().item(), " to ",
+             rows.max().item(), ", expected ", -call.total_rows, " to ", call.total_rows - 1);
+  return out;
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
+  Operator(library, "_take_rows(Tensor[] parts, Tensor rows) -> Tensor")
+      .composite(TORCH_FN(take_by_composite))
+      .kernel(TORCH_FN(take_by_kernel))
+      .batched_by_composite();
+}
+
+}  // namespace evox_ops::ops
