@@ -14,7 +14,7 @@ from evox_ops._evox.patch.shared_operators import keep_shared_operators_alive
 
 _PEER_PACKAGES = (
     *("numpy", "bottleneck", "numbagg", "polars", "opencv-python-headless", "scipy", "jax"),
-    *("moocore", "evox", "evomo", "pymoo"),
+    *("moocore", "evox", "evomo", "pymoo", "pygmo", "pymoors", "fcmaes-rust", "evosax"),
 )
 
 

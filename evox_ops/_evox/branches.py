@@ -1,13 +1,13 @@
-"""Shortcuts that depend on a tensor's value, taken only where looking at it is free."""
+"""When a replacement may take a shortcut."""
 
 import torch
 from torch import Tensor
 
-from .._runtime.private import may_be_transformed
+from .._runtime.private import has_forward_level, may_be_transformed
 
 
 def is_at_hand(value: Tensor) -> bool:
-    """False in a graph, under vmap and on a device."""
+    """Whether looking at it is free. False in a graph, under vmap and on a device."""
     if torch.compiler.is_compiling() or may_be_transformed():
         return False
     return value.is_cpu
@@ -16,3 +16,24 @@ def is_at_hand(value: Tensor) -> bool:
 def may_hold(condition: Tensor) -> bool:
     """True also if it is not at hand, so the caller must still pick between both outcomes."""
     return not is_at_hand(condition) or bool(condition)
+
+
+def can_vary(x: Tensor, *operands: object) -> bool:
+    """Whether the variation operators take these: they need real genes, and have no derivative."""
+    if not x.is_floating_point() or has_forward_level():
+        return False
+    if not torch.is_grad_enabled():
+        return True
+    is_wrapped = not torch.compiler.is_compiling() and may_be_transformed()
+    for operand in (x, *operands):
+        if isinstance(operand, Tensor) and (
+            _hides_gradient(operand) if is_wrapped else operand.requires_grad
+        ):
+            return False
+    return True
+
+
+def _hides_gradient(tensor: Tensor) -> bool:
+    """Under vmap, a tensor does not say that the batch which it wraps needs one."""
+    inner = torch.func.debug_unwrap(tensor, recurse=False)
+    return tensor.requires_grad or (inner is not tensor and _hides_gradient(inner))

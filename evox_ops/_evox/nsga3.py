@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._ops.elementwise import clamp
 from .._ops.reduce import nanmax, nanmin, reduce
 from .._ops.sort import lexsort
+from .breeding import mutated, parents_by_tournament
 from .costs import as_real, has_succeeded
 from .directions import least_in_niche, nearest_direction
+from .fused import take_rows
 from .ranking import last_rank_among_best, non_dominate_rank
 
 # The weight of the other objectives, in the search for one objective's extreme point.
@@ -18,12 +19,10 @@ _OFF_AXIS_WEIGHT = 1e-6
 
 def step(self: Any) -> None:
     """One generation of `evox.algorithms.NSGA3`."""
-    parents = self.pop[self.selection(self.pop_size, [self.rank])]
-    children = clamp(self.mutation(self.crossover(parents), self.lb, self.ub), self.lb, self.ub)
-    points = torch.cat([self.pop, children])
+    children = mutated(self, self.crossover(parents_by_tournament(self, [self.rank])))
     costs = torch.cat([self.fit, self.evaluate(children)])
     chosen = survive(self, costs)
-    self.pop, self.fit = points.index_select(0, chosen), costs.index_select(0, chosen)
+    self.pop, self.fit = take_rows([self.pop, children], chosen), take_rows([costs], chosen)
 
 
 def survive(self: Any, fit: Tensor) -> Tensor:

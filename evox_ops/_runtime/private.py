@@ -64,6 +64,11 @@ tree_map_with_path = _needed("torch.utils._pytree", "tree_map_with_path", _TREES
 key_get = _needed("torch.utils._pytree", "key_get", _TREES)
 
 
+def has_forward_level() -> bool:
+    """Without it, forward mode meets the variation operators' refusal in patched algorithms too."""
+    return getattr(torch.autograd.forward_ad, "_current_level", -1) >= 0
+
+
 def arguments_of(op: OpOverload) -> list[torch.Argument]:
     """Without them, the operator gets no rule for vmap or DTensor."""
     return list(getattr(op, "_schema", SimpleNamespace(arguments=[])).arguments)

@@ -1,4 +1,4 @@
-"""Small functions that EvoX's algorithms share."""
+"""EvoX's `randint`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,25 +7,8 @@ import torch
 from torch import Tensor
 
 from ..._ops import random
-from ..branches import is_at_hand
-from ..costs import nan_as_worst
 
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
-
-
-def min_by(values: list[Tensor], keys: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The first row with the least key, and that key. A NaN loses."""
-    points, costs = torch.cat(values), nan_as_worst(torch.cat(keys))
-    row = costs.argmin()
-    if is_at_hand(row):
-        return points[row], costs[row]
-    return points[row[None]][0], costs[row[None]][0]
-
-
-def tournament_selection(n_round: int, fitness: Tensor, tournament_size: int = 2) -> Tensor:
-    """The best of each round's entrants, who are drawn with replacement. A NaN loses."""
-    entrants = torch.randint(len(fitness), (n_round, tournament_size), device=fitness.device)
-    return entrants.gather(1, nan_as_worst(fitness)[entrants].argmin(1, keepdim=True))[:, 0]
 
 
 def randint(

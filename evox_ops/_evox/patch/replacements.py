@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._ops import elementwise, pareto, reduce, sort
-from .. import hype, metrics, nsga3, ranking, rvea, rveaa, unique
-from ..evomo_only import gde3, lmocso, nsga2, sibea
-from ..evox_only import evaluation, helpers, moead, monitors
+from .. import breeding, hype, metrics, nsga3, ranking, rvea, rveaa, unique
+from ..evomo_only import gde3, lmocso, sibea
+from ..evomo_only import nsga2 as evomo_nsga2
+from ..evox_only import adaptive, differential, evaluation, helpers, moead, monitors, nsga2, pso
 
 
 class Around(NamedTuple):
@@ -15,13 +16,20 @@ class Around(NamedTuple):
     function: Callable[..., object]
 
 
+class Beside(NamedTuple):
+    """A replacement that takes another of the library's functions first, to recognise it."""
+
+    function: Callable[..., object]
+    path: str
+
+
 class Imported(NamedTuple):
     """A replacement of a name that one module has imported. The function itself stays."""
 
     function: Callable[..., object]
 
 
-Table = dict[str, Callable[..., object] | Around | Imported]
+Table = dict[str, Callable[..., object] | Around | Beside | Imported]
 
 
 class Replacements(NamedTuple):
@@ -50,6 +58,21 @@ _EVOX_UTILS = (
 )
 
 
+_VARIATION: Table = {
+    f"evox.operators.{name}": replacement
+    for name, replacement in {
+        "crossover.DE_binary_crossover": Around(differential.binary_crossover),
+        "crossover.DE_differential_sum": differential.differential_sum,
+        "crossover.simulated_binary": Around(breeding.simulated_binary),
+        "crossover.simulated_binary_half": Around(breeding.simulated_binary_half),
+        "mutation.polynomial_mutation": Around(breeding.polynomial_mutation),
+        "selection.select_rand_pbest": differential.select_rand_pbest,
+        "selection.tournament_selection": breeding.tournament_selection,
+        "selection.tournament_selection_multifit": breeding.tournament_selection_multifit,
+    }.items()
+}
+
+
 def _metrics(library: str) -> Table:
     return {f"{library}.metrics.{f.__name__}": f for f in (metrics.gd, metrics.hv, metrics.igd)}
 
@@ -59,6 +82,8 @@ def _shared_internals(package: str) -> Table:
         f"{package}.hype.HypE.init_step": hype.init_step,
         f"{package}.hype.HypE.step": Around(hype.step),
         f"{package}.hype.cal_hv": hype.cal_hv,
+        f"{package}.rvea.RVEA._mating_pool": rvea.mating_pool,
+        f"{package}.rveaa.RVEAa._mating_pool": rvea.mating_pool,
         f"{package}.rvea.RVEA._update_pop_and_rv": rvea.update,
         f"{package}.rveaa.RVEAa._batch_truncation": rveaa.truncate,
         f"{package}.rveaa.RVEAa._rv_regeneration": rveaa.regenerate,
@@ -95,7 +120,8 @@ def for_evox(release: tuple[int, ...]) -> Replacements:
             "evox.operators.selection.crowding_distance": pareto.crowding_distance,
             "evox.operators.selection.non_dominate_rank": ranking.non_dominate_rank,
             "evox.operators.selection.ref_vec_guided": rvea.ref_vec_guided,
-            "evox.operators.selection.tournament_selection": helpers.tournament_selection,
+            "evox.operators.selection.nd_environmental_selection": nsga2.nd_environmental_selection,
+            **_VARIATION,
             "evox.utils.randint": Around(helpers.randint),
         },
         internals={
@@ -103,8 +129,17 @@ def for_evox(release: tuple[int, ...]) -> Replacements:
             **_translated_steps(release),
             "evox.algorithms.mo.moead.minimum": Imported(moead.lower_ideal),
             "evox.algorithms.mo.moead.pbi": moead.pbi,
+            "evox.algorithms.DE.step": Around(differential.step),
+            "evox.algorithms.JaDE.step": Around(adaptive.jade_step),
+            "evox.algorithms.NSGA2.step": nsga2.step,
+            "evox.algorithms.ODE.step": Around(differential.step_with_opposites),
+            "evox.algorithms.PSO.step": Around(pso.step),
+            "evox.algorithms.RVEA.step": Beside(
+                rvea.step, "evox.operators.selection.ref_vec_guided"
+            ),
+            "evox.algorithms.SHADE.step": Around(adaptive.shade_step),
             "evox.algorithms.mo.nsga3.NSGA3.step": nsga3.step,
-            "evox.algorithms.so.pso_variants.utils.min_by": helpers.min_by,
+            "evox.algorithms.so.pso_variants.utils.min_by": pso.min_by,
             "evox.problems.hpo_wrapper.HPOFitnessMonitor.pre_tell": Around(
                 monitors.keep_best_number
             ),
@@ -120,8 +155,8 @@ FOR_EVOMO = Replacements(
     functions={
         **_metrics("evomo"),
         # Not ours, which treats a constant objective differently.
-        f"{_SELECTION}.crowding_distance": Around(nsga2.crowding_distance),
-        f"{_SELECTION}.nd_environmental_selection": Around(nsga2.nd_environmental_selection),
+        f"{_SELECTION}.crowding_distance": Around(evomo_nsga2.crowding_distance),
+        f"{_SELECTION}.nd_environmental_selection": Around(evomo_nsga2.nd_environmental_selection),
         f"{_SELECTION}.non_dominate_rank": ranking.constrained_rank,
         f"{_SELECTION}.ref_vec_guided": rvea.ref_vec_guided_by_gap,
         "evomo.utils.get_pareto_front": ranking.get_pareto_front,
@@ -133,6 +168,7 @@ FOR_EVOMO = Replacements(
         "evomo.algorithms.gde3.GDE3._gde3_selection": gde3.select,
         "evomo.algorithms.lmocso.LMOCSO.cal_fitness": lmocso.shifted_density,
         "evomo.algorithms.nsga3.NSGA3._survive": nsga3.survive,
+        "evomo.algorithms.rvea.RVEA.step": Beside(rvea.step_by_gap, f"{_SELECTION}.ref_vec_guided"),
         "evomo.algorithms.sibea.SIBEA._cal_hv_contribution": sibea.exclusive_samples,
         "evomo.algorithms.sibea.SIBEA.step": sibea.step,
     },

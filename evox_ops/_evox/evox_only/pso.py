@@ -1,0 +1,57 @@
+"""Particle swarms (Kennedy and Eberhart, 1995)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._ops.elementwise import clamp, switch
+from ..._ops.reduce import nanmin
+from ..._ops.variation import swarm_step
+from ..branches import can_vary, is_at_hand
+
+
+def step(theirs: Callable[[Any], None], self: Any) -> None:
+    """One generation of `evox.algorithms.PSO`, which keeps its velocity within the bounds too."""
+    points, costs, velocity = self.pop, self.fit, self.velocity
+    bests, best_costs = self.local_best_location, self.local_best_fit
+    leader, coefficients = self.global_best_location, (self.w, self.phi_p, self.phi_g)
+    lb, ub = self.lb, self.ub
+    if not can_vary(points, velocity, bests, leader, *coefficients, lb, ub):
+        return theirs(self)
+    has_improved = costs < best_costs
+    self.local_best_location = bests = switch(has_improved.unsqueeze(1), [bests, points])
+    self.local_best_fit = costs.where(has_improved, best_costs)
+    if rival := _challenge(leader, self.global_best_fit, points, costs):
+        self.global_best_location, self.global_best_fit = leader, _ = rival
+    points, velocity = swarm_step(points, velocity, bests, leader, *coefficients, lb, ub)
+    self.pop = points
+    self.velocity = velocity = clamp(velocity, lb, ub)
+    self.fit = self.evaluate(points)
+    return None
+
+
+def min_by(values: list[Tensor], keys: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The first row with the least key, and that key. A NaN loses."""
+    cost, row = nanmin(keys[0], 0)
+    best = _row_of(values[0], row), cost
+    for points, costs in zip(values[1:], keys[1:], strict=True):
+        best = _challenge(*best, points, costs) or best
+    return best
+
+
+def _challenge(
+    leader: Tensor, leader_cost: Tensor, points: Tensor, costs: Tensor
+) -> tuple[Tensor, Tensor] | None:
+    """The best of these points if it beats the leader, or else the leader. None is the leader."""
+    cost, row = nanmin(costs, 0)
+    if is_at_hand(cost):
+        return None if leader_cost.item() <= cost.item() else (_row_of(points, row), cost)
+    holds = leader_cost <= cost
+    return torch.where(holds, leader, _row_of(points, row)), torch.where(holds, leader_cost, cost)
+
+
+def _row_of(points: Tensor, row: Tensor) -> Tensor:
+    """A copy, which does not keep the whole population alive."""
+    return points.index_select(0, row.view(1)).squeeze(0)
