@@ -57,11 +57,15 @@ class Overload {
     }
   }
 
-  // Whether the arguments fit. If so, they are all that is on the stack.
+  // How many of its first parameters take just what the other's do.
+  size_t common_parameters(const Overload& other) const {
+    const auto [own, others] = std::ranges::mismatch(parameters_, other.parameters_);
+    return own - parameters_.begin();
+  }
+
+  // Whether the arguments fit. If so, they are all that is on the stack. If a parameter has refused
+  // its argument, the stack has those before it.
   bool bind(const Arguments& arguments, Stack& stack) const {
-    if (arguments.positional_count > positional_count_) {
-      return false;
-    }
     stack.clear();
     stack.reserve(parameters_.size());
     Py_ssize_t used = 0;
@@ -74,7 +78,8 @@ class Overload {
       }
       used += object == nullptr ? 0 : 1;
     }
-    return used == arguments.positional_count + arguments.keyword_count();
+    return arguments.positional_count <= positional_count_ &&
+           used == arguments.positional_count + arguments.keyword_count();
   }
 
   PyObject* call(Stack& stack) const {
@@ -110,6 +115,7 @@ class Overload {
 struct Entry {
   std::string name;
   std::vector<Overload> overloads;
+  std::vector<size_t> common_with_previous;
   // Gets the calls that are declined. If it is None, they return None.
   py::object otherwise;
   PyMethodDef method{};
@@ -128,9 +134,11 @@ PyObject* enter(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObj
   const auto* entry = static_cast<const Entry*>(PyCapsule_GetPointer(self, nullptr));
   if (!needs_python()) {
     Stack stack;
-    for (const Overload& overload : entry->overloads) {
-      if (overload.bind({values, count, keywords}, stack)) {
-        return overload.call(stack);
+    for (size_t i = 0; i < entry->overloads.size(); ++i) {
+      // It would fail at the parameter where the last one did.
+      const bool is_hopeless = entry->common_with_previous[i] > stack.size();
+      if (!is_hopeless && entry->overloads[i].bind({values, count, keywords}, stack)) {
+        return entry->overloads[i].call(stack);
       }
     }
   }
@@ -142,11 +150,14 @@ PyObject* enter(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObj
 
 // `overloads` are pairs such as ("evox_ops::clamp", "Scalar").
 py::object make_entry(const std::string& name, const py::list& overloads, py::object otherwise) {
-  auto owned = std::make_unique<Entry>(Entry{name, {}, std::move(otherwise)});
+  auto owned = std::make_unique<Entry>(Entry{name, {}, {}, std::move(otherwise)});
   Entry& entry = *owned;
   for (const py::handle pair : overloads) {
     const auto [op, overload] = pair.cast<std::pair<std::string, std::string>>();
-    entry.overloads.emplace_back(op, overload);
+    Overload next(op, overload);
+    entry.common_with_previous.push_back(
+        entry.overloads.empty() ? 0 : next.common_parameters(entry.overloads.back()));
+    entry.overloads.push_back(std::move(next));
   }
   entry.method = {entry.name.c_str(),
                   reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(enter)),

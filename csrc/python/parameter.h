@@ -130,6 +130,12 @@ class Parameter {
     push_ = pusher_of(type->str() + (argument.N() == 1 ? "1" : ""));
   }
 
+  // Whether they take the same objects.
+  bool operator==(const Parameter& other) const {
+    return name_ == other.name_ && push_ == other.push_ && is_optional_ == other.is_optional_ &&
+           default_.has_value() == other.default_.has_value();
+  }
+
   bool is_named(PyObject* keyword) const {
     return PyUnicode_CompareWithASCIIString(keyword, name_.c_str()) == 0;
   }

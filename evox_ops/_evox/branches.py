@@ -1,9 +1,20 @@
 """When a replacement may take a shortcut."""
 
+from types import FunctionType
+
 import torch
 from torch import Tensor
 
 from .._runtime.private import has_forward_level, may_be_transformed
+
+# Where the code of a library's function seems to come from, once it calls ours.
+REDIRECTED_FILE = "<patch_evox>"
+
+
+def is_replaced(function: object, name: str) -> bool:
+    """Whether an algorithm's operator is the library's own of this name, and not the user's."""
+    code = function.__code__ if isinstance(function, FunctionType) else None
+    return code is not None and code.co_filename == REDIRECTED_FILE and code.co_name == name
 
 
 def is_at_hand(value: Tensor) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._ops import variation
 from .._ops.elementwise import clamp
-from .branches import can_vary
+from .branches import can_vary, is_replaced
 from .checks import check_matrix
 from .fused import fair_tournament, take_rows
 
@@ -43,8 +43,9 @@ def polynomial_mutation(
     theirs: _Theirs, x: Tensor, lb: Tensor, ub: Tensor, pro_m: float = 1, dis_m: float = 20
 ) -> Tensor:
     check_matrix("polynomial_mutation", "x", x)
-    mutate = variation.polynomial_mutation if can_vary(x, lb, ub, pro_m, dis_m) else theirs
-    return mutate(x, lb, ub, pro_m, dis_m)
+    if can_vary(x, lb, ub, pro_m, dis_m):
+        return variation.polynomial_mutation(x, lb, ub, pro_m, dis_m)
+    return clamp(theirs(x, lb, ub, pro_m, dis_m), lb, ub)
 
 
 def tournament_selection(n_round: int, fitness: Tensor, tournament_size: int = 2) -> Tensor:
@@ -69,6 +70,6 @@ def parents_by_tournament(algorithm: Any, keys: list[Tensor]) -> Tensor:
 
 def mutated(algorithm: Any, crossed: Tensor) -> Tensor:
     """A mutation that the user gave may leave the bounds."""
-    lb, ub = algorithm.lb, algorithm.ub
-    crossed = algorithm.mutation(crossed, lb, ub)
-    return clamp(crossed, lb, ub)
+    mutate, lb, ub = algorithm.mutation, algorithm.lb, algorithm.ub
+    crossed = mutate(crossed, lb, ub)
+    return crossed if is_replaced(mutate, "polynomial_mutation") else clamp(crossed, lb, ub)

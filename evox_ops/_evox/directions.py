@@ -4,6 +4,7 @@ import math
 
 from torch import Tensor
 
+from .._ops.elementwise import minimum
 from .._ops.search import nearest
 
 
@@ -15,7 +16,7 @@ def nearest_direction(points: Tensor, vectors: Tensor | None = None) -> tuple[Te
     """
     angles, indices = nearest(points, vectors, metric="angle")
     right_angle = math.pi / 2
-    return angles[:, 0].nan_to_num(right_angle).clamp(max=right_angle), indices[:, 0].clamp(min=0)
+    return minimum(angles.nan_to_num(right_angle), right_angle).view(-1), indices.relu().view(-1)
 
 
 def least_in_niche(values: Tensor, niche: Tensor, count: int, default: float) -> Tensor:

@@ -9,6 +9,7 @@ from .._runtime.entries import Entry, entry_to
 from .._runtime.library import ops
 
 _FAIR_TOURNAMENT: Entry[Tensor] = entry_to("_fair_tournament")
+_FIRST_FRONT: Entry[Tensor] = entry_to("_first_front")
 _TAKE_ROWS: Entry[Tensor] = entry_to("_take_rows")
 
 
@@ -18,8 +19,15 @@ def fair_tournament(keys: list[Tensor], count: int, size: int) -> Tensor:
     return cast(Tensor, ops._fair_tournament.default(keys, count, size))
 
 
+def first_front(costs: Tensor) -> Tensor:
+    """`non_dominate_rank(costs) == 0`."""
+    if not is_dynamo_compiling() and (result := _FIRST_FRONT(costs)) is not None:
+        return result
+    return cast(Tensor, ops._first_front.default(costs))
+
+
 def take_rows(parts: list[Tensor], rows: Tensor) -> Tensor:
-    """`torch.cat(parts)[rows]` of one or two matrices, without joining them."""
+    """`torch.cat(parts)[rows]` of up to three parts, without joining them."""
     if not is_dynamo_compiling() and (result := _TAKE_ROWS(parts, rows)) is not None:
         return result
     return cast(Tensor, ops._take_rows.default(parts, rows))

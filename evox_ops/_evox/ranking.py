@@ -5,6 +5,7 @@ from torch import Tensor
 from .._ops import pareto
 from .._ops.sort import lexsort
 from .costs import blank_failures
+from .fused import first_front, take_rows
 
 
 def non_dominate_rank(x: Tensor) -> Tensor:
@@ -31,12 +32,12 @@ def rank_failures_last(x: Tensor, cv: Tensor | None = None) -> Tensor:
 
 def last_rank_among_best(rank: Tensor, count: int) -> Tensor:
     """The front that a selection of `count` points ends in, as a tensor of one element."""
-    return rank[lexsort([rank])[count - 1 : count]]
+    return take_rows([rank], lexsort([rank])[count - 1 : count])
 
 
 def is_on_front(costs: Tensor) -> Tensor:
     """A mask of the rows without a NaN that nothing dominates."""
-    return (non_dominate_rank(costs) == 0) & ~costs.isnan().any(-1)
+    return first_front(costs) & ~costs.isnan().any(-1)
 
 
 def get_pareto_front(f: Tensor) -> Tensor:

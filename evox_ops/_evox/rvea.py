@@ -1,46 +1,43 @@
 """RVEA (Cheng, Jin, Olhofer and Sendhoff, 2016), with no matrix of angles."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._ops.elementwise import switch
 from .._ops.random import randint
 from .._ops.reduce import reduce
 from .._ops.sort import lexsort
-from .branches import may_hold
+from .branches import is_replaced, may_hold
 from .breeding import mutated
 from .checks import check_matrix
 from .costs import able_to_hold_nan, as_real, from_ideal
 from .directions import least_in_niche, nearest_direction
 from .fused import take_rows
+from .state import store
 
 
-def step(own_selection: Callable[..., object], self: Any, *, scales_by_gap: bool = False) -> None:
+def step(self: Any) -> None:
     """One generation. Only a selection that the user gave needs the merged population."""
-    self.gen = generation = self.gen + 1
+    generation = self.gen + 1
+    store(self, gen=generation)
     children = mutated(self, self.crossover(self._mating_pool()))
     costs = torch.cat([self.fit, self.evaluate(children)])
-    parts, theta = [self.pop, children], (generation / self.max_gen) ** self.alpha
-    if self.selection is own_selection:
-        survivors = _select(parts, costs, self.reference_vector, theta, scales_by_gap)
+    parts, vectors, select = [self.pop, children], self.reference_vector, self.selection
+    theta = (generation / self.max_gen) ** self.alpha
+    if is_replaced(select, "ref_vec_guided"):
+        survivors = _select(parts, costs, vectors, theta, select.__module__.startswith("evomo"))
     else:
-        survivors = self.selection(torch.cat(parts), costs, self.reference_vector, theta)
+        survivors = select(torch.cat(parts), costs, vectors, theta)
     self._update_pop_and_rv(*survivors)
-
-
-def step_by_gap(own_selection: Callable[..., object], self: Any) -> None:
-    step(own_selection, self, scales_by_gap=True)
 
 
 def mating_pool(self: Any) -> Tensor:
     """Random points, from the places that are not vacant."""
     points = self.pop
-    is_present = ~points[:, 0].isnan()
-    draws = randint(0, is_present.sum(), (self.pop_size,))
-    return take_rows([points], take_rows([lexsort([~is_present])], draws))
+    is_vacant = points[:, 0].isnan()
+    draws = randint(0, (~is_vacant).sum(), (self.pop_size,))
+    return take_rows([points], take_rows([lexsort([is_vacant])], draws))
 
 
 def ref_vec_guided(x: Tensor, f: Tensor, v: Tensor, theta: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,20 +66,27 @@ def _select(
     shifted = from_ideal(f)
     angle, niche = nearest_direction(shifted, v)
     # The paper's distance times the gap, which orders a niche alike and allows a gap of 0.
-    gap = nearest_direction(v)[0][niche] if scales_by_gap else 1
+    gap = take_rows([nearest_direction(v)[0]], niche) if scales_by_gap else 1
     distance = (gap + objectives * theta * angle) * reduce(shifted, "l2", -1)
     # A failed row's distance is NaN, so it neither sets a niche's least distance nor equals it.
     least = least_in_niche(distance.nan_to_num(torch.inf), niche, v.shape[0], torch.inf)
-    candidates = torch.arange(count, device=f.device).where(distance <= least[niche], count)
-    winners = least_in_niche(candidates, niche, v.shape[0], count)
-    is_vacant = (winners == count)[:, None]
-    is_barren = is_vacant.all()
-    newest = torch.arange(count - v.shape[0], count, device=f.device)
-    winners = torch.where(is_barren, newest, winners) % count
-    return (
-        switch(is_vacant ^ is_barren, [take_rows(parts, winners), torch.nan]),
-        switch(is_vacant, [take_rows([able_to_hold_nan(f)], winners), torch.nan]),
+    is_beaten = ~(distance <= take_rows([least], niche))
+    rows = torch.arange(count, device=f.device)
+    # The row after the last stands for a vacant place.
+    winners = breeders = least_in_niche(
+        rows.masked_fill(is_beaten, count), niche, v.shape[0], count
     )
+    if may_hold(is_barren := is_beaten.all()):
+        newest = torch.arange(count - v.shape[0], count, device=f.device) % count
+        breeders = torch.where(is_barren, newest, winners)
+    costs = [able_to_hold_nan(f)]
+    return take_rows(_with_vacancy(parts), breeders), take_rows(_with_vacancy(costs), winners)
+
+
+def _with_vacancy(parts: list[Tensor]) -> list[Tensor]:
+    like = parts[0]
+    dtype = like.dtype if like.is_floating_point() else None
+    return [*parts, torch.full((1, like.shape[1]), torch.nan, dtype=dtype, device=like.device)]
 
 
 def adapted_vectors(algorithm: Any, costs: Tensor) -> Tensor:
@@ -101,5 +105,5 @@ def adapted_vectors(algorithm: Any, costs: Tensor) -> Tensor:
 
 def update(self: Any, survivor: Tensor, survivor_fit: Tensor) -> None:
     """The end of a generation. Computing both outcomes costs less than a `torch.cond`."""
-    self.reference_vector = adapted_vectors(self, survivor_fit)
-    self.pop, self.fit = survivor, survivor_fit
+    vectors = adapted_vectors(self, survivor_fit)
+    store(self, reference_vector=vectors, pop=survivor, fit=survivor_fit)

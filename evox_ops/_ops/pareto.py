@@ -76,3 +76,4 @@ def crowding_distance(costs: Tensor, mask: Tensor | None = None) -> Tensor:
 _PER_POINT = Signature("(n,m),(n)->(n)", broadcasts=False)
 declare(_PER_POINT, ops.non_dominate_rank, ops._non_dominate_rank)
 declare(_PER_POINT, ops.crowding_distance, ops._crowding_distance)
+declare(Signature("(n,m)->(n)"), ops._first_front)

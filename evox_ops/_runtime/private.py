@@ -69,6 +69,12 @@ def has_forward_level() -> bool:
     return getattr(torch.autograd.forward_ad, "_current_level", -1) >= 0
 
 
+def plain_buffers_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Where it keeps them, unless it watches assignments itself. Without that, they are slower."""
+    is_plain = type(module).__setattr__ is torch.nn.Module.__setattr__
+    return vars(module).get("_buffers", {}) if is_plain else {}
+
+
 def arguments_of(op: OpOverload) -> list[torch.Argument]:
     """Without them, the operator gets no rule for vmap or DTensor."""
     return list(getattr(op, "_schema", SimpleNamespace(arguments=[])).arguments)

@@ -70,23 +70,31 @@ EVOX_INLINE V exp_of_nonpositive(V x) {
   return detail::exp_series<0, sizeof(T) == 4 ? 6 : 12>(rest) * power;
 }
 
+// The logarithm of x / 2^shift, for a positive, finite and normal x.
 template <class V>
-EVOX_INLINE V natural_log(V x) {
+EVOX_INLINE V log_of_normal(V x, V shift = V{}) {
   using T = Element<V>;
   using U = Unsigned<V>;
   using Format = detail::FloatFormat<T>;
-  const auto is_subnormal = x < Format::kSmallestNormal;
-  const U bits = bit_cast<U>(is_subnormal ? x * T{0x1p64} : x);
+  const U bits = bit_cast<U>(x);
   // Splits x into 2^exponent times a fraction between sqrt(1/2) and sqrt(2).
   const auto to_next_power =
       bit_cast<Unsigned<T>>(T{1}) - bit_cast<Unsigned<T>>(static_cast<T>(0.7071067811865476));
   const U exponent_bits = ((bits + to_next_power) >> Format::kFractionBits) - Format::kBias;
   const V fraction = bit_cast<V>(bits - (exponent_bits << Format::kFractionBits));
   const V exponent = bit_cast<V>(exponent_bits + bit_cast<Unsigned<T>>(T{Format::kRounder})) -
-                     Format::kRounder - (is_subnormal ? splat<V>(64) : V{});
+                     Format::kRounder - shift;
   const V s = (fraction - 1) / (fraction + 1);
   const V log_fraction = 2 * s * detail::atanh_series<0, sizeof(T) == 4 ? 4 : 10>(s * s);
-  const V result = exponent * Format::kLn2High + (exponent * Format::kLn2Low + log_fraction);
+  return exponent * Format::kLn2High + (exponent * Format::kLn2Low + log_fraction);
+}
+
+template <class V>
+EVOX_INLINE V natural_log(V x) {
+  using T = Element<V>;
+  const auto is_subnormal = x < detail::FloatFormat<T>::kSmallestNormal;
+  const V result =
+      log_of_normal(is_subnormal ? x * T{0x1p64} : x, is_subnormal ? splat<V>(64) : V{});
   const V outside = x == 0 ? splat<V>(kLowest<T>) : splat<V>(kNan<T>);
   return x > 0 ? (x == kHighest<T> ? x : result) : outside;
 }

@@ -20,6 +20,8 @@ struct ParetoCall {
 struct RankOptions {
   std::optional<Input> violations;  // [sets, points]
   bool nan_last{};
+  // Without violations. Any rank but 0 may then come out as any other but 0.
+  bool wants_first_front{};
 };
 
 struct ParetoKernels {

@@ -24,6 +24,8 @@ struct MultiplyLowHalves {
 };
 
 inline constexpr int kPhiloxRounds = 10;
+// The fewest with which the paper finds that it passes all of TestU01's batteries.
+inline constexpr int kQuickPhiloxRounds = 7;
 
 // V has uint64_t lanes. Each of Philox's 32-bit words lives in the low half of one, and
 // `multiply` ignores the high halves.
@@ -53,10 +55,10 @@ struct PhiloxWords {
   }
 };
 
-template <class V>
+template <class V, int kRounds = kPhiloxRounds>
 EVOX_INLINE PhiloxBlock<V> philox(uint64_t seed, V block, uint32_t stream) {
   auto words = PhiloxWords<V>::start(block, stream);
-  for (int round = 0; round < kPhiloxRounds; ++round) {
+  for (int round = 0; round < kRounds; ++round) {
     words.mix(seed, round, MultiplyLowHalves{});
   }
   return words.block();

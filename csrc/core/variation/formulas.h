@@ -6,10 +6,12 @@
 //   gene.word(k)       32 random bits a lane, for k < kWords
 //   gene.rare_word(m)  as many more, which cost far more, in the lanes of the mask m
 //   gene.is_any(m)     whether m has any lane
-//   gene.require(m)    refuses the call unless m has all
 //   gene.donor(j)      with kHasDonors: this column of the row's donor j, of gene.donor_count()
 //   gene.is_marked()   with kHasDonors: holds for one random gene of each row
 //   gene.put(k, v)     stores result k
+//
+// The engine refuses a call unless `accepts` holds for each gene. That reads only the operands
+// whose bits are in kChecked.
 #pragma once
 
 #include <cstdint>
@@ -51,16 +53,17 @@ EVOX_INLINE V fraction_of(Unsigned<V> word) {
   return smaller(whole * T{0x1p-31} + T{0x1p-32}, splat<V>(kBelowOne));
 }
 
-// From the bit that the fraction leaves.
+// From bit 0, or from bit 1, which moves the fraction by only 2^-31.
 template <class U>
-EVOX_INLINE auto coin_of(U word) {
-  return (word & 1U) == 0;
+EVOX_INLINE auto coin_of(U word, unsigned bit = 0) {
+  return (word & (1U << bit)) == 0;
 }
 
 // For a base in [0, 1] and a positive exponent.
 template <class V>
 EVOX_INLINE V fraction_power(V base, V exponent) {
-  return exp_of_nonpositive(natural_log(base) * exponent);
+  const V least = splat<V>(detail::FloatFormat<Element<V>>::kSmallestNormal);
+  return exp_of_nonpositive(log_of_normal(larger(base, least)) * exponent);
 }
 
 // A NaN stays.
@@ -79,21 +82,29 @@ EVOX_INLINE V half_difference(V a, V b) {
 struct SimulatedBinary {
   enum : uint8_t { kFirst, kProbability, kIndex, kSecond, kOperands };
   static constexpr int kResults = 2;
-  static constexpr int kWords = 2;
+  static constexpr int kWords = 1;
   static constexpr bool kHasDonors = false;
+  static constexpr unsigned kChecked = 1U << kProbability | 1U << kIndex;
+
+  template <class Gene>
+  static EVOX_INLINE auto accepts(const Gene& gene) {
+    return is_probability(gene[kProbability]) & is_magnitude(gene[kIndex]);
+  }
 
   template <class V, class Gene>
-  static EVOX_INLINE void apply(Gene& gene) {
+  static EVOX_INLINE void apply(const Gene& gene) {
     const V first = gene[kFirst];
     const V second = gene[kSecond];
-    gene.require(is_probability(gene[kProbability]) & is_magnitude(gene[kIndex]));
-    // The children lie this many times as far apart as their parents.
-    const V contraction = fraction_power(fraction_of<V>(gene.word(1)), 1 / (gene[kIndex] + 1));
-    const V spread = coin_of(gene.word(1)) ? contraction : 1 / contraction;
+    // Where the lot makes a gene cross, its share of the probability is uniform again.
+    const V lot = 2 * fraction_of<V>(gene.word(0));
+    const V u = smaller(lot / gene[kProbability], splat<V>(1));
+    // The children lie `spread` times as far apart as their parents.
+    const V contraction = fraction_power(u, 1 / (gene[kIndex] + 1));
+    const V spread = coin_of(gene.word(0), 1) ? contraction : 1 / contraction;
     const V step = (spread - 1) * half_difference(first, second);
     const V near_first = first + step;
     const V near_second = second - step;
-    const auto crosses = 2 * fraction_of<V>(gene.word(0)) < gene[kProbability];
+    const auto crosses = lot < gene[kProbability];
     const auto swaps = coin_of(gene.word(0));
     gene.put(0, crosses ? (swaps ? near_second : near_first) : first);
     gene.put(1, crosses ? (swaps ? near_first : near_second) : second);
@@ -107,25 +118,31 @@ struct PolynomialMutation {
   static constexpr int kResults = 1;
   static constexpr int kWords = 1;
   static constexpr bool kHasDonors = false;
+  static constexpr unsigned kChecked =
+      1U << kLow | 1U << kHigh | 1U << kMutationsPerRow | 1U << kIndex;
+
+  template <class Gene>
+  static EVOX_INLINE auto accepts(const Gene& gene) {
+    return is_finite(gene[kLow]) & is_finite(gene[kHigh]) & (gene[kLow] <= gene[kHigh]) &
+           is_magnitude(gene[kMutationsPerRow]) & is_magnitude(gene[kIndex]);
+  }
 
   template <class V, class Gene>
-  static EVOX_INLINE void apply(Gene& gene) {
+  static EVOX_INLINE void apply(const Gene& gene) {
     const V low = gene[kLow];
     const V high = gene[kHigh];
-    gene.require(is_finite(low) & is_finite(high) & (low <= high) &
-                 is_magnitude(gene[kMutationsPerRow]) & is_magnitude(gene[kIndex]));
     V x = within(gene[kX], low, high);
-    const V half_range = half_difference(high, low);
     const V lot = fraction_of<V>(gene.word(0)) * static_cast<Element<V>>(gene.row_length());
-    const auto mutates = (lot < gene[kMutationsPerRow]) & (half_range > 0);
+    const auto mutates = lot < gene[kMutationsPerRow];
     if (gene.is_any(mutates)) {
+      const V half_range = half_difference(high, low);
       const auto falls = coin_of(gene.word(0));
       const V behind = (falls ? half_difference(high, x) : half_difference(x, low)) / half_range;
       const V u = fraction_of<V>(gene.rare_word(mutates));
       const V degree = gene[kIndex] + 1;
       const V rest = fraction_power(u + (1 - u) * fraction_power(behind, degree), 1 / degree);
       const V half_step = (1 - rest) * (falls ? -half_range : half_range);
-      x = mutates ? within(x + half_step + half_step, low, high) : x;
+      x = mutates & (half_range > 0) ? within(x + half_step + half_step, low, high) : x;
     }
     gene.put(0, x);
   }
@@ -137,10 +154,15 @@ struct DifferentialTrial {
   static constexpr int kResults = 1;
   static constexpr int kWords = 1;
   static constexpr bool kHasDonors = true;
+  static constexpr unsigned kChecked = 1U << kRate | 1U << kLow | 1U << kHigh;
+
+  template <class Gene>
+  static EVOX_INLINE auto accepts(const Gene& gene) {
+    return is_probability(gene[kRate]) & (gene[kLow] <= gene[kHigh]);
+  }
 
   template <class V, class Gene>
-  static EVOX_INLINE void apply(Gene& gene) {
-    gene.require(is_probability(gene[kRate]) & (gene[kLow] <= gene[kHigh]));
+  static EVOX_INLINE void apply(const Gene& gene) {
     V differences{};
     for (int64_t j = 1; j < gene.donor_count(); j += 2) {
       differences += gene.donor(j) - gene.donor(j + 1);
@@ -168,10 +190,15 @@ struct SwarmStep {
   static constexpr int kResults = 2;
   static constexpr int kWords = 2;
   static constexpr bool kHasDonors = false;
+  static constexpr unsigned kChecked = 1U << kLow | 1U << kHigh;
+
+  template <class Gene>
+  static EVOX_INLINE auto accepts(const Gene& gene) {
+    return gene[kLow] <= gene[kHigh];
+  }
 
   template <class V, class Gene>
-  static EVOX_INLINE void apply(Gene& gene) {
-    gene.require(gene[kLow] <= gene[kHigh]);
+  static EVOX_INLINE void apply(const Gene& gene) {
     const V x = gene[kX];
     const V velocity =
         gene[kInertia] * gene[kVelocity] +

@@ -55,12 +55,12 @@ EVOX_INLINE int64_t winner_of(int64_t entrant, int64_t holder, int verdict, bool
   return (verdict < 0) | ((verdict == 0) & ties_by_row & (entrant < holder)) ? entrant : holder;
 }
 
-// Contiguous rows in two parts, the second of which may be empty.
+// Parents, children, and a row for vacant places.
+inline constexpr int kMaxParts = 3;
+
 struct TakeCall {
-  const std::byte* first;
-  const std::byte* second;
-  int64_t first_rows;
-  int64_t total_rows;
+  const std::byte* parts[kMaxParts];  // of contiguous rows
+  int64_t starts[kMaxParts + 1];      // each one's first row, and then their total
   int64_t row_bytes;
   int64_t element_bytes;
   const int64_t* rows;
@@ -69,12 +69,12 @@ struct TakeCall {
 
   // A negative row counts from the end. Null if there is no such row.
   EVOX_INLINE const std::byte* find(int64_t row) const {
-    row += row < 0 ? total_rows : 0;
-    if (row < 0 || row >= total_rows) {
+    row += row < 0 ? starts[kMaxParts] : 0;
+    if (row < 0 || row >= starts[kMaxParts]) {
       return nullptr;
     }
-    const bool is_first = row < first_rows;
-    return (is_first ? first : second) + (is_first ? row : row - first_rows) * row_bytes;
+    const int part = static_cast<int>(row >= starts[1]) + static_cast<int>(row >= starts[2]);
+    return parts[part] + (row - starts[part]) * row_bytes;
   }
 };
 

@@ -101,6 +101,20 @@ int32_t rank_in_plane(SortedPoints points, int32_t first, int32_t* ranks) {
 
 }  // namespace
 
+int32_t find_first_front(SortedPoints points, int32_t first, int32_t* ranks) {
+  Staircase front({points[0][1], points[0][2]});
+  ranks[0] = first;
+  for (int64_t i = 1; i < points.count; ++i) {
+    const Staircase::Step point{points[i][1], points[i][2]};
+    const bool is_dominated = front.dominates(point);
+    if (!is_dominated) {
+      front.add(point);
+    }
+    ranks[i] = first + static_cast<int32_t>(is_dominated);
+  }
+  return first + 2;
+}
+
 int32_t rank_by_sweep(SortedPoints points, int32_t first, int32_t* ranks) {
   if (points.objectives >= 2) {
     return (points.objectives == 2 ? rank_in_plane : rank_in_space)(points, first, ranks);

@@ -32,7 +32,7 @@ constexpr bool is_tree_faster(int64_t largest_front, int64_t fronts, int64_t poi
   return largest_front >= limit && points_left >= 2 * limit;
 }
 
-// These four number the fronts from `first` on, and return the number after the last. They may
+// These five number the fronts from `first` on, and return the number after the last. They may
 // overwrite the keys.
 
 inline int32_t rank_by_pairs(SortedPoints points, int32_t first, int32_t* ranks) {
@@ -54,6 +54,9 @@ inline int32_t rank_by_pairs(SortedPoints points, int32_t first, int32_t* ranks)
 
 // Takes O(n log n) time for up to two objectives, and O(n log^2 n) for three.
 int32_t rank_by_sweep(SortedPoints points, int32_t first, int32_t* ranks);
+
+// For three objectives, in O(n log n) time. All fronts after the first count as one.
+int32_t find_first_front(SortedPoints points, int32_t first, int32_t* ranks);
 
 // For four objectives. Scans while the fronts are small, and then searches a tree, which takes less
 // than quadratic time however large they grow. Memory is linear.

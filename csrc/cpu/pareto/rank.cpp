@@ -194,13 +194,15 @@ class Ranker {
     const int64_t objectives = call_->objectives;
     // Rows with a NaN join their group's first front, unless they go last.
     const int32_t fewest_fronts = options_->nan_last ? 0 : 1;
+    const auto rank_large =
+        options_->wants_first_front && objectives == 3 ? find_first_front : rank_many;
     int32_t next = 0;
     for (int32_t *start = groups_.starts, *end = start + groups_.count; start < end; ++start) {
       const SortedPoints points{keys_ + *start * objectives, start[1] - *start, objectives};
       int32_t* ranks = ranks_ + std::exchange(*start, next);
       const int32_t past = points.count <= max_pairwise_points(objectives)
                                ? rank_by_pairs(points, next, ranks)
-                               : rank_many(points, next, ranks);
+                               : rank_large(points, next, ranks);
       next = std::max(past, next + fewest_fronts);
     }
     return next;

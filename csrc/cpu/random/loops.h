@@ -15,6 +15,8 @@ struct RandomLoops {
   int64_t step;
   // Writes the 64 bits that elements [first, first + count) of a draw take from `stream`.
   void (*generate)(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int64_t count);
+  // The same with kQuickPhiloxRounds.
+  decltype(generate) generate_quickly;
   Ranges (*classify)(const int64_t* low, const int64_t* high, Bounds limits, int64_t count);
   // Turns bits into draws. `out` may be `bits`.
   void (*scale_narrow)(

@@ -9,11 +9,13 @@ namespace {
 constexpr int kChains = 4;
 constexpr int64_t kBlocks = int64_t{kChains} * kLanes<uint64_t>;
 
+template <int kRounds>
 void generate(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int64_t count) {
   using V = Vector<uint64_t>;
   int64_t i = 0;
   const auto single = [&] {
-    const auto block = philox(seed, static_cast<uint64_t>(first + i) / 2, stream);
+    const auto block =
+        philox<uint64_t, kRounds>(seed, static_cast<uint64_t>(first + i) / 2, stream);
     bits[i] = (first + i) % 2 == 0 ? block.first : block.second;
   };
   if (first % 2 != 0) {
@@ -28,7 +30,7 @@ void generate(uint64_t* bits, uint64_t seed, uint32_t stream, int64_t first, int
       chains[chain] = PhiloxWords<V>::start(iota<V>() + block, stream);
     }
 #pragma GCC unroll 10
-    for (int round = 0; round < kPhiloxRounds; ++round) {
+    for (int round = 0; round < kRounds; ++round) {
 #pragma GCC unroll 4
       for (PhiloxWords<V>& words : chains) {
         words.mix(seed, round, MultiplyLowHalvesOfLanes{});
@@ -76,7 +78,8 @@ void scale_narrow(
 
 template <Isa>
 RandomLoops random_loops() {
-  return {2 * kBlocks, generate, classify, scale_narrow};
+  return {2 * kBlocks, generate<kPhiloxRounds>, generate<kQuickPhiloxRounds>, classify,
+          scale_narrow};
 }
 
 template RandomLoops random_loops<kIsa>();

@@ -1,4 +1,4 @@
-// The inner loop of the variation operators.
+// The inner loops of the variation operators.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +23,12 @@ struct GeneTile {
   std::byte* results[2];
 };
 
-// Returns whether the formula accepted every value.
-using GeneLoop = bool (*)(const GeneTile& tile);
+struct GeneLoops {
+  bool (*accepts)(const GeneTile& tile);
+  void (*apply)(const GeneTile& tile);
+};
 
 template <Isa = Isa::kAvx512>
-GeneLoop gene_loop(Variation variation, DType dtype);
+GeneLoops gene_loops(Variation variation, DType dtype);
 
 }  // namespace evox_ops::cpu

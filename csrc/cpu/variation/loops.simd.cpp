@@ -13,7 +13,6 @@ struct Genes {
 
   const GeneTile* tile;
   int64_t place;
-  Mask is_valid = splat<Mask>(-1);
 
   EVOX_INLINE V operator[](int operand) const {
     return read(tile->operands[operand]);
@@ -34,9 +33,6 @@ struct Genes {
   }
   EVOX_INLINE bool is_any(Mask mask) const {
     return lanes_of(mask) != 0;
-  }
-  EVOX_INLINE void require(Mask mask) {
-    is_valid &= mask;
   }
   EVOX_INLINE int64_t donor_count() const {
     return tile->donor_count;
@@ -74,31 +70,42 @@ struct Genes {
 };
 
 // The last vector overlaps the one before, and gives those genes the same values again.
-template <class Formula, class V>
-bool apply_by_lanes(const GeneTile& given) {
+template <class V, class Body>
+EVOX_INLINE void for_each_vector(const GeneTile& given, const Body& body) {
   const GeneTile tile = given;  // No store can change a copy.
-  Genes<V> genes{&tile, 0};
   for (int64_t place = 0; place < tile.count; place += kLaneCount<V>) {
-    genes.place = smaller(place, tile.count - kLaneCount<V>);
-    Formula::template apply<V>(genes);
+    body.template operator()<V>(Genes<V>{&tile, smaller(place, tile.count - kLaneCount<V>)});
   }
-  return !genes.is_any(genes.is_valid == 0);
+}
+
+template <class T, class Body>
+EVOX_INLINE void for_each_gene(const GeneTile& tile, const Body& body) {
+  tile.count < kLanes<T> ? for_each_vector<T>(tile, body) : for_each_vector<Vector<T>>(tile, body);
 }
 
 template <class Formula, class T>
-bool apply(const GeneTile& tile) {
-  return tile.count < kLanes<T> ? apply_by_lanes<Formula, T>(tile)
-                                : apply_by_lanes<Formula, Vector<T>>(tile);
+bool accepts(const GeneTile& tile) {
+  bool refuses = false;
+  for_each_gene<T>(tile, [&]<class V>(const Genes<V>& genes) {
+    refuses |= genes.is_any(Formula::accepts(genes) == 0);
+  });
+  return !refuses;
+}
+
+template <class Formula, class T>
+[[gnu::flatten]] void apply(const GeneTile& tile) {
+  for_each_gene<T>(tile, []<class V>(const Genes<V>& genes) { Formula::template apply<V>(genes); });
 }
 
 }  // namespace
 
 template <Isa>
-GeneLoop gene_loop(Variation variation, DType dtype) {
-  return visit_variation(variation, dtype,
-                         []<class Formula, class T>() { return &apply<Formula, T>; });
+GeneLoops gene_loops(Variation variation, DType dtype) {
+  return visit_variation(variation, dtype, []<class Formula, class T>() {
+    return GeneLoops{accepts<Formula, T>, apply<Formula, T>};
+  });
 }
 
-template GeneLoop gene_loop<kIsa>(Variation, DType);
+template GeneLoops gene_loops<kIsa>(Variation, DType);
 
 }  // namespace evox_ops::cpu

@@ -29,14 +29,20 @@ class OperandReader {
  public:
   OperandReader(const Input& input, DType dtype) : input_(&input), reader_(input.dtype, dtype) {}
 
-  const std::byte* read(const Tile& tile) {
+  // Returns false if the last tile serves for this one.
+  bool advance(const Tile& tile) {
     const std::byte* source = input_->address() + offset_of(*input_, tile) * size_of(input_->dtype);
     // Tiles with several rows all have the same columns, so a smaller tile is a prefix.
-    if (source != last_source_ || tile.size() > last_size_) {
-      last_source_ = source;
-      last_size_ = tile.size();
-      last_tile_ = reader_.read(source, {input_->strides[1], input_->strides[2]}, tile.extent);
+    if (source == last_source_ && tile.size() <= last_size_) {
+      return false;
     }
+    last_source_ = source;
+    last_size_ = tile.size();
+    last_tile_ = reader_.read(source, {input_->strides[1], input_->strides[2]}, tile.extent);
+    return true;
+  }
+
+  const std::byte* tile() const {
     return last_tile_;
   }
 
@@ -101,6 +107,7 @@ struct Needs {
   int operands;
   int results;
   int words;
+  unsigned checked;
 };
 
 // Varies the tiles of one thread.
@@ -114,9 +121,9 @@ class Breeder {
                                stored_,
                                []<class Formula, class T>() {
                                  return Needs{Formula::kOperands, Formula::kResults,
-                                              Formula::kWords};
+                                              Formula::kWords, Formula::kChecked};
                                })),
-        loop_(EVOX_LOOP(gene_loop)(call.variation, stored_)),
+        loops_(EVOX_LOOP(gene_loops)(call.variation, stored_)),
         donors_(call, computed_),
         writer_(computed_, stored_) {
     operands_.reserve(needs_.operands);
@@ -140,8 +147,13 @@ class Breeder {
       }
       genes.marks = mark(tile, genes.stream);
     }
+    unsigned changed = 0;
     for (int k = 0; k < needs_.operands; ++k) {
-      genes.operands[k] = operands_[k].read(tile);
+      changed |= operands_[k].advance(tile) ? 1U << k : 0;
+      genes.operands[k] = operands_[k].tile();
+    }
+    if ((changed & needs_.checked) != 0 && !loops_.accepts(genes)) {
+      return false;
     }
     for (int k = 0; k < needs_.words; ++k) {
       genes.words[k] = words_[k].draw(genes.stream, k, genes.first, genes.count);
@@ -151,11 +163,11 @@ class Breeder {
       genes.results[k] =
           is_narrowed ? wide_results_[k].reserve(genes.count * size_of(computed_)) : place(k, tile);
     }
-    const bool is_valid = loop_(genes);
+    loops_.apply(genes);
     for (int k = 0; is_narrowed && k < needs_.results; ++k) {
       writer_.write(place(k, tile), 1, genes.results[k], genes.count);
     }
-    return is_valid;
+    return true;
   }
 
  private:
@@ -180,7 +192,7 @@ class Breeder {
   DType stored_;
   DType computed_;
   Needs needs_;
-  GeneLoop loop_;
+  GeneLoops loops_;
   std::vector<OperandReader> operands_;
   DonorReader donors_;
   std::array<Words, kRareStream> words_;

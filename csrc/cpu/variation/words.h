@@ -21,8 +21,8 @@ class Words {
   uint32_t* draw(SetStream set, uint32_t stream, int64_t first, int64_t count) {
     const int64_t skipped = first % kWordsPerBlock;
     const int64_t pairs = ceil_div(skipped + count, 2 * loops_.step) * loops_.step;
-    loops_.generate(memory_.reserve<uint64_t>(pairs), set.seed, stream,
-                    2 * (set.first_block + first / kWordsPerBlock), pairs);
+    loops_.generate_quickly(memory_.reserve<uint64_t>(pairs), set.seed, stream,
+                            2 * (set.first_block + first / kWordsPerBlock), pairs);
     return memory_.data<uint32_t>() + skipped;
   }
 

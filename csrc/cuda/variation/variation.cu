@@ -19,7 +19,7 @@ class SetBlocks {
     SetStream stream;
 
     EVOX_INLINE PhiloxBlock<uint64_t> bits(uint32_t number) const {
-      return philox<uint64_t>(stream.seed, stream.first_block + block, number);
+      return stream.bits(block, number);
     }
   };
 
@@ -152,6 +152,7 @@ struct Vary {
         const uint64_t pair = i < 2 ? bits[k].first : bits[k].second;
         gene.words[k] = static_cast<uint32_t>(i % 2 == 0 ? pair : pair >> 32U);
       }
+      gene.require(Formula::accepts(gene));
       Formula::template apply<T>(gene);
       if (++gene.column == columns.value()) {
         gene.column = 0;

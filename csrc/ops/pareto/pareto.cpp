@@ -86,6 +86,17 @@ Tensor rank_by_composite(const Tensor& x, const PerPoint& cv, bool nan_last) {
   return kPrivate.call(x, cv, nan_last);
 }
 
+// Whether each point has rank 0, which is quicker to find than all ranks.
+Tensor first_front(const Tensor& x) {
+  check_costs(kRank, "x", x);
+  const auto run = [](const OnDevice<ParetoKernels>& kernels, const ParetoCall& call) {
+    kernels->rank(call, {std::nullopt, /*nan_last=*/true, /*wants_first_front=*/true});
+  };
+  const Tensor rank = for_each_point(kRank, x, x.options().dtype(at::kInt), run);
+  return rank.is_meta() ? allocate_result(kRank, result_shape(x), x.options().dtype(at::kBool))
+                        : rank.logical_not();
+}
+
 Tensor crowding_by_kernel(const Tensor& costs, const PerPoint& mask) {
   check_crowding(costs, mask);
   const auto run = [&](const OnDevice<ParetoKernels>& kernels, const ParetoCall& call) {
@@ -111,6 +122,9 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
       .batched_by_composite();
   Operator(library, "_non_dominate_rank" + rank_arguments)
       .kernel(TORCH_FN(rank_by_kernel))
+      .without_derivative();
+  Operator(library, "_first_front(Tensor x) -> Tensor")
+      .kernel(TORCH_FN(first_front))
       .without_derivative();
 
   Operator(library, "crowding_distance(Tensor costs, Tensor? mask=None) -> Tensor")

@@ -3,7 +3,7 @@
 
 #include <ATen/ops/cat.h>
 
-#include <algorithm>
+#include <array>
 
 #include "core/variation/kernels.h"
 #include "ops/base/registration.h"
@@ -16,8 +16,8 @@ constexpr Name kTakeRows = "_take_rows";
 
 // Returns the result's shape.
 at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
-  EVOX_CHECK(ValueError, parts.size() == 1 || parts.size() == 2, kTakeRows, "parts has ",
-             parts.size(), " items, expected 1 or 2");
+  EVOX_CHECK(ValueError, !parts.empty() && parts.size() <= kMaxParts, kTakeRows, "parts has ",
+             parts.size(), " items, expected 1 to ", kMaxParts);
   check_tensor(kTakeRows, {"rows"}, rows);
   check_dtype(kTakeRows, {"rows"}, rows, at::kLong);
   EVOX_CHECK(ValueError, rows.dim() == 1, kTakeRows, "rows has shape ", rows.sym_sizes(),
@@ -43,30 +43,36 @@ Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {
   const at::SymDimVector shape = check_take_rows(parts, rows);
   EVOX_CHECK(Error, rows.is_cpu() || rows.device() == parts[0].device(), kTakeRows,
              "rows is on device ", rows.device(), ", expected ", parts[0].device());
-  const at::ScalarType dtype = at::promoteTypes(parts[0].scalar_type(), parts.back().scalar_type());
+  at::ScalarType dtype = parts[0].scalar_type();
+  for (const Tensor& part : parts) {
+    dtype = at::promoteTypes(dtype, part.scalar_type());
+  }
   Tensor out = allocate_result(kTakeRows, shape, parts[0].options().dtype(dtype));
   if (!needs_values(out)) {
     return out;
   }
-  const auto dense = [&](const Tensor& part) {
-    return as_contiguous(part.scalar_type() == dtype ? part : part.to(dtype));
-  };
-  const Tensor first = dense(parts[0]);
-  const Tensor second = parts.size() == 1 ? first : dense(parts[1]);
   const Tensor numbers =
       as_contiguous(rows.device() == out.device() ? rows : rows.to(out.device()));
-  const TakeCall call{as_input(first).data,
-                      as_input(second).data,
-                      first.size(0),
-                      first.size(0) + (parts.size() == 1 ? 0 : second.size(0)),
-                      out.numel() / out.size(0) * out.element_size(),
-                      out.element_size(),
-                      numbers.const_data_ptr<int64_t>(),
-                      out.size(0),
-                      as_output(out).data};
+  TakeCall call{{},
+                {},
+                out.numel() / out.size(0) * out.element_size(),
+                out.element_size(),
+                numbers.const_data_ptr<int64_t>(),
+                out.size(0),
+                as_output(out).data};
+  std::array<Tensor, kMaxParts> dense;
+  for (size_t i = 0; i < kMaxParts; ++i) {
+    call.starts[i + 1] = call.starts[i];
+    if (i < parts.size()) {
+      dense[i] = as_contiguous(parts[i].scalar_type() == dtype ? parts[i] : parts[i].to(dtype));
+      call.parts[i] = static_cast<const std::byte*>(dense[i].const_data_ptr());
+      call.starts[i + 1] += dense[i].size(0);
+    }
+  }
   const bool are_rows = OnDevice<VariationKernels>(kTakeRows, out.device())->take_rows(call);
   EVOX_CHECK(IndexError, are_rows, kTakeRows, "rows has values from ", rows.min().item(), " to ",
-             rows.max().item(), ", expected ", -call.total_rows, " to ", call.total_rows - 1);
+             rows.max().item(), ", expected ", -call.starts[kMaxParts], " to ",
+             call.starts[kMaxParts] - 1);
   return out;
 }
 

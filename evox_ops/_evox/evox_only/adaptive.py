@@ -13,6 +13,7 @@ from ..._ops.random import randint
 from ..._ops.sort import lexsort
 from ..._ops.variation import differential_trial
 from ..branches import can_vary
+from ..state import store
 from .differential import Step, among_best, draw_others, keep_better
 
 _SPREAD, _ELITE_SHARE = 0.1, 0.05
@@ -27,7 +28,8 @@ def jade_step(theirs: Step, self: Any) -> None:
     paired = randint(0, count, (2 * self.num_difference_vectors, count), device=device).unbind()
     has_won = _compete(self, settings, torch.arange(count, device=device), [*paired])
     moved = torch.lerp(means, _means_of(settings, has_won).to(means.dtype), self.c)
-    self.F_u, self.CR_u = moved.where(has_won.any(), means).unbind()
+    weight, rate = moved.where(has_won.any(), means).unbind()
+    store(self, F_u=weight, CR_u=rate)
     return None
 
 
@@ -41,10 +43,10 @@ def shade_step(theirs: Step, self: Any) -> None:
     paired = draw_others(rows, self.diff_padding_num, self.num_diff_vectors)[1]
     has_won = _compete(self, settings, rows, paired)
     new_costs = self.fit
-    self.best_index = new_costs.argmin()
     newest = _means_of(settings, (costs - new_costs).where(has_won, 0)).to(memory.dtype)
     # Without a success, or with an infinite gain, nothing is learnt.
-    self.Memory_FCR = memory.where(newest[0].isnan(), torch.cat([newest, memory[:, :-1]], 1))
+    memory = memory.where(newest[0].isnan(), torch.cat([newest, memory[:, :-1]], 1))
+    store(self, Memory_FCR=memory, best_index=new_costs.argmin())
     return None
 
 
@@ -63,5 +65,4 @@ def _compete(algorithm: Any, settings: Tensor, rows: Tensor, paired: list[Tensor
 def _means_of(settings: Tensor, merit: Tensor) -> Tensor:
     """A column of the weights' Lehmer mean and the rates' mean, in which each counts by merit."""
     shares = torch.stack([settings[0] * merit, merit])
-    means = (shares * settings).sum(1, keepdim=True) / shares.sum(1, keepdim=True)
-    return means
+    return (shares * settings).sum(1, keepdim=True) / shares.sum(1, keepdim=True)

@@ -14,6 +14,7 @@ from ..branches import can_vary, is_at_hand
 from ..breeding import as_probability
 from ..checks import check_matrix
 from ..fused import take_rows
+from ..state import store
 
 Step = Callable[[Any], None]
 
@@ -51,8 +52,8 @@ def keep_better(algorithm: Any, trials: Tensor) -> Tensor:
     trial_costs: Tensor = algorithm.evaluate(trials)
     costs = algorithm.fit
     has_won: Tensor = trial_costs < costs
-    algorithm.pop = switch(has_won.unsqueeze(1), [algorithm.pop, trials])
-    algorithm.fit = trial_costs.where(has_won, costs)
+    points = switch(has_won.unsqueeze(1), [algorithm.pop, trials])
+    store(algorithm, pop=points, fit=trial_costs.where(has_won, costs))
     return has_won
 
 

@@ -11,6 +11,7 @@ from ..breeding import mutated, parents_by_tournament
 from ..checks import check_matrix
 from ..fused import take_rows
 from ..ranking import last_rank_among_best, non_dominate_rank
+from ..state import store
 
 _Selection = tuple[Tensor, Tensor, Tensor, Tensor]
 
@@ -19,7 +20,8 @@ def step(self: Any) -> None:
     """One generation of `evox.algorithms.NSGA2`."""
     children = mutated(self, self.crossover(parents_by_tournament(self, [-self.dis, self.rank])))
     costs = torch.cat([self.fit, self.evaluate(children)])
-    self.pop, self.fit, self.rank, self.dis = _select([self.pop, children], costs, self.pop_size)
+    pop, fit, rank, crowding = _select([self.pop, children], costs, self.pop_size)
+    store(self, pop=pop, fit=fit, rank=rank, dis=crowding)
 
 
 def nd_environmental_selection(x: Tensor, f: Tensor, topk: int) -> _Selection:

@@ -10,6 +10,7 @@ from ..._ops.elementwise import clamp, switch
 from ..._ops.reduce import nanmin
 from ..._ops.variation import swarm_step
 from ..branches import can_vary, is_at_hand
+from ..state import store
 
 
 def step(theirs: Callable[[Any], None], self: Any) -> None:
@@ -21,14 +22,15 @@ def step(theirs: Callable[[Any], None], self: Any) -> None:
     if not can_vary(points, velocity, bests, leader, *coefficients, lb, ub):
         return theirs(self)
     has_improved = costs < best_costs
-    self.local_best_location = bests = switch(has_improved.unsqueeze(1), [bests, points])
-    self.local_best_fit = costs.where(has_improved, best_costs)
+    bests = switch(has_improved.unsqueeze(1), [bests, points])
+    store(self, local_best_location=bests, local_best_fit=costs.where(has_improved, best_costs))
     if rival := _challenge(leader, self.global_best_fit, points, costs):
-        self.global_best_location, self.global_best_fit = leader, _ = rival
+        leader = rival[0]
+        store(self, global_best_location=leader, global_best_fit=rival[1])
     points, velocity = swarm_step(points, velocity, bests, leader, *coefficients, lb, ub)
-    self.pop = points
-    self.velocity = velocity = clamp(velocity, lb, ub)
-    self.fit = self.evaluate(points)
+    velocity = clamp(velocity, lb, ub)
+    store(self, pop=points, velocity=velocity)
+    store(self, fit=self.evaluate(points))
     return None
 
 

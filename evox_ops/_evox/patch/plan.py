@@ -3,14 +3,13 @@
 import importlib.util
 import pkgutil
 import re
-from collections.abc import Callable
 from functools import partial
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .bindings import LIBRARIES, Change
 from .redirect import can_redirect, copy_of, is_redirected
-from .replacements import FOR_EVOMO, Around, Beside, Imported, Replacements, Table, for_evox
+from .replacements import FOR_EVOMO, Around, Imported, Replacements, Table, for_evox
 from .shared_operators import keep_shared_operators_alive
 
 
@@ -59,26 +58,17 @@ def _plan_library(name: str, replacements: Replacements) -> Plan:
 def _plan_table(table: Table) -> Plan:
     result = Plan([], [], [])
     for path, entry in table.items():
-        theirs = _find(path)
+        # `evox.metrics.igd` as a whole would resolve to the module of that name.
+        owner, _, name = path.rpartition(".")
+        theirs = getattr(pkgutil.resolve_name(owner), name)
         if isinstance(entry, Imported):
             result.imports.append(Change(path, theirs, entry.function))
         elif can_redirect(theirs) and theirs.__module__.partition(".")[0] in LIBRARIES:
-            result.functions.append(Change(path, theirs, _bound(entry, theirs)))
+            ours = partial(entry.function, copy_of(theirs)) if isinstance(entry, Around) else entry
+            result.functions.append(Change(path, theirs, ours))
         else:
             result.left.append(f"{path}, since it is not the library's own plain function")
     return result
-
-
-def _find(path: str) -> Any:
-    # `evox.metrics.igd` as a whole would resolve to the module of that name.
-    owner, _, name = path.rpartition(".")
-    return getattr(pkgutil.resolve_name(owner), name)
-
-
-def _bound(entry: Callable[..., object] | Around | Beside, theirs: Any) -> Callable[..., object]:
-    if isinstance(entry, Around):
-        return partial(entry.function, copy_of(theirs))
-    return partial(entry.function, _find(entry.path)) if isinstance(entry, Beside) else entry
 
 
 def _version(package: str) -> str:

@@ -7,6 +7,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..._runtime.private import script_builtins
+from ..branches import REDIRECTED_FILE
 
 
 def can_redirect(function: object) -> bool:
@@ -59,6 +60,6 @@ def _forwarding_code(function: FunctionType) -> CodeType:
     arguments = ", ".join(f"{p}={p}" if p.kind is p.KEYWORD_ONLY else str(p) for p in bare)
     head = f"def {function.__name__}{inspect.Signature(bare)}"
     module = compile(
-        f"{head}: return {_target_name(function)}({arguments})", "<patch_evox>", "exec"
+        f"{head}: return {_target_name(function)}({arguments})", REDIRECTED_FILE, "exec"
     )
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

@@ -16,20 +16,13 @@ class Around(NamedTuple):
     function: Callable[..., object]
 
 
-class Beside(NamedTuple):
-    """A replacement that takes another of the library's functions first, to recognise it."""
-
-    function: Callable[..., object]
-    path: str
-
-
 class Imported(NamedTuple):
     """A replacement of a name that one module has imported. The function itself stays."""
 
     function: Callable[..., object]
 
 
-Table = dict[str, Callable[..., object] | Around | Beside | Imported]
+Table = dict[str, Callable[..., object] | Around | Imported]
 
 
 class Replacements(NamedTuple):
@@ -85,6 +78,7 @@ def _shared_internals(package: str) -> Table:
         f"{package}.rvea.RVEA._mating_pool": rvea.mating_pool,
         f"{package}.rveaa.RVEAa._mating_pool": rvea.mating_pool,
         f"{package}.rvea.RVEA._update_pop_and_rv": rvea.update,
+        f"{package}.rvea.RVEA.step": rvea.step,
         f"{package}.rveaa.RVEAa._batch_truncation": rveaa.truncate,
         f"{package}.rveaa.RVEAa._rv_regeneration": rveaa.regenerate,
         f"{package}.rveaa.RVEAa._update_pop_and_rv": rveaa.update,
@@ -134,9 +128,6 @@ def for_evox(release: tuple[int, ...]) -> Replacements:
             "evox.algorithms.NSGA2.step": nsga2.step,
             "evox.algorithms.ODE.step": Around(differential.step_with_opposites),
             "evox.algorithms.PSO.step": Around(pso.step),
-            "evox.algorithms.RVEA.step": Beside(
-                rvea.step, "evox.operators.selection.ref_vec_guided"
-            ),
             "evox.algorithms.SHADE.step": Around(adaptive.shade_step),
             "evox.algorithms.mo.nsga3.NSGA3.step": nsga3.step,
             "evox.algorithms.so.pso_variants.utils.min_by": pso.min_by,
@@ -168,7 +159,6 @@ FOR_EVOMO = Replacements(
         "evomo.algorithms.gde3.GDE3._gde3_selection": gde3.select,
         "evomo.algorithms.lmocso.LMOCSO.cal_fitness": lmocso.shifted_density,
         "evomo.algorithms.nsga3.NSGA3._survive": nsga3.survive,
-        "evomo.algorithms.rvea.RVEA.step": Beside(rvea.step_by_gap, f"{_SELECTION}.ref_vec_guided"),
         "evomo.algorithms.sibea.SIBEA._cal_hv_contribution": sibea.exclusive_samples,
         "evomo.algorithms.sibea.SIBEA.step": sibea.step,
     },
