@@ -55,13 +55,11 @@ def tournament_selection(n_round: int, fitness: Tensor, tournament_size: int = 2
 def tournament_selection_multifit(
     n_round: int, fitnesses: list[Tensor], tournament_size: int = 2
 ) -> Tensor:
-    """As `tournament`, but any of the entrants that tie is as likely to win."""
     return fair_tournament([key.detach() for key in fitnesses], n_round, tournament_size)
 
 
-def parents_by_tournament(algorithm: Any, keys: list[Tensor]) -> Tensor:
+def parents_by_tournament(algorithm: Any, points: Tensor, keys: list[Tensor]) -> Tensor:
     """A selection that the user gave may return any kind of index."""
-    points: Tensor = algorithm.pop
     pool = algorithm.selection(algorithm.pop_size, keys)
     if isinstance(pool, Tensor) and pool.dtype == torch.int64 and pool.dim() == 1:
         return take_rows([points], pool)

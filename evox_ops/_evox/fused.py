@@ -1,33 +1,36 @@
 """The private operators that only the patch calls."""
 
-from typing import cast
+from collections.abc import Callable
+from typing import Any
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._runtime.entries import Entry, entry_to
+from .._runtime.entries import entry_to
 from .._runtime.library import ops
 
-_FAIR_TOURNAMENT: Entry[Tensor] = entry_to("_fair_tournament")
-_FIRST_FRONT: Entry[Tensor] = entry_to("_first_front")
-_TAKE_ROWS: Entry[Tensor] = entry_to("_take_rows")
+
+def _function_of(name: str) -> Callable[..., Any]:
+    entry, operator = entry_to(name), getattr(ops, name).default
+
+    def call(*arguments: object) -> Any:
+        if not is_dynamo_compiling() and (result := entry(*arguments)) is not None:
+            return result
+        return operator(*arguments)
+
+    return call
 
 
-def fair_tournament(keys: list[Tensor], count: int, size: int) -> Tensor:
-    if not is_dynamo_compiling() and (result := _FAIR_TOURNAMENT(keys, count, size)) is not None:
-        return result
-    return cast(Tensor, ops._fair_tournament.default(keys, count, size))
+# `tournament(keys, count, size)`, but any of the entrants that tie is as likely to win.
+fair_tournament: Callable[[list[Tensor], int, int], Tensor] = _function_of("_fair_tournament")
 
+# `non_dominate_rank(costs) == 0`.
+first_front: Callable[[Tensor], Tensor] = _function_of("_first_front")
 
-def first_front(costs: Tensor) -> Tensor:
-    """`non_dominate_rank(costs) == 0`."""
-    if not is_dynamo_compiling() and (result := _FIRST_FRONT(costs)) is not None:
-        return result
-    return cast(Tensor, ops._first_front.default(costs))
+# `torch.cat(parts)[rows]` of up to three parts, without joining them.
+take_rows: Callable[[list[Tensor], Tensor], Tensor] = _function_of("_take_rows")
 
-
-def take_rows(parts: list[Tensor], rows: Tensor) -> Tensor:
-    """`torch.cat(parts)[rows]` of up to three parts, without joining them."""
-    if not is_dynamo_compiling() and (result := _TAKE_ROWS(parts, rows)) is not None:
-        return result
-    return cast(Tensor, ops._take_rows.default(parts, rows))
+# From points, costs, trials and their costs: the better points, their costs, and which are trials.
+keep_better: Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]] = (
+    _function_of("_keep_better")
+)

@@ -13,7 +13,7 @@ from .costs import as_real, blank_failures
 from .directions import least_in_niche, nearest_direction
 from .fused import take_rows
 from .ranking import last_rank_among_best, non_dominate_rank
-from .state import store
+from .state import load, store
 
 # The weight of the other objectives, in the search for one objective's extreme point.
 _OFF_AXIS_WEIGHT = 1e-6
@@ -21,10 +21,11 @@ _OFF_AXIS_WEIGHT = 1e-6
 
 def step(self: Any) -> None:
     """One generation of `evox.algorithms.NSGA3`."""
-    children = mutated(self, self.crossover(parents_by_tournament(self, [self.rank])))
-    costs = torch.cat([self.fit, self.evaluate(children)])
+    pop, fit, rank = load(self, "pop", "fit", "rank")
+    children = mutated(self, self.crossover(parents_by_tournament(self, pop, [rank])))
+    costs = torch.cat([fit, self.evaluate(children)])
     chosen = survive(self, costs)
-    store(self, pop=take_rows([self.pop, children], chosen), fit=take_rows([costs], chosen))
+    store(self, pop=take_rows([pop, children], chosen), fit=take_rows([costs], chosen))
 
 
 def survive(self: Any, fit: Tensor) -> Tensor:

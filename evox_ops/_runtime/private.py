@@ -69,10 +69,10 @@ def has_forward_level() -> bool:
     return getattr(torch.autograd.forward_ad, "_current_level", -1) >= 0
 
 
-def plain_buffers_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Where it keeps them, unless it watches assignments itself. Without that, they are slower."""
-    is_plain = type(module).__setattr__ is torch.nn.Module.__setattr__
-    return vars(module).get("_buffers", {}) if is_plain else {}
+def plain_tensors_of(module: torch.nn.Module) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its buffers and parameters, unless it watches assignments. Without them, access is slower."""
+    own = vars(module) if type(module).__setattr__ is torch.nn.Module.__setattr__ else {}
+    return own.get("_buffers", {}), own.get("_parameters", {})
 
 
 def arguments_of(op: OpOverload) -> list[torch.Argument]:

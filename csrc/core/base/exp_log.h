@@ -54,9 +54,9 @@ EVOX_INLINE V atanh_series(V z) {
 
 }  // namespace detail
 
-// e^x for x <= 0 or NaN. A result too small to be a normal number is 0.
+// e^x for NaN, or an x under 88. A result too small to be a normal number is 0.
 template <class V>
-EVOX_INLINE V exp_of_nonpositive(V x) {
+EVOX_INLINE V exp_in_range(V x) {
   using T = Element<V>;
   using Format = detail::FloatFormat<T>;
   // Here the exponent's bits become 0, and so does `power`.

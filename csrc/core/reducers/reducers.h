@@ -238,7 +238,7 @@ struct LogSumExp : Defaults {
   // e^(x - top) for x <= top, where equal infinities count as equal.
   template <class V>
   static EVOX_INLINE V power(V x, V top) {
-    return exp_of_nonpositive(x == top ? V{} : x - top);
+    return exp_in_range(x == top ? V{} : x - top);
   }
 
   template <class V>

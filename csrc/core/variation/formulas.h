@@ -3,7 +3,7 @@
 // An engine on each back end maps a formula over a population. It passes a `gene` that has:
 //   gene[k]            operand k, as lanes V of float or double
 //   gene.row_length()  how many genes a row has
-//   gene.word(k)       32 random bits a lane, for k < kWords
+//   gene.word()        32 random bits a lane
 //   gene.rare_word(m)  as many more, which cost far more, in the lanes of the mask m
 //   gene.is_any(m)     whether m has any lane
 //   gene.donor(j)      with kHasDonors: this column of the row's donor j, of gene.donor_count()
@@ -59,11 +59,17 @@ EVOX_INLINE auto coin_of(U word, unsigned bit = 0) {
   return (word & (1U << bit)) == 0;
 }
 
-// For a base in [0, 1] and a positive exponent.
+// A second word, at no cost. The pairs form an even lattice of 2^32 points, 2^-16 apart.
+template <class U>
+EVOX_INLINE U partner_of(U word) {
+  return word * 0x9E3779B9U & UINT32_MAX;
+}
+
+// For a base in [0, 1], and a result that cannot overflow.
 template <class V>
 EVOX_INLINE V fraction_power(V base, V exponent) {
   const V least = splat<V>(detail::FloatFormat<Element<V>>::kSmallestNormal);
-  return exp_of_nonpositive(log_of_normal(larger(base, least)) * exponent);
+  return exp_in_range(log_of_normal(larger(base, least)) * exponent);
 }
 
 // A NaN stays.
@@ -82,7 +88,6 @@ EVOX_INLINE V half_difference(V a, V b) {
 struct SimulatedBinary {
   enum : uint8_t { kFirst, kProbability, kIndex, kSecond, kOperands };
   static constexpr int kResults = 2;
-  static constexpr int kWords = 1;
   static constexpr bool kHasDonors = false;
   static constexpr unsigned kChecked = 1U << kProbability | 1U << kIndex;
 
@@ -96,16 +101,16 @@ struct SimulatedBinary {
     const V first = gene[kFirst];
     const V second = gene[kSecond];
     // Where the lot makes a gene cross, its share of the probability is uniform again.
-    const V lot = 2 * fraction_of<V>(gene.word(0));
-    const V u = smaller(lot / gene[kProbability], splat<V>(1));
+    const V lot = 2 * fraction_of<V>(gene.word());
+    const V u = smaller(lot * (1 / gene[kProbability]), splat<V>(1));
     // The children lie `spread` times as far apart as their parents.
-    const V contraction = fraction_power(u, 1 / (gene[kIndex] + 1));
-    const V spread = coin_of(gene.word(0), 1) ? contraction : 1 / contraction;
+    const V exponent = 1 / (gene[kIndex] + 1);
+    const V spread = fraction_power(u, coin_of(gene.word(), 1) ? exponent : -exponent);
     const V step = (spread - 1) * half_difference(first, second);
     const V near_first = first + step;
     const V near_second = second - step;
     const auto crosses = lot < gene[kProbability];
-    const auto swaps = coin_of(gene.word(0));
+    const auto swaps = coin_of(gene.word());
     gene.put(0, crosses ? (swaps ? near_second : near_first) : first);
     gene.put(1, crosses ? (swaps ? near_first : near_second) : second);
   }
@@ -116,7 +121,6 @@ struct SimulatedBinary {
 struct PolynomialMutation {
   enum : uint8_t { kX, kLow, kHigh, kMutationsPerRow, kIndex, kOperands };
   static constexpr int kResults = 1;
-  static constexpr int kWords = 1;
   static constexpr bool kHasDonors = false;
   static constexpr unsigned kChecked =
       1U << kLow | 1U << kHigh | 1U << kMutationsPerRow | 1U << kIndex;
@@ -132,11 +136,11 @@ struct PolynomialMutation {
     const V low = gene[kLow];
     const V high = gene[kHigh];
     V x = within(gene[kX], low, high);
-    const V lot = fraction_of<V>(gene.word(0)) * static_cast<Element<V>>(gene.row_length());
+    const V lot = fraction_of<V>(gene.word()) * static_cast<Element<V>>(gene.row_length());
     const auto mutates = lot < gene[kMutationsPerRow];
     if (gene.is_any(mutates)) {
       const V half_range = half_difference(high, low);
-      const auto falls = coin_of(gene.word(0));
+      const auto falls = coin_of(gene.word());
       const V behind = (falls ? half_difference(high, x) : half_difference(x, low)) / half_range;
       const V u = fraction_of<V>(gene.rare_word(mutates));
       const V degree = gene[kIndex] + 1;
@@ -152,7 +156,6 @@ struct PolynomialMutation {
 struct DifferentialTrial {
   enum : uint8_t { kX, kWeight, kRate, kLow, kHigh, kOperands };
   static constexpr int kResults = 1;
-  static constexpr int kWords = 1;
   static constexpr bool kHasDonors = true;
   static constexpr unsigned kChecked = 1U << kRate | 1U << kLow | 1U << kHigh;
 
@@ -168,7 +171,7 @@ struct DifferentialTrial {
       differences += gene.donor(j) - gene.donor(j + 1);
     }
     const V mutant = gene.donor(0) + gene[kWeight] * differences;
-    const auto is_taken = (fraction_of<V>(gene.word(0)) < gene[kRate]) | gene.is_marked();
+    const auto is_taken = (fraction_of<V>(gene.word()) < gene[kRate]) | gene.is_marked();
     gene.put(0, within(is_taken ? mutant : gene[kX], gene[kLow], gene[kHigh]));
   }
 };
@@ -188,7 +191,6 @@ struct SwarmStep {
     kOperands
   };
   static constexpr int kResults = 2;
-  static constexpr int kWords = 2;
   static constexpr bool kHasDonors = false;
   static constexpr unsigned kChecked = 1U << kLow | 1U << kHigh;
 
@@ -202,8 +204,8 @@ struct SwarmStep {
     const V x = gene[kX];
     const V velocity =
         gene[kInertia] * gene[kVelocity] +
-        gene[kPersonalPull] * fraction_of<V>(gene.word(0)) * (gene[kPersonalBest] - x) +
-        gene[kGlobalPull] * fraction_of<V>(gene.word(1)) * (gene[kGlobalBest] - x);
+        gene[kPersonalPull] * fraction_of<V>(gene.word()) * (gene[kPersonalBest] - x) +
+        gene[kGlobalPull] * fraction_of<V>(partner_of(gene.word())) * (gene[kGlobalBest] - x);
     gene.put(0, within(x + velocity, gene[kLow], gene[kHigh]));
     gene.put(1, velocity);
   }

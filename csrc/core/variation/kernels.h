@@ -78,12 +78,35 @@ struct TakeCall {
   }
 };
 
+// Each point meets its trial. All arrays are contiguous.
+struct ContestCall {
+  int64_t count;
+  DType dtype;  // of the costs
+  const void* costs;
+  const void* trial_costs;
+  void* kept_costs;
+  bool* has_won;
+  int64_t* rows;  // of those that are kept, among the points and then the trials
+
+  template <class T>
+  EVOX_INLINE void settle(int64_t i) const {
+    using Lane = typename Order<T>::Lane;
+    const Lane cost = static_cast<const Lane*>(costs)[i];
+    const Lane trial_cost = static_cast<const Lane*>(trial_costs)[i];
+    const bool wins = Order<T>::at_least(cost, trial_cost) & !Order<T>::at_least(trial_cost, cost);
+    static_cast<Lane*>(kept_costs)[i] = wins ? trial_cost : cost;
+    has_won[i] = wins;
+    rows[i] = wins ? count + i : i;
+  }
+};
+
 struct VariationKernels {
   // Returns false if the formula refused a value, or a donor was no row, and the host can know.
   bool (*vary)(const VariationCall& call);
   // The same for a row that is not there.
   bool (*take_rows)(const TakeCall& call);
   void (*tournament)(const TournamentCall& call);
+  void (*contest)(const ContestCall& call);
 
   static const VariationKernels kCpu;
   static const VariationKernels kCuda;

@@ -13,8 +13,8 @@ namespace evox_ops {
 
 inline constexpr int kWordsPerBlock = 4;
 
-// The streams below this one hold a formula's ordinary words.
-inline constexpr uint32_t kRareStream = 2;
+inline constexpr uint32_t kGeneStream = 0;
+inline constexpr uint32_t kRareStream = 1;
 
 struct SetStream {
   uint64_t seed;

@@ -9,6 +9,9 @@
 
 namespace evox_ops::cpu {
 
+// A tile's operands fit the first cache together.
+inline constexpr int64_t kTileGenes = 1024;
+
 // Consecutive genes of one set. Each pointer leads to `count` dense elements.
 struct GeneTile {
   int64_t count;
@@ -16,7 +19,7 @@ struct GeneTile {
   int64_t row_length;
   SetStream stream;
   const std::byte* operands[kMaxGeneOperands];
-  const uint32_t* words[kRareStream];
+  const uint32_t* words;
   const uint32_t* marks;
   const std::byte* const* donors;
   int64_t donor_count;

@@ -20,16 +20,18 @@ struct Genes {
   EVOX_INLINE int64_t row_length() const {
     return tile->row_length;
   }
-  EVOX_INLINE Unsigned<V> word(int stream) const {
-    return widen(tile->words[stream] + place);
+  EVOX_INLINE Unsigned<V> word() const {
+    return widen(tile->words + place);
   }
   EVOX_INLINE Unsigned<V> rare_word(Mask mask) const {
-    uint32_t words[kLaneCount<V>]{};
+    using U = Unsigned<V>;
+    U words{};
     for (uint32_t lanes = lanes_of(mask); lanes != 0; lanes &= lanes - 1) {
       const int lane = __builtin_ctz(lanes);
-      words[lane] = static_cast<uint32_t>(tile->stream.rare_bits(tile->first + place + lane));
+      const auto word = static_cast<uint32_t>(tile->stream.rare_bits(tile->first + place + lane));
+      words = iota<U>() == splat<U>(lane) ? splat<U>(word) : words;
     }
-    return widen(words);
+    return words;
   }
   EVOX_INLINE bool is_any(Mask mask) const {
     return lanes_of(mask) != 0;

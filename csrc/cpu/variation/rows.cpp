@@ -1,4 +1,4 @@
-// _take_rows.
+// _take_rows and _keep_better.
 
 #include <atomic>
 #include <cstring>
@@ -28,6 +28,17 @@ bool copy_rows(const TakeCall call, int64_t begin, int64_t end) {
 }
 
 }  // namespace
+
+void contest(const ContestCall& call) {
+  visit_dtype(call.dtype, [&]<class T>() {
+    parallel_for(call.count, kGrainElements, [&](int64_t begin, int64_t end) {
+      const ContestCall own = call;  // No store can change a copy, so the loop is vectorised.
+      for (int64_t i = begin; i < end; ++i) {
+        own.settle<T>(i);
+      }
+    });
+  });
+}
 
 bool take_rows(const TakeCall& call) {
   const int64_t bytes = call.row_bytes;

@@ -6,6 +6,7 @@
 namespace evox_ops::cpu {
 
 void tournament(const TournamentCall& call);
+void contest(const ContestCall& call);
 bool take_rows(const TakeCall& call);
 
 }  // namespace evox_ops::cpu

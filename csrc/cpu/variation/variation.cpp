@@ -16,8 +16,6 @@
 namespace evox_ops::cpu {
 namespace {
 
-constexpr int64_t kTileGenes = kStagedBytes / sizeof(float);
-
 template <class Operand>
 int64_t offset_of(const Operand& operand, const Tile& tile) {
   return tile.plane * operand.strides[0] + tile.row * operand.strides[1] +
@@ -106,7 +104,6 @@ class DonorReader {
 struct Needs {
   int operands;
   int results;
-  int words;
   unsigned checked;
 };
 
@@ -121,7 +118,7 @@ class Breeder {
                                stored_,
                                []<class Formula, class T>() {
                                  return Needs{Formula::kOperands, Formula::kResults,
-                                              Formula::kWords, Formula::kChecked};
+                                              Formula::kChecked};
                                })),
         loops_(EVOX_LOOP(gene_loops)(call.variation, stored_)),
         donors_(call, computed_),
@@ -155,9 +152,7 @@ class Breeder {
     if ((changed & needs_.checked) != 0 && !loops_.accepts(genes)) {
       return false;
     }
-    for (int k = 0; k < needs_.words; ++k) {
-      genes.words[k] = words_[k].draw(genes.stream, k, genes.first, genes.count);
-    }
+    genes.words = words_.draw(genes.stream, kGeneStream, genes.first, genes.count);
     const bool is_narrowed = stored_ != computed_;
     for (int k = 0; k < needs_.results; ++k) {
       genes.results[k] =
@@ -195,7 +190,7 @@ class Breeder {
   GeneLoops loops_;
   std::vector<OperandReader> operands_;
   DonorReader donors_;
-  std::array<Words, kRareStream> words_;
+  Words words_;
   Scratch marks_;
   std::array<Scratch, 2> wide_results_;
   RunWriter writer_;
@@ -228,4 +223,4 @@ bool vary(const VariationCall& call) {
 }  // namespace evox_ops::cpu
 
 const evox_ops::VariationKernels evox_ops::VariationKernels::kCpu{cpu::vary, cpu::take_rows,
-                                                                  cpu::tournament};
+                                                                  cpu::tournament, cpu::contest};

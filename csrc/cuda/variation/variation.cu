@@ -90,7 +90,7 @@ struct Vary {
     int64_t column;
     int64_t marked_column = 0;
     T values[Formula::kOperands]{};
-    uint32_t words[Formula::kWords]{};
+    uint32_t bits = 0;
 
     EVOX_INLINE T operator[](int operand) const {
       return values[operand];
@@ -98,8 +98,8 @@ struct Vary {
     EVOX_INLINE int64_t row_length() const {
       return call->columns.value();
     }
-    EVOX_INLINE uint32_t word(int which) const {
-      return words[which];
+    EVOX_INLINE uint32_t word() const {
+      return bits;
     }
     EVOX_INLINE uint32_t rare_word(bool /*mask*/) const {
       return static_cast<uint32_t>(stream.rare_bits(number));
@@ -134,7 +134,7 @@ struct Vary {
 
   EVOX_INLINE void operator()(int64_t index) const {
     const SetBlocks::Place place = blocks.locate(index);
-    const auto bits = make_pack<Formula::kWords>([&](int stream) { return place.bits(stream); });
+    const PhiloxBlock<uint64_t> bits = place.bits(kGeneStream);
     const int64_t first = place.block * kWordsPerBlock;
     const Divisor::Result start = columns.divide(first);
     Gene gene{this, place.set, place.stream, first, start.quotient, start.remainder};
@@ -147,11 +147,8 @@ struct Vary {
       for (int k = 0; k < Formula::kOperands; ++k) {
         gene.values[k] = operands[k].template at<T>(gene.set, gene.row, gene.column);
       }
-      EVOX_UNROLL
-      for (int k = 0; k < Formula::kWords; ++k) {
-        const uint64_t pair = i < 2 ? bits[k].first : bits[k].second;
-        gene.words[k] = static_cast<uint32_t>(i % 2 == 0 ? pair : pair >> 32U);
-      }
+      const uint64_t pair = i < 2 ? bits.first : bits.second;
+      gene.bits = static_cast<uint32_t>(i % 2 == 0 ? pair : pair >> 32U);
       gene.require(Formula::accepts(gene));
       Formula::template apply<T>(gene);
       if (++gene.column == columns.value()) {
@@ -260,8 +257,21 @@ bool take_rows(const TakeCall& call) {
   return true;
 }
 
+template <class T>
+struct Settle {
+  ContestCall call;
+
+  EVOX_INLINE void operator()(int64_t index) const {
+    call.settle<T>(index);
+  }
+};
+
+void contest(const ContestCall& call) {
+  visit_dtype(call.dtype, [&]<class T>() { launch(call.count, Settle<T>{call}); });
+}
+
 }  // namespace
 }  // namespace evox_ops::cuda
 
 const evox_ops::VariationKernels evox_ops::VariationKernels::EVOX_CUDA_TABLE{
-    cuda::vary, cuda::take_rows, cuda::tournament};
+    cuda::vary, cuda::take_rows, cuda::tournament, cuda::contest};

@@ -1,11 +1,14 @@
-// _take_rows: `torch.cat(parts)[rows]`, with which a generation keeps its survivors. The joined
-// populations would be its largest tensor.
+// How a generation keeps its survivors, for the patch. _take_rows is `torch.cat(parts)[rows]`,
+// without the joined populations, which would be its largest tensor. _keep_better replaces each
+// point that its trial beats.
 
 #include <ATen/ops/cat.h>
 
 #include <array>
+#include <tuple>
 
 #include "core/variation/kernels.h"
+#include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 
@@ -32,6 +35,10 @@ at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
   }
   shape[0] = rows.sym_size(0);
   return shape;
+}
+
+Tensor dense_as(const Tensor& tensor, at::ScalarType dtype) {
+  return as_contiguous(tensor.scalar_type() == dtype ? tensor : tensor.to(dtype));
 }
 
 Tensor take_by_composite(at::TensorList parts, const Tensor& rows) {
@@ -64,7 +71,7 @@ Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {
   for (size_t i = 0; i < kMaxParts; ++i) {
     call.starts[i + 1] = call.starts[i];
     if (i < parts.size()) {
-      dense[i] = as_contiguous(parts[i].scalar_type() == dtype ? parts[i] : parts[i].to(dtype));
+      dense[i] = dense_as(parts[i], dtype);
       call.parts[i] = static_cast<const std::byte*>(dense[i].const_data_ptr());
       call.starts[i + 1] += dense[i].size(0);
     }
@@ -76,12 +83,69 @@ Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {
   return out;
 }
 
+constexpr Name kKeepBetter = "_keep_better";
+
+// The points, their costs, and whether each was replaced.
+using Kept = std::tuple<Tensor, Tensor, Tensor>;
+
+void check_keep_better(const Tensor& points,
+                       const Tensor& costs,
+                       const Tensor& trials,
+                       const Tensor& trial_costs) {
+  check_tensor(kKeepBetter, {"points"}, points);
+  EVOX_CHECK(ValueError, points.dim() == 2, kKeepBetter, "points has shape ", points.sym_sizes(),
+             ", expected [n, d]");
+  check_like(kKeepBetter, {"trials"}, trials, {"points"}, points.sym_sizes(), points.device());
+  for (const auto& [name, given] : {std::pair("costs", &costs), {"trial_costs", &trial_costs}}) {
+    check_like(kKeepBetter, {name}, *given, {"the rows of points"}, points.sym_sizes().slice(0, 1),
+               points.device());
+  }
+}
+
+Kept keep_by_composite(const Tensor& points,
+                       const Tensor& costs,
+                       const Tensor& trials,
+                       const Tensor& trial_costs) {
+  check_keep_better(points, costs, trials, trial_costs);
+  const Tensor has_won = trial_costs.lt(costs);
+  return {trials.where(has_won.unsqueeze(1), points), trial_costs.where(has_won, costs), has_won};
+}
+
+Kept keep_by_kernel(const Tensor& points,
+                    const Tensor& costs,
+                    const Tensor& trials,
+                    const Tensor& trial_costs) {
+  check_keep_better(points, costs, trials, trial_costs);
+  const at::ScalarType dtype = at::promoteTypes(costs.scalar_type(), trial_costs.scalar_type());
+  const auto per_point = [&](at::ScalarType of) {
+    return allocate(kKeepBetter, costs.sizes(), costs.options().dtype(of));
+  };
+  const Tensor kept = per_point(dtype);
+  const Tensor has_won = per_point(at::kBool);
+  const Tensor rows = per_point(at::kLong);
+  if (needs_values(kept)) {
+    const Tensor old_costs = dense_as(with_plain_bools(costs), dtype);
+    const Tensor new_costs = dense_as(with_plain_bools(trial_costs), dtype);
+    OnDevice<VariationKernels>(kKeepBetter, kept.device())
+        ->contest({kept.numel(), as_input(kept).dtype, old_costs.const_data_ptr(),
+                   new_costs.const_data_ptr(), kept.mutable_data_ptr(),
+                   has_won.mutable_data_ptr<bool>(), rows.mutable_data_ptr<int64_t>()});
+  }
+  return {take_by_kernel({points, trials}, rows), kept, has_won};
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   Operator(library, "_take_rows(Tensor[] parts, Tensor rows) -> Tensor")
       .composite(TORCH_FN(take_by_composite))
       .kernel(TORCH_FN(take_by_kernel))
+      .batched_by_composite();
+  Operator(library,
+           "_keep_better(Tensor points, Tensor costs, Tensor trials, Tensor trial_costs) -> "
+           "(Tensor, Tensor, Tensor)")
+      .composite(TORCH_FN(keep_by_composite))
+      .kernel(TORCH_FN(keep_by_kernel))
       .batched_by_composite();
 }
 

@@ -14,7 +14,7 @@ from ..._ops.sort import lexsort
 from ..._ops.variation import differential_trial
 from ..branches import can_vary
 from ..state import store
-from .differential import Step, among_best, draw_others, keep_better
+from .differential import Step, among_best, draw_others, meet
 
 _SPREAD, _ELITE_SHARE = 0.1, 0.05
 
@@ -59,7 +59,7 @@ def _compete(algorithm: Any, settings: Tensor, rows: Tensor, paired: list[Tensor
     donors = torch.stack([rows, among_best(algorithm.fit, _ELITE_SHARE), rows, *paired], 1)
     weight, rate = settings.unsqueeze(2).unbind()
     trials = differential_trial(algorithm.pop, donors, weight, rate, algorithm.lb, algorithm.ub)
-    return keep_better(algorithm, trials)
+    return meet(algorithm, trials)
 
 
 def _means_of(settings: Tensor, merit: Tensor) -> Tensor:

@@ -6,15 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._ops.elementwise import switch
 from ..._ops.random import randint
 from ..._ops.sort import lexsort
 from ..._ops.variation import differential_trial
 from ..branches import can_vary, is_at_hand
 from ..breeding import as_probability
 from ..checks import check_matrix
-from ..fused import take_rows
-from ..state import store
+from ..fused import keep_better, take_rows
+from ..state import load, store
 
 Step = Callable[[Any], None]
 
@@ -28,14 +27,14 @@ def step(theirs: Step, self: Any) -> None:
 def step_with_opposites(theirs: Step, self: Any) -> None:
     """ODE (Rahnamayan, Tizhoosh and Salama, 2008), where each point then meets its mirror image."""
     if _evolve(self):
-        keep_better(self, self.lb + self.ub - self.pop)
+        meet(self, self.lb + self.ub - self.pop)
     else:
         theirs(self)
 
 
 def _evolve(self: Any) -> bool:
     """False if that is left to EvoX."""
-    points, weight, rate = self.pop, self.differential_weight, self.cross_probability
+    points, weight, rate = load(self, "pop", "differential_weight", "cross_probability")
     lb, ub = self.lb, self.ub
     if not can_vary(points, weight, rate, lb, ub):
         return False
@@ -43,17 +42,16 @@ def _evolve(self: Any) -> bool:
     donors = randint(0, count, (count, 1 + 2 * self.num_difference_vectors), device=points.device)
     if self.best_vector:
         donors = torch.cat([self.fit.argmin().expand(count, 1), donors[:, 1:]], 1)
-    keep_better(self, differential_trial(points, donors, weight, as_probability(rate), lb, ub))
+    meet(self, differential_trial(points, donors, weight, as_probability(rate), lb, ub))
     return True
 
 
-def keep_better(algorithm: Any, trials: Tensor) -> Tensor:
+def meet(algorithm: Any, trials: Tensor) -> Tensor:
     """Evaluates the trials, and returns a mask of those that have replaced their points."""
-    trial_costs: Tensor = algorithm.evaluate(trials)
-    costs = algorithm.fit
-    has_won: Tensor = trial_costs < costs
-    points = switch(has_won.unsqueeze(1), [algorithm.pop, trials])
-    store(algorithm, pop=points, fit=trial_costs.where(has_won, costs))
+    trial_costs = algorithm.evaluate(trials)
+    points, costs = load(algorithm, "pop", "fit")
+    points, costs, has_won = keep_better(points, costs, trials, trial_costs)
+    store(algorithm, pop=points, fit=costs)
     return has_won
 
 

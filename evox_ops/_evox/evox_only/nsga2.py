@@ -11,16 +11,17 @@ from ..breeding import mutated, parents_by_tournament
 from ..checks import check_matrix
 from ..fused import take_rows
 from ..ranking import last_rank_among_best, non_dominate_rank
-from ..state import store
+from ..state import load, store
 
 _Selection = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 def step(self: Any) -> None:
     """One generation of `evox.algorithms.NSGA2`."""
-    children = mutated(self, self.crossover(parents_by_tournament(self, [-self.dis, self.rank])))
-    costs = torch.cat([self.fit, self.evaluate(children)])
-    pop, fit, rank, crowding = _select([self.pop, children], costs, self.pop_size)
+    pop, fit, rank, crowding = load(self, "pop", "fit", "rank", "dis")
+    children = mutated(self, self.crossover(parents_by_tournament(self, pop, [-crowding, rank])))
+    costs = torch.cat([fit, self.evaluate(children)])
+    pop, fit, rank, crowding = _select([pop, children], costs, self.pop_size)
     store(self, pop=pop, fit=fit, rank=rank, dis=crowding)
 
 

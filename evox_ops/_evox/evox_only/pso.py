@@ -6,27 +6,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._ops.elementwise import clamp, switch
+from ..._ops.elementwise import clamp
 from ..._ops.reduce import nanmin
 from ..._ops.variation import swarm_step
 from ..branches import can_vary, is_at_hand
-from ..state import store
+from ..fused import keep_better
+from ..state import load, store
 
 
 def step(theirs: Callable[[Any], None], self: Any) -> None:
     """One generation of `evox.algorithms.PSO`, which keeps its velocity within the bounds too."""
-    points, costs, velocity = self.pop, self.fit, self.velocity
-    bests, best_costs = self.local_best_location, self.local_best_fit
-    leader, coefficients = self.global_best_location, (self.w, self.phi_p, self.phi_g)
-    lb, ub = self.lb, self.ub
+    points, costs, velocity, lb, ub = load(self, "pop", "fit", "velocity", "lb", "ub")
+    bests, best_costs = load(self, "local_best_location", "local_best_fit")
+    leader, leader_cost = load(self, "global_best_location", "global_best_fit")
+    coefficients = load(self, "w", "phi_p", "phi_g")
     if not can_vary(points, velocity, bests, leader, *coefficients, lb, ub):
         return theirs(self)
-    has_improved = costs < best_costs
-    bests = switch(has_improved.unsqueeze(1), [bests, points])
-    store(self, local_best_location=bests, local_best_fit=costs.where(has_improved, best_costs))
-    if rival := _challenge(leader, self.global_best_fit, points, costs):
-        leader = rival[0]
-        store(self, global_best_location=leader, global_best_fit=rival[1])
+    bests, best_costs, _ = keep_better(bests, best_costs, points, costs)
+    store(self, local_best_location=bests, local_best_fit=best_costs)
+    if rival := _challenge(leader, leader_cost, points, costs):
+        leader, leader_cost = rival
+        store(self, global_best_location=leader, global_best_fit=leader_cost)
     points, velocity = swarm_step(points, velocity, bests, leader, *coefficients, lb, ub)
     velocity = clamp(velocity, lb, ub)
     store(self, pop=points, velocity=velocity)
