@@ -1,5 +1,6 @@
 """When a replacement may take a shortcut."""
 
+import math
 from types import FunctionType
 
 import torch
@@ -22,6 +23,11 @@ def is_at_hand(value: Tensor) -> bool:
     if torch.compiler.is_compiling() or may_be_transformed():
         return False
     return value.is_cpu
+
+
+def is_known_finite(values: Tensor) -> bool:
+    """False also if they are not at hand, or if their sum overflows."""
+    return is_at_hand(values) and math.isfinite(values.sum().item())
 
 
 def may_hold(condition: Tensor) -> bool:

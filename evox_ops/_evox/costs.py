@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._ops.reduce import nanmin, reduce
+from .branches import is_known_finite
 
 
 def real_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -39,6 +40,8 @@ def has_succeeded(costs: Tensor) -> Tensor:
 def blank_failures(costs: Tensor) -> Tensor:
     """Real costs with NaN in the failed rows, which our searches and `nanmin` skip."""
     costs = as_real(costs)
+    if is_known_finite(costs):
+        return costs
     # Only a finite number less itself is 0. This takes half the time of a mask.
     return costs + reduce(costs - costs, "sum", -1, keepdim=True)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._ops.reduce import nanmax, nanmin, reduce
 from .._ops.sort import lexsort
-from .branches import may_hold
+from .branches import is_known_finite
 from .breeding import mutated, parents_by_tournament
 from .costs import as_real, blank_failures
 from .directions import least_in_niche, nearest_direction
@@ -39,8 +39,9 @@ def survive(self: Any, fit: Tensor) -> Tensor:
 def survivors(costs: Tensor, rank: Tensor, directions: Tensor, count: int) -> Tensor:
     """The indices of the best fronts, and of the last one's points in the emptiest niches."""
     last_rank = last_rank_among_best(rank, count)
-    costs = blank_failures(costs).masked_fill((rank > last_rank).unsqueeze(1), torch.nan)
-    has_no_niche = costs[:, 0].isnan()
+    # With a row for each objective, torch's loops run along the points.
+    costs = blank_failures(costs).T.masked_fill(rank > last_rank, torch.nan).contiguous()
+    has_no_niche = costs[0].isnan()
     niche, distance = _associate(_normalise(costs), directions)
     spare_niche = directions.shape[0]
     # Points that are in already come first in their niche, where they stand for its members.
@@ -50,17 +51,17 @@ def survivors(costs: Tensor, rank: Tensor, directions: Tensor, count: int) -> Te
 
 
 def _normalise(costs: Tensor) -> Tensor:
-    """Scales the rows without NaN, so that the plane through their extremes meets each axis at 1."""
-    shifted = costs - nanmin(costs, 0).values
-    ones = costs.new_ones(costs.shape[1])
-    weights = ones.diag().add(ones, alpha=_OFF_AXIS_WEIGHT).unsqueeze(1)
-    extremes = take_rows([shifted], nanmin(reduce(shifted / weights, "max", -1)).indices)
+    """Scales columns so that the plane through the extreme ones meets each axis at 1, as rows."""
+    shifted = costs - nanmin(costs, 1, keepdim=True).values
+    ones = costs.new_ones(costs.shape[0])
+    weights = ones.diag().add(ones, alpha=_OFF_AXIS_WEIGHT).unsqueeze(2)
+    points = shifted.T
+    extremes = points.index_select(0, nanmin(reduce(shifted / weights, "max", 1)).indices)
     # Without such a plane, a width is not finite, or not positive.
     widths = torch.linalg.solve_ex(extremes, ones)[0].reciprocal()
-    flaw = widths.log().sum()
-    if may_hold(has_no_plane := (flaw - flaw).isnan()):
-        widths = torch.where(has_no_plane, nanmax(shifted, 0).values, widths)
-    return (shifted / widths).nan_to_num(0)
+    if not is_known_finite(logs := widths.log()):
+        widths = torch.where(logs.isfinite().all(), widths, nanmax(points, 0).values)
+    return (points / widths).nan_to_num(0)
 
 
 def _associate(costs: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:

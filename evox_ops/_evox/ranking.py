@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from .._ops import pareto
-from .._ops.sort import lexsort
 from .costs import blank_failures
-from .fused import first_front, take_rows
+from .fused import first_front
 
 
 def non_dominate_rank(x: Tensor) -> Tensor:
@@ -31,8 +30,8 @@ def rank_failures_last(x: Tensor, cv: Tensor | None = None) -> Tensor:
 
 
 def last_rank_among_best(rank: Tensor, count: int) -> Tensor:
-    """The front that a selection of `count` points ends in, as a tensor of one element."""
-    return take_rows([rank], lexsort([rank])[count - 1 : count])
+    """The front that a selection of `count` points ends in."""
+    return rank.kthvalue(count).values
 
 
 def is_on_front(costs: Tensor) -> Tensor:

@@ -23,8 +23,6 @@ at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
              parts.size(), " items, expected 1 to ", kMaxParts);
   check_tensor(kTakeRows, {"rows"}, rows);
   check_dtype(kTakeRows, {"rows"}, rows, at::kLong);
-  EVOX_CHECK(ValueError, rows.dim() == 1, kTakeRows, "rows has shape ", rows.sym_sizes(),
-             ", expected one dim");
   at::SymDimVector shape;
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
     check_tensor(kTakeRows, {"parts", i}, parts[i]);
@@ -33,7 +31,8 @@ at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
     shape[0] = parts[i].sym_size(0);
     check_like(kTakeRows, {"parts", i}, parts[i], {"parts", 0}, shape, parts[0].device());
   }
-  shape[0] = rows.sym_size(0);
+  shape.erase(shape.begin());
+  shape.insert(shape.begin(), rows.sym_sizes().begin(), rows.sym_sizes().end());
   return shape;
 }
 
@@ -62,10 +61,10 @@ Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {
       as_contiguous(rows.device() == out.device() ? rows : rows.to(out.device()));
   TakeCall call{{},
                 {},
-                out.numel() / out.size(0) * out.element_size(),
+                out.numel() / rows.numel() * out.element_size(),
                 out.element_size(),
                 numbers.const_data_ptr<int64_t>(),
-                out.size(0),
+                rows.numel(),
                 as_output(out).data};
   std::array<Tensor, kMaxParts> dense;
   for (size_t i = 0; i < kMaxParts; ++i) {

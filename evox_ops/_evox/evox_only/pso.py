@@ -3,33 +3,39 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ..._ops.elementwise import clamp
 from ..._ops.reduce import nanmin
 from ..._ops.variation import swarm_step
 from ..branches import can_vary, is_at_hand
-from ..fused import keep_better
+from ..fused import keep_better, take_rows
 from ..state import load, store
+
+_NAMES = (
+    *("pop", "fit", "velocity", "local_best_location", "local_best_fit"),
+    *("global_best_location", "global_best_fit", "w", "phi_p", "phi_g", "lb", "ub"),
+)
 
 
 def step(theirs: Callable[[Any], None], self: Any) -> None:
     """One generation of `evox.algorithms.PSO`, which keeps its velocity within the bounds too."""
-    points, costs, velocity, lb, ub = load(self, "pop", "fit", "velocity", "lb", "ub")
-    bests, best_costs = load(self, "local_best_location", "local_best_fit")
-    leader, leader_cost = load(self, "global_best_location", "global_best_fit")
-    coefficients = load(self, "w", "phi_p", "phi_g")
-    if not can_vary(points, velocity, bests, leader, *coefficients, lb, ub):
+    points, costs, velocity, bests, best_costs, leader, leader_cost, *rest = load(self, *_NAMES)
+    if not can_vary(points, velocity, bests, leader, *rest):
         return theirs(self)
     bests, best_costs, _ = keep_better(bests, best_costs, points, costs)
-    store(self, local_best_location=bests, local_best_fit=best_costs)
-    if rival := _challenge(leader, leader_cost, points, costs):
-        leader, leader_cost = rival
-        store(self, global_best_location=leader, global_best_fit=leader_cost)
-    points, velocity = swarm_step(points, velocity, bests, leader, *coefficients, lb, ub)
-    velocity = clamp(velocity, lb, ub)
-    store(self, pop=points, velocity=velocity)
+    leader, leader_cost = _challenge(leader, leader_cost, points, costs)
+    points, velocity = swarm_step(points, velocity, bests, leader, *rest)
+    velocity = clamp(velocity, *rest[-2:])
+    store(
+        self,
+        pop=points,
+        velocity=velocity,
+        local_best_location=bests,
+        local_best_fit=best_costs,
+        global_best_location=leader,
+        global_best_fit=leader_cost,
+    )
     store(self, fit=self.evaluate(points))
     return None
 
@@ -37,23 +43,21 @@ def step(theirs: Callable[[Any], None], self: Any) -> None:
 def min_by(values: list[Tensor], keys: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The first row with the least key, and that key. A NaN loses."""
     cost, row = nanmin(keys[0], 0)
-    best = _row_of(values[0], row), cost
+    best = take_rows([values[0]], row), cost
     for points, costs in zip(values[1:], keys[1:], strict=True):
-        best = _challenge(*best, points, costs) or best
+        best = _challenge(*best, points, costs)
     return best
 
 
 def _challenge(
     leader: Tensor, leader_cost: Tensor, points: Tensor, costs: Tensor
-) -> tuple[Tensor, Tensor] | None:
-    """The best of these points if it beats the leader, or else the leader. None is the leader."""
+) -> tuple[Tensor, Tensor]:
+    """The best of these points and its cost if it beats the leader, or else the leader's."""
     cost, row = nanmin(costs, 0)
+    if is_at_hand(cost) and leader_cost.item() <= cost.item():
+        return leader, leader_cost
+    rival = take_rows([points], row)
     if is_at_hand(cost):
-        return None if leader_cost.item() <= cost.item() else (_row_of(points, row), cost)
+        return rival, cost
     holds = leader_cost <= cost
-    return torch.where(holds, leader, _row_of(points, row)), torch.where(holds, leader_cost, cost)
-
-
-def _row_of(points: Tensor, row: Tensor) -> Tensor:
-    """A copy, which does not keep the whole population alive."""
-    return points.index_select(0, row.view(1)).squeeze(0)
+    return leader.where(holds, rival), leader_cost.where(holds, cost)
