@@ -166,11 +166,11 @@ struct DifferentialTrial {
 
   template <class V, class Gene>
   static EVOX_INLINE void apply(const Gene& gene) {
-    V differences{};
+    V halves{};
     for (int64_t j = 1; j < gene.donor_count(); j += 2) {
-      differences += gene.donor(j) - gene.donor(j + 1);
+      halves += half_difference(gene.donor(j), gene.donor(j + 1));
     }
-    const V mutant = gene.donor(0) + gene[kWeight] * differences;
+    const V mutant = 2 * (gene.donor(0) / 2 + gene[kWeight] * halves);
     const auto is_taken = (fraction_of<V>(gene.word()) < gene[kRate]) | gene.is_marked();
     gene.put(0, within(is_taken ? mutant : gene[kX], gene[kLow], gene[kHigh]));
   }
@@ -202,10 +202,11 @@ struct SwarmStep {
   template <class V, class Gene>
   static EVOX_INLINE void apply(const Gene& gene) {
     const V x = gene[kX];
-    const V velocity =
-        gene[kInertia] * gene[kVelocity] +
-        gene[kPersonalPull] * fraction_of<V>(gene.word()) * (gene[kPersonalBest] - x) +
-        gene[kGlobalPull] * fraction_of<V>(partner_of(gene.word())) * (gene[kGlobalBest] - x);
+    const V half_pull = gene[kPersonalPull] * fraction_of<V>(gene.word()) *
+                            half_difference(gene[kPersonalBest], x) +
+                        gene[kGlobalPull] * fraction_of<V>(partner_of(gene.word())) *
+                            half_difference(gene[kGlobalBest], x);
+    const V velocity = gene[kInertia] * gene[kVelocity] + 2 * half_pull;
     gene.put(0, within(x + velocity, gene[kLow], gene[kHigh]));
     gene.put(1, velocity);
   }
