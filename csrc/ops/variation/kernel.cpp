@@ -38,7 +38,8 @@ void round_inwards(IValue& lower, IValue& upper, const Tensor& x) {
   const Tensor near_high = high.to(x.scalar_type());
   const Tensor inner_low = stepped(near_low, near_low.lt(low), kHighest<double>);
   const Tensor inner_high = stepped(near_high, near_high.gt(high), kLowest<double>);
-  const Tensor has_no_room = inner_low.gt(inner_high).logical_and(low.le(high));
+  // A number has been rounded already, so the order is that of the nearest, as for two numbers.
+  const Tensor has_no_room = inner_low.gt(inner_high).logical_and(near_low.le(near_high));
   lower = near_low.where(has_no_room, inner_low);
   upper = near_low.where(has_no_room, inner_high);
 }
@@ -94,6 +95,9 @@ void run_variation(const VariationSignature& signature,
     if (role == Role::kDonors) {
       call.donors = as_input(view, 3);
       call.donor_count = view.size(-1);
+      // The CPU's kernel holds a tile for each, which an expanded tensor could make vast.
+      EVOX_CHECK(ValueError, call.donor_count < 1 << 20, signature.op, "donors has ",
+                 call.donor_count, " columns, expected under 2^20");
     } else {
       *operand++ = as_input(view, 3);
     }
