@@ -32,10 +32,18 @@ at::SymDimVector check_tournament(at::TensorList keys, const c10::SymInt& count,
   return shape;
 }
 
-// One key that orders the rows as these do, and leaves no ties.
 Tensor places_by(at::TensorList keys) {
   static const auto kLexsort = find_operator<Tensor(at::TensorList, int64_t)>("_lexsort");
   return kLexsort.call({kLexsort.call(keys, -1)}, -1);
+}
+
+// One key with the order and the ties of these. Rows that tie have the same sum of their places,
+// when the tie is broken one way and then the other.
+Tensor as_one_key(at::TensorList keys) {
+  const Tensor places = places_by(keys);
+  std::vector<Tensor> against = keys.vec();
+  against.insert(against.begin(), places.neg());
+  return places.add(places_by(against));
 }
 
 void play(const Tensor& winners,
@@ -45,7 +53,7 @@ void play(const Tensor& winners,
           int64_t size,
           bool ties_by_row) {
   if (keys.size() > kMaxTournamentKeys) {
-    play(winners, {places_by(keys)}, seeds, seed_count, size, ties_by_row);
+    play(winners, {as_one_key(keys)}, seeds, seed_count, size, ties_by_row);
     return;
   }
   const at::IntArrayRef batch = winners.sizes().slice(0, winners.dim() - 1);
