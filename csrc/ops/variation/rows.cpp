@@ -17,6 +17,14 @@ namespace {
 
 constexpr Name kTakeRows = "_take_rows";
 
+at::ScalarType promoted_dtype(at::TensorList parts) {
+  at::ScalarType dtype = parts[0].scalar_type();
+  for (const Tensor& part : parts) {
+    dtype = at::promoteTypes(dtype, part.scalar_type());
+  }
+  return dtype;
+}
+
 // Returns the result's shape.
 at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
   EVOX_CHECK(ValueError, !parts.empty() && parts.size() <= kMaxParts, kTakeRows, "parts has ",
@@ -33,7 +41,10 @@ at::SymDimVector check_take_rows(at::TensorList parts, const Tensor& rows) {
     shape[0] = parts[i].sym_size(0);
     check_like(kTakeRows, {"parts", i}, parts[i], {"parts", 0}, shape, parts[0].device());
   }
+  EVOX_CHECK(Error, rows.is_cpu() || rows.device() == parts[0].device(), kTakeRows,
+             "rows is on device ", rows.device(), ", expected ", parts[0].device());
   shape[0] = rows.sym_size(0);
+  check_fits_memory(kTakeRows, shape, promoted_dtype(parts));
   return shape;
 }
 
@@ -41,21 +52,34 @@ Tensor dense_as(const Tensor& tensor, at::ScalarType dtype) {
   return as_contiguous(tensor.scalar_type() == dtype ? tensor : tensor.to(dtype));
 }
 
+// For a call whose rows no kernel of ours will look up.
+void check_rows_exist(at::TensorList parts, const Tensor& rows) {
+  c10::SymInt total = 0;
+  for (const Tensor& part : parts) {
+    total += part.sym_size(0);
+  }
+  EVOX_CHECK_SYM(total.sym_gt(0) | rows.sym_size(0).sym_eq(0), kTakeRows,
+                 "parts has no rows, expected at least one to take");
+  if (const auto count = total.maybe_as_int(); count && is_plain_cpu(rows) && rows.numel() > 0) {
+    const auto least = without_repeats(rows).min().item<int64_t>();
+    const auto most = without_repeats(rows).max().item<int64_t>();
+    EVOX_CHECK(IndexError, least >= -*count && most < *count, kTakeRows, "rows has values from ",
+               least, " to ", most, ", expected ", -*count, " to ", *count - 1);
+  }
+}
+
 Tensor take_by_composite(at::TensorList parts, const Tensor& rows) {
   check_take_rows(parts, rows);
+  check_rows_exist(parts, rows);
   return (parts.size() == 1 ? parts[0] : at::cat(parts)).index({rows});
 }
 
 Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {
   const at::SymDimVector shape = check_take_rows(parts, rows);
-  EVOX_CHECK(Error, rows.is_cpu() || rows.device() == parts[0].device(), kTakeRows,
-             "rows is on device ", rows.device(), ", expected ", parts[0].device());
-  at::ScalarType dtype = parts[0].scalar_type();
-  for (const Tensor& part : parts) {
-    dtype = at::promoteTypes(dtype, part.scalar_type());
-  }
+  const at::ScalarType dtype = promoted_dtype(parts);
   Tensor out = allocate_result(kTakeRows, shape, parts[0].options().dtype(dtype));
   if (!needs_values(out)) {
+    check_rows_exist(parts, rows);
     return out;
   }
   const Tensor numbers =
