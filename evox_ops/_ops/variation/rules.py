@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._runtime.library import ops
 from ..._transforms import dtensor, vmap
-from ..._transforms.call import Call
+from ..._transforms.call import Call, operand_names
 from ..._transforms.vmap import Batched, BatchedCall
 
 # How many of an operand's last dims a shard must hold whole. Two of them mix rows.
@@ -25,6 +25,10 @@ def _batched(call: BatchedCall) -> Batched:
         rest = [samples.stacked() for samples in others]
     else:
         rest = [samples.broadcastable(first.rank) for samples in others]
+        # A 0-d bound is rounded as a number is, which a stack of them would not be.
+        for i, name in enumerate(operand_names(call.op)[2:]):
+            if name in ("lb", "ub") and others[i].rank == 0:
+                rest[i] = rest[i].to(first.tensor.dtype)
     return call.run(**call.with_operands([seeds.stacked(), first.stacked(), *rest])), 0
 
 
@@ -43,3 +47,4 @@ def register() -> None:
         dtensor.register_handler(partial(_on_shards, name), getattr(ops, f"_{name}"))
     dtensor.register_stacked(ops.tournament.stacked, "keys")
     dtensor.register_composite(ops._fair_tournament)
+    dtensor.register(dtensor.unsharded, ops._take_rows)
