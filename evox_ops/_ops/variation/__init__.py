@@ -82,7 +82,7 @@ def tournament(
     return cast(Tensor, ops.tournament.default(tensors, *rest))
 
 
-@scripts_as_operator
+@scripts_as_function(scripted.simulated_binary)
 def simulated_binary(
     x: Tensor,
     pro_c: Tensor | float = 1.0,
@@ -113,7 +113,7 @@ def simulated_binary(
     return cast(Tensor, _vary("simulated_binary", {"x": x}, operands, generator))
 
 
-@scripts_as_operator
+@scripts_as_function(scripted.polynomial_mutation)
 def polynomial_mutation(
     x: Tensor,
     lb: Tensor | float,

@@ -1,4 +1,8 @@
-"""swarm_step for TorchScript. Its operator would return a plain tuple, without the names."""
+"""The functions for TorchScript, where their operators would not do.
+
+swarm_step's returns a plain tuple, without the names. And a schema can have no default before a
+tensor, so `dis_c=tensor` would find no overload unless `pro_c` came with it.
+"""
 
 from typing import NamedTuple
 
@@ -24,6 +28,32 @@ def _as_tensor(value: Tensor | int | float) -> Tensor:
         return value
     number = float(value) if isinstance(value, int) else value
     return torch.scalar_tensor(number, dtype=torch.float64)
+
+
+def simulated_binary(
+    x: Tensor,
+    pro_c: Tensor | int | float = 1.0,
+    dis_c: Tensor | int | float = 20.0,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    children: Tensor = torch.ops.evox_ops.simulated_binary(
+        x, _as_tensor(pro_c), _as_tensor(dis_c), generator
+    )
+    return children
+
+
+def polynomial_mutation(
+    x: Tensor,
+    lb: Tensor | int | float,
+    ub: Tensor | int | float,
+    pro_m: Tensor | int | float = 1.0,
+    dis_m: Tensor | int | float = 20.0,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    mutated: Tensor = torch.ops.evox_ops.polynomial_mutation(
+        x, _as_tensor(lb), _as_tensor(ub), _as_tensor(pro_m), _as_tensor(dis_m), generator
+    )
+    return mutated
 
 
 def swarm_step(
