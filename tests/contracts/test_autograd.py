@@ -1,10 +1,13 @@
 """Derivatives: reverse and forward, to any order, under autograd and `torch.func`."""
 
+import functools
+import operator
+
 import pytest
 import torch
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
-from tests.support.checks import Match, as_function_of, assert_matches, on_cpu, tensors_in
+from tests.support.checks import Match, as_function_of, assert_matches, on_cpu, refuses, tensors_in
 from tests.support.table import for_each_operator
 from tests.support.tensors import LAYOUTS, VALUES, Maker, contiguous, special
 
@@ -136,10 +139,59 @@ def test_elementwise_gradients_of_large_samples(op, dtype, device):
             assert_matches(actual, expected, Match.UP_TO_ROUNDING, sample)
 
 
-@for_each_operator(lambda op: not op.differentiable and torch.float32 in op.dtypes)
+@for_each_operator(
+    lambda op: not (op.differentiable or op.refuses_gradients) and torch.float32 in op.dtypes
+)
 def test_indices_can_be_used_inside_a_differentiated_function(op, device):
     sample = op.samples.typical(Maker(device=device), 3, 4)
     function, inputs = as_function_of(op.function, sample)
     _, _, indices = torch.func.jvp(lambda *xs: (xs[0], function(*xs)), inputs, inputs, has_aux=True)
     op.check(indices, sample)
     op.check(function(*(x.requires_grad_() for x in inputs)), sample)
+
+
+def with_tangent(function, x):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(x, torch.ones_like(x)))
+
+
+def mapped(function):
+    return torch.vmap(function, randomness="different")
+
+
+RECORDINGS = {
+    "reverse": lambda f, x: f(x.detach().requires_grad_()),
+    "forward": with_tangent,
+    "grad": lambda f, x: torch.func.grad(f)(x),
+    "jvp": lambda f, x: torch.func.jvp(f, (x,), (x,)),
+    "reverse_of_vmap": lambda f, x: mapped(f)(x[None].requires_grad_()),
+    "forward_of_vmap": lambda f, x: with_tangent(mapped(f), x[None]),
+    "vmap_of_grad": lambda f, x: mapped(torch.func.grad(f))(x[None]),
+    "grad_of_vmap": lambda f, x: torch.func.grad(lambda xs: mapped(f)(xs).sum())(x[None]),
+}
+
+
+@pytest.mark.parametrize("recording", RECORDINGS)
+@for_each_operator(lambda op: op.refuses_gradients)
+def test_recorded_gradient_is_refused_by_name(op, recording, device):
+    sample = max(op.samples.small(Maker(device=device)), key=lambda s: len(tensors_in(s)))
+    for name, argument in zip(op.signature.split(", "), sample, strict=False):
+        for x in filter(torch.is_floating_point, tensors_in(argument)):
+            function, _ = as_function_of(op.function, sample, functools.partial(operator.is_, x))
+            with refuses(op.name, NotImplementedError, name.partition("=")[0]):
+                RECORDINGS[recording](lambda x, f=function: tensors_in(f(x))[0].sum(), x)
+
+
+@for_each_operator(lambda op: op.refuses_gradients)
+def test_gradient_that_is_not_recorded_is_no_obstacle(op, device):
+    sample = op.samples.typical(Maker(device=device), 3, 4)
+    function, inputs = as_function_of(op.function, sample, torch.is_floating_point)
+
+    def loss(x):
+        return x.sum(), function(x.detach(), *inputs[1:])
+
+    op.check(torch.func.grad(loss, has_aux=True)(inputs[0])[1], sample)
+    with torch.no_grad():
+        result = function(*(x.detach().requires_grad_() for x in inputs))
+    assert not any(x.requires_grad for x in tensors_in(result))
+    op.check(result, sample)

@@ -63,7 +63,8 @@ def test_memory_stays_flat(op):
 
     def one_round():
         function(*others, last)
-        output = tensors_in(function(*others, tracked))[0]
+        with contextlib.suppress(*[NotImplementedError] * op.refuses_gradients):
+            output = tensors_in(function(*others, tracked))[0]
         if op.differentiable:
             output.backward(output)
         with contextlib.suppress(TypeError):

@@ -28,12 +28,16 @@ def one_sample_per_overload(op, make):
     return {op.overload(args): args for args in reversed(samples)}
 
 
+def samples_of_every_overload(op, make):
+    return [*op.samples.small(make), *(op.samples.overloads(make) if op.samples.overloads else ())]
+
+
 @pytest.mark.quick
 def test_table_covers_every_public_overload():
     covered = {
-        overload.name()
+        op.overload(op.registered_args(*sample)).name()
         for op in OPERATORS
-        for overload in one_sample_per_overload(op, Maker(op.default_dtype))
+        for sample in samples_of_every_overload(op, Maker(op.default_dtype))
     }
     assert covered == {name for name in registered_overloads() if "::_" not in name}
 
@@ -41,7 +45,7 @@ def test_table_covers_every_public_overload():
 @for_each_operator()
 def test_registered_operator_matches_the_reference(op, device):
     packet = getattr(torch.ops.evox_ops, op.name)
-    for sample in op.samples.small(Maker(op.default_dtype, device)):
+    for sample in samples_of_every_overload(op, Maker(op.default_dtype, device)):
         args = op.registered_args(*sample)
         op.check(packet(*args), sample)
         op.check(op.overload(args)(*args), sample)

@@ -26,6 +26,8 @@ class Samples:
     rowwise: Callable | None = None
     # (make, rows) -> a call that traces to another graph than `typical`, if there is one.
     atypical: Callable | None = None
+    # (make) -> a sample for each overload, where they are too many to be small samples.
+    overloads: Callable | None = None
 
     def given(self, **options):
         """The same sources, each called with these keywords too."""
@@ -41,6 +43,8 @@ class Fuzzing:
     """What `test_bad_input.py` needs besides a function's reference and small samples."""
 
     calls: int = 200
+    # Fewer for each registered overload, where there are many.
+    calls_per_overload: int | None = None
     # Stands in for a reference that accepts bad arguments, or is slow on extreme ones.
     reference: Callable | None = None
     # The same for `torch.ops.evox_ops`, if its spelling differs.
@@ -93,6 +97,8 @@ class Operator:
     dtypes: tuple = DTYPES
     match: Match = Match.EXACT
     differentiable: bool = True
+    # Whether an input whose gradient is being recorded is an error.
+    refuses_gradients: bool = False
     # Another name for another row's kernel, which the slowest tests need not run again.
     is_alias: bool = False
     # Respells a sample for `torch.ops.evox_ops`.
@@ -135,6 +141,7 @@ class Operator:
                 refused_nones,
                 sum(torch.TensorType.get().isSubtypeOf(t) != torch.is_tensor(x) for t, x in pairs),
                 sum(("List" in str(t)) != isinstance(x, list) for t, x in pairs),
+                sum(not p.has_default_value() for p in overload._schema.arguments[len(args) :]),
             ]
 
         packet = getattr(torch.ops.evox_ops, self.name)

@@ -28,6 +28,7 @@ class Target:
     calls: int = Fuzzing.calls
     in_python: bool = False
     is_slow_by_design: Callable = lambda *arguments: False
+    refuses_gradients: bool = False
 
 
 def registered_overloads():
@@ -65,6 +66,13 @@ def _table_samples(name):
     ]
 
 
+def _registered_for(row, target):
+    """A row whose operator is spelled otherwise says what is slow for Python's function alone."""
+    if not row.fuzzing.registered_reference:
+        target = dataclasses.replace(target, is_slow_by_design=row.fuzzing.is_slow_by_design)
+    return dataclasses.replace(target, refuses_gradients=row.refuses_gradients)
+
+
 def _private_target(name, overload):
     op, types = PRIVATE_OPERATORS[name], _types_of(overload)
     if op.public is None:
@@ -75,8 +83,9 @@ def _private_target(name, overload):
         return dataclasses.replace(target, function=overload, reference=op.reference)
     speakers = (name, name.removesuffix("_gradient"), op.public)
     names = (*types, *_types_of(getattr(torch.ops.evox_ops, op.public).default))
-    calls = first_row(op.public).fuzzing.calls
-    return Target(overload, types, op.sample, op.reference, speakers, names, calls)
+    row = first_row(op.public)
+    target = Target(overload, types, op.sample, op.reference, speakers, names, row.fuzzing.calls)
+    return _registered_for(row, target)
 
 
 def _overload_target(name, overload):
@@ -95,7 +104,9 @@ def _overload_target(name, overload):
         return [[x] if type(x) is int and "List" in kind else x for x, kind in pairs]
 
     reference = fuzzing.registered_reference or fuzzing.reference or first_row(name).reference
-    return Target(overload, types, sample, reference, (name,), tuple(types), fuzzing.calls)
+    calls = fuzzing.calls_per_overload or fuzzing.calls
+    target = Target(overload, types, sample, reference, (name,), tuple(types), calls)
+    return _registered_for(first_row(name), target)
 
 
 def _function_target(name):
@@ -119,6 +130,7 @@ def _function_target(name):
         fuzzing.calls,
         in_python=True,
         is_slow_by_design=fuzzing.is_slow_by_design,
+        refuses_gradients=first_row(name).refuses_gradients,
     )
 
 

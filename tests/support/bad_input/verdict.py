@@ -1,5 +1,6 @@
 """Makes one seeded call, and asserts that it ends in a right answer or a clear error."""
 
+import contextlib
 import functools
 import random
 import re
@@ -58,7 +59,7 @@ def draw_arguments(target, rng, changes):
     spoiler = Spoiler(rng)
     for _ in range(changes):
         arguments = spoiler.spoil(arguments, target.types, target.in_python)
-    if rng.random() < 0.4:
+    if rng.random() < (0.1 if target.refuses_gradients else 0.4):
         arguments = tree_map_only(torch.Tensor, _requiring_grad, arguments)
     return arguments
 
@@ -68,14 +69,27 @@ def _requiring_grad(x):
     return x.detach().requires_grad_() if is_possible else x
 
 
+@contextlib.contextmanager
+def _generators_put_back(arguments):
+    """A random operator's reference can then find the seed that the call took."""
+    generators = [torch.default_generator, *(x for x in arguments if type(x) is torch.Generator)]
+    states = [generator.get_state() for generator in generators]
+    yield
+    for generator, state in zip(generators, states, strict=True):
+        generator.set_state(state)
+
+
 def judge(target, arguments, are_good):
+    must_refuse = target.refuses_gradients and bool(_differentiable(arguments))
     try:
-        result = target.function(*arguments)
+        with _generators_put_back(arguments):
+            result = target.function(*arguments)
     except REFUSALS as error:
-        if are_good:
+        if are_good and not must_refuse:
             raise
         _assert_clear(error, target, arguments)
         return REFUSED
+    assert not must_refuse, "accepted an input whose gradient is being recorded"
     expected = _expected(target, arguments, result)
     if expected is not None:
         _assert_right(result, expected)
@@ -110,7 +124,7 @@ def _needs_vast_memory(target, arguments):
     """Whether an input is vast, or the result would be."""
     if any(is_vast(x.shape) for x in tensors_in(arguments)):
         return True
-    if "size" in target.types:
+    if target.types.get("size") == "List[int]":
         return is_vast(arguments[list(target.types).index("size")])
     on_meta = tree_map_only(torch.Tensor, lambda x: x.to("meta"), arguments)
     return any(is_vast(x.shape) for x in tensors_in(target.function(*on_meta)))
@@ -124,7 +138,7 @@ def _expected(target, arguments, result):
     if any(is_vast(x.shape) and (x.numel() > 0 or not outputs[0].numel()) for x in inputs):
         return None
     # On the meta device, randint cannot know whether tensor bounds are in order.
-    if "size" in target.types and inputs and outputs[0].is_meta:
+    if target.types.get("size") == "List[int]" and inputs and outputs[0].is_meta:
         return None
 
     def for_reference(x):
