@@ -68,6 +68,14 @@ def test_values_on_other_instruction_sets(name, rows):
     assert re.search(r"\d+ passed", report)
 
 
+@pytest.mark.parametrize("name", CAPABILITIES)
+def test_variation_on_other_instruction_sets(name):
+    """The table's samples leave nothing to chance, and so miss most of these loops."""
+    files = [f"tests/families/variation/test_{subject}.py" for subject in ("bits", "bounds")]
+    arguments = ["-m", "pytest", "-q", "-m", "not cuda", *files]
+    assert re.search(r"\d+ passed", run_python(*arguments, **other_instruction_set(name)))
+
+
 @for_each_operator(lambda op: not op.is_alias)
 def test_same_bits_for_every_thread_count(op, set_num_threads):
     for values in (ordinary, sparse):

@@ -75,11 +75,23 @@ def test_compiled_into_a_cuda_graph(op):
     op.check(by_replay_alone(lambda: function(*sample)), sample)
 
 
-def test_bad_tensor_bounds_trip_a_device_assert():
-    script = """
+BAD_VARIATION = "evox_ops: a variation operator got a bad value"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("randint(values, 2, [2])", "evox_ops.randint: expected low <= high"),
+        ("polynomial_mutation(x, values, 2)", BAD_VARIATION),
+        ("differential_trial(x, values[:, None], 1, 1, 0, 1)", BAD_VARIATION),
+    ],
+)
+def test_bad_tensor_values_trip_a_device_assert(call, message):
+    script = f"""
 import os, torch, evox_ops
 os.dup2(1, 2)
-evox_ops.randint(torch.tensor([0, 3], device="cuda"), 2, [2])
+x, values = torch.ones(2, 2, device="cuda"), torch.tensor([0, 3], device="cuda")
+evox_ops.{call}
 try:
     torch.cuda.synchronize()
 except RuntimeError as error:
@@ -87,7 +99,7 @@ except RuntimeError as error:
 os._exit(0)
 """
     printed = run_python("-c", script)
-    assert "evox_ops.randint: expected low <= high" in printed
+    assert message in printed
     assert "device-side assert" in printed
 
 
