@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 import evox_ops
+from tests.families.variation import table as variation
 from tests.families.window import reference
 from tests.families.window.table import SMALL_GEOMETRIES
 from tests.support.checks import Match, as_function_of, assert_matches, refuses, tensors_in
@@ -369,6 +370,10 @@ def check_bad_arguments():
         ("reduce", ValueError, "function", (three, "median", 1)),
         ("crowding_distance", ValueError, "mask", (three, four > 0)),
         ("randint", ValueError, "high", (0, three.long(), (4, 2))),
+        ("tournament", ValueError, "keys", ([three, four], 2)),
+        ("polynomial_mutation", ValueError, "ub", (three, 0, four)),
+        ("swarm_step", ValueError, "velocity", (three, four, three, three, 1, 1, 1, 0, 1)),
+        ("simulated_binary", NotImplementedError, "x", leaves_of([three])),
         ("reduce_window", ValueError, "init_value", (three, three, "add", (1, 1))),
     ]:
         with refuses(name, error, argument):
@@ -460,6 +465,83 @@ def check_draws():
             assert_matches(whole(again), whole(draws))
 
 
+# Variation
+
+# Of [sets, rows, columns], how many first dims stay sharded. A tournament's rows are its last dim.
+FREE_DIMS = {
+    "tournament": 2,
+    "simulated_binary": 1,
+    "polynomial_mutation": 2,
+    "differential_trial": 1,
+    "swarm_step": 3,
+}
+
+
+def place_like_first(sample, *placements):
+    """The tensors with three dims are cut alike, and the others are replicated."""
+    return tree_map_only(
+        torch.Tensor, lambda x: place(x, *placements if x.ndim == 3 else [Replicate()]), sample
+    )
+
+
+def check_variation_keeps_free_dims_sharded():
+    make = Maker()
+    # Even shards, uneven ones, and an empty one.
+    for (name, free_dims), dim, size in itertools.product(FREE_DIMS.items(), range(3), (4, 5, 1)):
+        shape, op = [size if i == dim else 3 for i in range(3)], BY_NAME[name]
+        if name == "tournament":
+            sample = [make(*shape)], 2, 150
+        else:
+            sample = variation.sample_of(name, make, shape, [None, shape])
+        placed = place_like_first(sample, Shard(dim))
+        with CommDebugMode() as mode:
+            result = op.function(*placed)
+        op.check(whole(result), sample)
+        is_free = dim < free_dims
+        expected = (Shard(dim) if is_free else Replicate(),)
+        assert {x.placements for x in tensors_in(result)} == {expected}, (name, dim)
+        # The ranks agree on a seed, and nothing else moves.
+        assert (mode.get_total_counts() == 1) == is_free, (name, dim, mode.get_comm_counts())
+
+
+def check_variation_draws():
+    """All sets and rows are alike, so only a repeated stream gives a row twice."""
+    x, donors = torch.zeros(4, 4, 200, dtype=torch.float64), torch.tensor([[1], [0], [3], [2]])
+    x[:, 1::2] = 1
+    samples = {
+        "tournament": ([x], 200),
+        "simulated_binary": (x[:, [0, 2, 1, 3]],),
+        "polynomial_mutation": (x, -1, 2, 100),
+        "differential_trial": (x, donors, 1, 0.5, 0, 1),
+        "swarm_step": (x, x, x + 1, x, 0, 1, 1, -9, 9),
+    }
+    options = [Replicate(), Shard(0), Shard(1), Shard(2)]
+    for name, sample in samples.items():
+        for placements in itertools.product(options, repeat=the_mesh().ndim):
+            draw = functools.partial(BY_NAME[name].function, *place_like_first(sample, *placements))
+            for seed in (0, dist.get_rank()):
+                torch.manual_seed(seed)
+                result = tensors_in(draw())[0]
+                gathered = whole(result)
+                half_rows = gathered.view(-1, 100)
+                assert len(half_rows.unique(dim=0)) == len(half_rows), (name, placements)
+                replica = place(gathered, *result.placements).to_local()
+                assert torch.equal(result.to_local(), replica), (name, placements)
+                assert not torch.equal(whole(tensors_in(draw())[0]), gathered)
+                again = draw(generator=torch.Generator().manual_seed(seed))
+                assert torch.equal(whole(tensors_in(again)[0]), gathered)
+
+
+def check_private_selections():
+    make, rng, ops = Maker(), random.Random(0), torch.ops.evox_ops
+    x, y, rows = make(5, 3), make(2, 3), torch.tensor([6, 0, -2])
+    for _ in range(4):
+        placed_x, placed_y, placed_rows = place_at_random([x, y, rows], rng)
+        taken = ops._take_rows([placed_x, placed_y], placed_rows)
+        assert_matches(whole(taken), torch.cat([x, y])[rows])
+        assert_matches(whole(ops._fair_tournament([placed_x], 1, 90)), x.argmin(1, keepdim=True))
+
+
 # torch.compile
 
 
@@ -484,3 +566,5 @@ def check_compiled(backend):
     expected.append(gradients(expected[0], inputs, None))
     assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
     assert_drawn_once(draws, (Shard(0),))
+    mutate = torch.compile(evox_ops.polynomial_mutation, backend=backend, fullgraph=True)
+    assert_drawn_once(mutate(by_rows(low.double()), -1, 1, 6), (Shard(0),))

@@ -89,6 +89,9 @@ def test_rows_need_no_communication(two_ranks, name):
         "associative_callable",
         "callable_on_rows",
         "draws",
+        "variation_keeps_free_dims_sharded",
+        "variation_draws",
+        "private_selections",
     ],
 )
 def test_on_two_ranks(two_ranks, subject):
@@ -110,6 +113,6 @@ def test_square_mesh():
         ranks.run("check_values", str(op))
         if op.differentiable:
             ranks.run("check_gradients", str(op))
-    for subject in ("higher_derivatives", "callable", "draws"):
+    for subject in ("higher_derivatives", "callable", "draws", "variation_draws"):
         ranks.run(f"check_{subject}")
     ranks.stop()

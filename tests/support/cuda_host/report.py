@@ -29,6 +29,8 @@ class Case:
     launches: float = math.inf
     scratch: float = math.inf
     instructions: float = math.inf
+    # On a GPU torch draws the seed in a launch, which a run on the host cannot see.
+    draws_seed: bool = False
 
 
 def reduce(function, dim, **budgets):
@@ -52,6 +54,24 @@ def product_gradient(x):
     torch.ops.evox_ops._window_product_gradient(x, x[:, :, :1], [x.numel(), 1, 0, 0, 1, 1])
 
 
+def variation(name, function, shapes):
+    return Case(name, function, shapes, 2, 0, draws_seed=True)
+
+
+def tournament(*keys):
+    return evox_ops.tournament(keys, N)
+
+
+def differential_trial(x, lb, ub):
+    donors = torch.empty(SIDE, 3, dtype=torch.int64)
+    return evox_ops.differential_trial(x, donors, 0.5, 0.9, lb, ub)
+
+
+def swarm_step(x, velocity, personal_best, global_best, lb, ub):
+    return evox_ops.swarm_step(x, velocity, personal_best, global_best, 0.6, 2.5, 0.8, lb, ub)
+
+
+GENES, ROW = (SIDE, SIDE), (SIDE,)
 rank = evox_ops.non_dominate_rank
 CASES = [
     Case("`clamp`, dense", evox_ops.clamp, [(N,)] * 3, 2, instructions=20),
@@ -80,6 +100,11 @@ CASES = [
     Case("`nearest` 100,000 in 10,000x3", evox_ops.nearest, [(100_000, 3), (10_000, 3)], 3),
     Case("`dominance_sum`, the same", evox_ops.dominance_sum, [(100_000, 3), (10_000, 3)], 3),
     Case("gradient of a product of 10^6", product_gradient, [(1, 1, 10**6, 1)], 4),
+    variation("`tournament`, 2 keys", tournament, [(N,)] * 2),
+    variation("`simulated_binary`", evox_ops.simulated_binary, [GENES]),
+    variation("`polynomial_mutation`", evox_ops.polynomial_mutation, [GENES, ROW, ROW]),
+    variation("`differential_trial`, 3 donors", differential_trial, [GENES, ROW, ROW]),
+    variation("`swarm_step`", swarm_step, [GENES] * 3 + [ROW] * 3),
 ]
 
 # Torch's operators that start no kernel.
@@ -121,7 +146,7 @@ def measure(case, find_kernel):
         instructions = math.ceil(total / inputs[0].numel())
     launches = len(kernels) + sum(map(launches_by_cub, trace.radix_sorts)) + launches_by_torch(call)
     return [
-        (launches, case.launches),
+        (launches + case.draws_seed, case.launches),
         (trace.peak_scratch, case.scratch),
         (max(kernel.registers for kernel in kernels), math.inf),
         (max(kernel.shared_bytes for kernel in kernels), math.inf),
