@@ -10,6 +10,7 @@ from tests.families.reduce import reference as reduce
 from tests.families.rolling import reference as rolling
 from tests.families.search import reference as search
 from tests.families.sort import reference as sort
+from tests.families.variation import reference as variation
 from tests.families.window import reference as window
 
 INPUTS = (
@@ -35,6 +36,13 @@ def calls(x, labels):
     most, where_most = torch.ops.evox_ops.nanmax(x, 1, True)
     distances, neighbours = torch.ops.evox_ops.nearest(x, None, 2)
     angles, directions = torch.ops.evox_ops._nearest(x, x[:3] + 1, 3, "angle")
+    # As in the tables, these calls of the random operators leave nothing to chance.
+    seed, one = labels[0], x[3, 0]
+    zero, low, high, donors = 0 * one, x[0] - 1, x[4] + 1.5, torch.stack([labels, 5 - labels] * 3)
+    moved, velocity = torch.ops.evox_ops.swarm_step(x, -x, x, x[0], 0.5, 0, 0, low, 2)
+    moved_too, velocity_too = torch.ops.evox_ops._swarm_step(
+        seed, x, x[4], x[0], x[2], x[5], zero, zero, low, high
+    )
     return [
         torch.ops.evox_ops.clamp(x, 0.0, x[0]),
         torch.ops.evox_ops.clamp_float(x, 0.25, 2.0),
@@ -102,12 +110,29 @@ def calls(x, labels):
         if torch.jit.is_scripting()
         else torch.ops.evox_ops._spelled_rolling(x, "max", [2], [0], [1], [1, 1], 1),
         torch.ops.evox_ops._spelled_switch(labels, [0.5, 2.0]),
+        torch.ops.evox_ops.tournament([x, x > 1], 2, 90),
+        torch.ops.evox_ops.tournament(x, 4, 90),
+        torch.ops.evox_ops._tournament(seed, [x > 1], 2, 90, True),
+        torch.ops.evox_ops._fair_tournament([-x], 2, 90),
+        torch.ops.evox_ops.simulated_binary(x[:5], 0.0),
+        torch.ops.evox_ops._simulated_binary(seed, x, zero, x[4]),
+        torch.ops.evox_ops.polynomial_mutation(x, low, 2, 0),
+        torch.ops.evox_ops.polynomial_mutation(x, 2, 2),
+        torch.ops.evox_ops._polynomial_mutation(seed, x, low, high, zero, one),
+        torch.ops.evox_ops.differential_trial(x, donors, x[5], 1, -2, high),
+        torch.ops.evox_ops._differential_trial(seed, x, donors, x[2], one, low, high),
+        moved,
+        velocity,
+        moved_too,
+        velocity_too,
+        torch.ops.evox_ops._take_rows([x, -x[:2]], labels * 4 - 1),
     ]
 
 
 def answers(x, labels):
     """What `calls` must return, from the references."""
     padding, weights = [(4, 0), (0, 3)], x[:, 1:2].expand(6, 2)
+    low, high, donors = x[0] - 1, x[4] + 1.5, torch.stack([labels, 5 - labels] * 3)
     return [
         elementwise.clamp(x, 0.0, x[0]),
         elementwise.clamp(x, 0.25, 2.0),
@@ -161,4 +186,18 @@ def answers(x, labels):
         window.reduce_window(x, 1.0, "add", [3, 2], None, padding),
         rolling.rolling(x, "max", 2, 0, 1, [(1, 1)], 1),
         elementwise.switch(labels, [0.5, 2.0]),
+        variation.best_row([x, x > 1], 2, 90),
+        variation.best_row([*x], 4, 90),
+        variation.best_row([x > 1], 2, 90),
+        variation.best_row([-x], 2, 90),
+        x[:4],
+        x,
+        variation.clamped(x, low, 2, 0),
+        variation.clamped(x, 2, 2),
+        variation.clamped(x, low, high, 0),
+        variation.mutants(x, donors, x[5], 1, -2, high),
+        variation.mutants(x, donors, x[2], 1, low, high),
+        *variation.drift(x, -x, x, x[0], 0.5, 0, 0, low, 2),
+        *variation.drift(x, x[4], x[0], x[2], x[5], 0, 0, low, high),
+        variation.take_rows([x, -x[:2]], labels * 4 - 1),
     ]
