@@ -7,7 +7,15 @@ import torch
 
 import evox_ops
 from tests.families.sort.reference import lexsort
-from tests.families.variation.streams import Streams, below, coin, fraction, next_seed
+from tests.families.variation.streams import (
+    GENE_STREAM,
+    Streams,
+    below,
+    coin,
+    fraction,
+    next_seed,
+    partner,
+)
 from tests.support.checks import Match, assert_matches, on_cpu
 
 
@@ -48,6 +56,7 @@ class Genes:
         self.working = torch.promote_types(x.dtype, torch.float32)
         self.x = _plain(x)[..., :rows, :]
         self.streams = Streams(seeds, x.shape[:-2], math.prod(self.x.shape[-2:]))
+        self.words = self.streams.words(GENE_STREAM).reshape(self.x.shape)
         self.is_valid = True
 
     def require(self, holds):
@@ -79,17 +88,15 @@ class Genes:
         has_room = inner_low <= inner_high
         return inner_low.where(has_room, near_low), inner_high.where(has_room, near_low)
 
-    def draw(self, stream):
-        """A fraction in the working dtype, and two coins."""
-        words = self.streams.words(stream).reshape(self.x.shape)
-        return fraction(words, self.working), coin(words), coin(words, 1)
+    def fraction(self, words):
+        return fraction(words, self.working)
 
 
 def simulated_binary(seeds, x, pro_c=1.0, dis_c=20.0):
     half = x.shape[-2] // 2
     genes = Genes(seeds, x, half)
     first, second = genes.x, _plain(x)[..., half : 2 * half, :]
-    lot, swaps, contracts = genes.draw(0)
+    lot, swaps, contracts = genes.fraction(genes.words), coin(genes.words), coin(genes.words, 1)
     probability = genes.at_most(1, pro_c) / 2
     crosses, u = lot < probability, (lot / probability).clamp(0, 1)
     beta = u ** (torch.where(contracts, 1, -1) / (genes.at_most(math.inf, dis_c) + 1))
@@ -104,10 +111,10 @@ def polynomial_mutation(seeds, x, lb, ub, pro_m=1.0, dis_m=20.0):
     low, high = genes.bounds(lb, ub)
     genes.require(low.isfinite() & high.isfinite())
     start, span, power = genes.x.clamp(low, high), high - low, genes.at_most(math.inf, dis_m) + 1
-    lot, falls, _ = genes.draw(0)
+    lot, falls = genes.fraction(genes.words), coin(genes.words)
     mutates = (lot * x.shape[-1] < genes.at_most(math.inf, pro_m)) & (span > 0)
     rare = genes.streams.rare_words(genes.streams.length)[..., 0].reshape(x.shape)
-    u = fraction(rare, genes.working).double()
+    u = genes.fraction(rare).double()
     down = (u + (1 - u) * (1 - (start - low) / span) ** power) ** (1 / power) - 1
     up = 1 - (u + (1 - u) * (1 - (high - start) / span) ** power) ** (1 / power)
     moved = (start + span * down.where(falls, up)).clamp(low, high)
@@ -127,17 +134,18 @@ def differential_trial(seeds, x, donors, weight, rate, lb, ub):
     base, *others = (genes.x.take_along_dim(d % rows, -2) for d in donors.split(1, -1))
     mutant = base + weight * (sum(others[::2]) - sum(others[1::2]))
     is_forced = below(genes.streams.rare_words(rows), columns)[..., None] == torch.arange(columns)
-    is_taken = (genes.draw(0)[0] < rate) | is_forced
+    is_taken = (genes.fraction(genes.words) < rate) | is_forced
     scale = (base.abs() + weight.abs() * sum(map(abs, others))) * is_taken
     return Expected(genes, [mutant.where(is_taken, genes.x).clamp(*bounds)], scale)
 
 
 def swarm_step(seeds, x, velocity, personal_best, global_best, w, phi_p, phi_g, lb, ub):
     genes = Genes(seeds, x)
+    r1, r2 = genes.fraction(genes.words), genes.fraction(partner(genes.words))
     terms = [
         genes.factor(w) * genes.factor(velocity),
-        genes.factor(phi_p) * genes.draw(0)[0] * (genes.factor(personal_best) - genes.x),
-        genes.factor(phi_g) * genes.draw(1)[0] * (genes.factor(global_best) - genes.x),
+        genes.factor(phi_p) * r1 * (genes.factor(personal_best) - genes.x),
+        genes.factor(phi_g) * r2 * (genes.factor(global_best) - genes.x),
     ]
     moved = (genes.x + sum(terms)).clamp(*genes.bounds(lb, ub))
     return Expected(genes, [moved, sum(terms)], genes.x.abs() + sum(map(abs, terms)))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-RARE_STREAM = 2
+GENE_STREAM, RARE_STREAM = 0, 1
 _LOW, _HALF = np.uint64(2**32 - 1), np.uint64(32)
 
 
@@ -64,6 +64,10 @@ class Streams:
 def fraction(words, dtype):
     """The middle of one of 2^31 parts of (0, 1), rounded as the kernels do: it meets thresholds."""
     return ((words >> 1).to(dtype) / 2**31 + 2**-32).clamp_max(1 - torch.finfo(dtype).eps / 2)
+
+
+def partner(words):
+    return words * (0x9E3779B9 - 2**32) % 2**32  # The product stays within int64.
 
 
 def coin(words, bit=0):

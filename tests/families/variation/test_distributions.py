@@ -242,8 +242,9 @@ def test_both_factors_are_uniform(dtype, device):
     assert fit((1, 1.02)) == [True, False]
 
 
-def test_the_factors_are_independent(device):
-    first, second = ((8 * r).floor() for r in factors(device))
+@pytest.mark.parametrize("bins", [8, 128])
+def test_the_factors_are_independent(bins, device):
+    first, second = ((bins * r).floor() for r in factors(device))
     assert are_independent(first, second)
     assert not are_independent(first, second.where(torch.rand_like(first) < 0.98, first))
 
