@@ -9,7 +9,6 @@ from torch import Tensor
 from .._ops import variation
 from .._ops.elementwise import clamp
 from .branches import can_vary, is_replaced
-from .checks import check_matrix
 from .fused import fair_tournament, take_rows
 
 _Theirs = Callable[..., Tensor]
@@ -21,8 +20,7 @@ def as_probability(value: Tensor | float) -> Tensor | float:
 
 
 def simulated_binary(theirs: _Theirs, x: Tensor, pro_c: float = 1.0, dis_c: float = 20.0) -> Tensor:
-    check_matrix("simulated_binary", "x", x)
-    if not can_vary(x, pro_c, dis_c) or _is_per_pair(pro_c) or _is_per_pair(dis_c):
+    if x.dim() != 2 or not can_vary(x, pro_c, dis_c) or _is_per_pair(pro_c) or _is_per_pair(dis_c):
         return theirs(x, pro_c, dis_c)
     return variation.simulated_binary(x, as_probability(pro_c), dis_c)
 
@@ -42,8 +40,7 @@ def _is_per_pair(value: object) -> bool:
 def polynomial_mutation(
     theirs: _Theirs, x: Tensor, lb: Tensor, ub: Tensor, pro_m: float = 1, dis_m: float = 20
 ) -> Tensor:
-    check_matrix("polynomial_mutation", "x", x)
-    if can_vary(x, lb, ub, pro_m, dis_m):
+    if x.dim() == 2 and can_vary(x, lb, ub, pro_m, dis_m):
         return variation.polynomial_mutation(x, lb, ub, pro_m, dis_m)
     return clamp(theirs(x, lb, ub, pro_m, dis_m), lb, ub)
 

@@ -34,3 +34,8 @@ take_rows: Callable[[list[Tensor], Tensor], Tensor] = _function_of("_take_rows")
 keep_better: Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]] = (
     _function_of("_keep_better")
 )
+
+# From parts, their costs and a count: NSGA-II's survivors, with costs, ranks and distances.
+crowded_selection: Callable[[list[Tensor], Tensor, int], tuple[Tensor, Tensor, Tensor, Tensor]] = (
+    _function_of("_crowded_selection")
+)

@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from .._ops import pareto
+from .._ops.sort import lexsort
 from .costs import blank_failures
-from .fused import first_front
+from .fused import first_front, take_rows
 
 
 def non_dominate_rank(x: Tensor) -> Tensor:
@@ -31,7 +32,7 @@ def rank_failures_last(x: Tensor, cv: Tensor | None = None) -> Tensor:
 
 def last_rank_among_best(rank: Tensor, count: int) -> Tensor:
     """The front that a selection of `count` points ends in."""
-    return rank.kthvalue(count).values
+    return take_rows([rank], lexsort([rank])[count - 1])
 
 
 def is_on_front(costs: Tensor) -> Tensor:

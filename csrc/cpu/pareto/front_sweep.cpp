@@ -22,16 +22,25 @@ class Staircase {
 
   explicit Staircase(Step first) : flights_{{first}} {}
 
-  bool dominates(Step point) const {
-    const Flight& flight = flights_[flight_of(point)];
-    const int64_t before = count_leading(flight, [&](Step step) { return step.y <= point.y; });
-    return before > 0 && flight[before - 1].z <= point.z;
+  // Just after the last step that is at or before a point in y.
+  struct Place {
+    int64_t flight;
+    int64_t steps_before;
+  };
+
+  Place locate(Step point) const {
+    const int64_t flight = flight_of(point);
+    return {flight, count_leading(flights_[flight], [&](Step step) { return step.y <= point.y; })};
+  }
+
+  bool dominates(Step point, Place at) const {
+    return at.steps_before > 0 && flights_[at.flight][at.steps_before - 1].z <= point.z;
   }
 
   // Takes a point that is not dominated, and drops the steps that it hides.
-  void add(Step point) {
+  void add(Step point, Place at) {
     const auto is_hidden = [&](Step step) { return step.z >= point.z; };
-    const auto flight = flights_.begin() + flight_of(point);
+    const auto flight = flights_.begin() + at.flight;
     const auto next = std::find_if_not(
         flight + 1, flights_.end(), [&](const Flight& steps) { return is_hidden(steps.back()); });
     if (next != flights_.end()) {
@@ -39,8 +48,8 @@ class Staircase {
     }
     flights_.erase(flight + 1, next);
 
-    const auto place =
-        flight->begin() + count_leading(*flight, [&](Step step) { return step.y < point.y; });
+    const bool is_level = at.steps_before > 0 && (*flight)[at.steps_before - 1].y == point.y;
+    const auto place = flight->begin() + at.steps_before - static_cast<int64_t>(is_level);
     const auto visible = std::find_if_not(place, flight->end(), is_hidden);
     if (visible == place) {
       flight->insert(place, point);
@@ -73,12 +82,19 @@ int32_t rank_in_space(SortedPoints points, int32_t first, int32_t* ranks) {
   std::vector<Staircase> fronts;
   for (int64_t i = 0; i < points.count; ++i) {
     const Staircase::Step point{points[i][1], points[i][2]};
-    const int64_t rank =
-        count_leading(fronts, [&](const Staircase& front) { return front.dominates(point); });
+    // The last front that the search finds not to dominate the point is its own.
+    Staircase::Place own{};
+    const int64_t rank = count_leading(fronts, [&](const Staircase& front) {
+      const Staircase::Place place = front.locate(point);
+      const bool dominates = front.dominates(point, place);
+      own = {dominates ? own.flight : place.flight,
+             dominates ? own.steps_before : place.steps_before};
+      return dominates;
+    });
     if (rank == std::ssize(fronts)) {
       fronts.emplace_back(point);
     } else {
-      fronts[rank].add(point);
+      fronts[rank].add(point, own);
     }
     ranks[i] = first + static_cast<int32_t>(rank);
   }
@@ -106,9 +122,10 @@ int32_t find_first_front(SortedPoints points, int32_t first, int32_t* ranks) {
   ranks[0] = first;
   for (int64_t i = 1; i < points.count; ++i) {
     const Staircase::Step point{points[i][1], points[i][2]};
-    const bool is_dominated = front.dominates(point);
+    const Staircase::Place place = front.locate(point);
+    const bool is_dominated = front.dominates(point, place);
     if (!is_dominated) {
-      front.add(point);
+      front.add(point, place);
     }
     ranks[i] = first + static_cast<int32_t>(is_dominated);
   }
