@@ -58,7 +58,7 @@ def _normalise(costs: Tensor) -> Tensor:
     points = shifted.T
     extremes = points.index_select(0, nanmin(reduce(shifted / weights, "max", 1)).indices)
     # Without such a plane, a width is not finite, or not positive.
-    widths = torch.linalg.solve_ex(extremes, ones)[0].reciprocal()
+    widths: Tensor = torch.linalg.solve_ex(extremes, ones)[0].reciprocal()
     if not is_known_finite(logs := widths.log()):
         widths = torch.where(logs.isfinite().all(), widths, nanmax(points, 0).values)
     return (points / widths).nan_to_num(0)

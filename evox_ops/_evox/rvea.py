@@ -61,8 +61,8 @@ def _select(
     check_matrix("ref_vec_guided", "f", f)
     check_matrix("ref_vec_guided", "v", v)
     count, objectives = f.shape
-    if (rows := sum(part.shape[0] for part in parts)) != count:
-        raise ValueError(f"evox_ops.ref_vec_guided: x has {rows} rows, expected f's {count}")
+    if (given := sum(part.shape[0] for part in parts)) != count:
+        raise ValueError(f"evox_ops.ref_vec_guided: x has {given} rows, expected f's {count}")
     shifted = from_ideal(f)
     angle, niche = nearest_direction(shifted, v)
     # The paper's distance times the gap, which orders a niche alike and allows a gap of 0.

@@ -4,6 +4,7 @@
 
 #include <ATen/ops/cat.h>
 
+#include <algorithm>
 #include <array>
 #include <tuple>
 
@@ -23,6 +24,14 @@ at::ScalarType promoted_dtype(at::TensorList parts) {
     dtype = at::promoteTypes(dtype, part.scalar_type());
   }
   return dtype;
+}
+
+c10::SymInt total_rows(at::TensorList parts) {
+  c10::SymInt total = 0;
+  for (const Tensor& part : parts) {
+    total += part.sym_size(0);
+  }
+  return total;
 }
 
 // Returns the result's shape.
@@ -53,10 +62,7 @@ Tensor dense_as(const Tensor& tensor, at::ScalarType dtype) {
 
 // For a call whose rows no kernel of ours will look up.
 void check_rows_exist(at::TensorList parts, const Tensor& rows) {
-  c10::SymInt total = 0;
-  for (const Tensor& part : parts) {
-    total += part.sym_size(0);
-  }
+  const c10::SymInt total = total_rows(parts);
   EVOX_CHECK_SYM(total.sym_gt(0) | rows.sym_numel().sym_eq(0), kTakeRows,
                  "parts has no rows, expected at least one to take");
   if (const auto count = total.maybe_as_int(); count && is_plain_cpu(rows) && rows.numel() > 0) {
@@ -67,10 +73,31 @@ void check_rows_exist(at::TensorList parts, const Tensor& rows) {
   }
 }
 
+// Inductor's CPU code would write the joined parts out, but makes one pass of this.
+Tensor take_from_each(at::TensorList parts, const Tensor& rows) {
+  at::SymDimVector column(rows.sym_sizes());
+  column.append(parts[0].dim() - 1, 1);
+  Tensor rest = rows.add(rows.lt(0).mul(total_rows(parts)));
+  Tensor taken;
+  for (const Tensor& part : parts) {
+    const Tensor own = part.index({rest.clamp(0, part.sym_size(0) - 1)});
+    taken = taken.defined() ? own.where(rest.ge(0).reshape_symint(column), taken) : own;
+    rest = rest.sub(part.sym_size(0));
+  }
+  return taken;
+}
+
 Tensor take_by_composite(at::TensorList parts, const Tensor& rows) {
   check_take_rows(parts, rows);
   check_rows_exist(parts, rows);
-  return (parts.size() == 1 ? parts[0] : at::cat(parts)).index({rows});
+  if (parts.size() == 1) {
+    return parts[0].index({rows});
+  }
+  const auto has_rows = [](const Tensor& part) {
+    return TORCH_GUARD_OR_FALSE(part.sym_size(0).sym_gt(0));
+  };
+  const bool fuses = is_captured(parts[0]) && std::ranges::all_of(parts, has_rows);
+  return fuses ? take_from_each(parts, rows) : at::cat(parts).index({rows});
 }
 
 Tensor take_by_kernel(at::TensorList parts, const Tensor& rows) {

@@ -51,18 +51,16 @@ _EVOX_UTILS = (
 )
 
 
+_OPERATORS = "evox.operators"
 _VARIATION: Table = {
-    f"evox.operators.{name}": replacement
-    for name, replacement in {
-        "crossover.DE_binary_crossover": Around(differential.binary_crossover),
-        "crossover.DE_differential_sum": differential.differential_sum,
-        "crossover.simulated_binary": Around(breeding.simulated_binary),
-        "crossover.simulated_binary_half": Around(breeding.simulated_binary_half),
-        "mutation.polynomial_mutation": Around(breeding.polynomial_mutation),
-        "selection.select_rand_pbest": differential.select_rand_pbest,
-        "selection.tournament_selection": breeding.tournament_selection,
-        "selection.tournament_selection_multifit": breeding.tournament_selection_multifit,
-    }.items()
+    f"{_OPERATORS}.crossover.DE_binary_crossover": Around(differential.binary_crossover),
+    f"{_OPERATORS}.crossover.DE_differential_sum": differential.differential_sum,
+    f"{_OPERATORS}.crossover.simulated_binary": Around(breeding.simulated_binary),
+    f"{_OPERATORS}.crossover.simulated_binary_half": Around(breeding.simulated_binary_half),
+    f"{_OPERATORS}.mutation.polynomial_mutation": Around(breeding.polynomial_mutation),
+    f"{_OPERATORS}.selection.select_rand_pbest": differential.select_rand_pbest,
+    f"{_OPERATORS}.selection.tournament_selection": breeding.tournament_selection,
+    f"{_OPERATORS}.selection.tournament_selection_multifit": breeding.tournament_selection_multifit,
 }
 
 
