@@ -25,17 +25,18 @@ def step(theirs: Callable[[Any], None], self: Any) -> None:
         return theirs(self)
     bests, best_costs, _ = keep_better(bests, best_costs, points, costs)
     leader, leader_cost = _challenge(leader, leader_cost, points, costs)
-    points, velocity = swarm_step(points, velocity, bests, leader, *rest)
-    velocity = clamp(velocity, *rest[-2:])
+    # Each store frees a population before the next is made.
     store(
         self,
-        pop=points,
-        velocity=velocity,
         local_best_location=bests,
         local_best_fit=best_costs,
         global_best_location=leader,
         global_best_fit=leader_cost,
     )
+    points, velocity = swarm_step(points, velocity, bests, leader, *rest)
+    store(self, pop=points)
+    velocity = clamp(velocity, *rest[-2:])
+    store(self, velocity=velocity)
     store(self, fit=self.evaluate(points))
     return None
 
