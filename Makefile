@@ -27,7 +27,7 @@ demo: build
 	python examples/bounded_optimisation.py
 
 demo-evox: build $(VENV)/evox-$(EVOX).done $(VENV)/plot.done
-	python examples/evox_dtlz2.py $(ARGS)
+	python examples/evox_run.py $(ARGS)
 
 test: build $(VENV)/$(TEST_GROUP).done
 	python -m pytest -n $(JOBS) $(ARGS)

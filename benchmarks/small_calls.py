@@ -60,6 +60,17 @@ _CASES = [
     ),
     _Case("randint 100", "randint(0, 50, [100])", "torch.randint(0, 50, [100])", 1, False, True),
     _Case("randint", "randint(0, 50, [100, 10])", "torch.randint(0, 50, [100, 10])", 1, False),
+    *(
+        # Torch's nearest built-in only draws a random number for each gene.
+        _Case(ours.partition("(")[0], ours, "torch.rand_like(x)", None, False)
+        for ours in (
+            "tournament([key], 100)",
+            "simulated_binary(x)",
+            "polynomial_mutation(x, lb, ub)",
+            "differential_trial(x, label[:, :3].long(), 0.5, 0.9, lb, ub)",
+            "swarm_step(x, y, y, lb, 0.6, 2.5, 0.8, lb, ub)[0]",
+        )
+    ),
     _Case("reduce sum", "reduce(x, 'sum')", "torch.sum(x)"),
     _Case("reduce sum dim 0", "reduce(x, 'sum', 0)", "torch.sum(x, 0)"),
     _Case("reduce sum dim 1", "reduce(x, 'sum', 1)", "torch.sum(x, 1)"),

@@ -10,10 +10,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from evox_ops import clamp, lexsort, nanmin, randint, switch
+from evox_ops import differential_trial, nanmin, randint, switch, tournament
 
-POPULATION, ELITE, DIMENSIONS, GENERATIONS = 1000, 100, 20, 500
-STEP_SIZE, CROSSOVER_RATE = 0.5, 0.9
+POPULATION, DIMENSIONS, GENERATIONS = 1000, 20, 500
+ENTRANTS, CROSSOVER_RATE = 8, 0.9
 
 LOWER = torch.linspace(-30, -10, DIMENSIONS)
 UPPER = torch.linspace(10, 30, DIMENSIONS)
@@ -32,16 +32,11 @@ def ackley(points: Tensor) -> Tensor:
 
 def evolve(points: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     """One generation: each point breeds a trial, and the better of the two survives."""
-    # By cost with NaN last, then by distance from the origin: the last key is the primary one.
-    ranking = lexsort([points.square().sum(-1), costs])
-    elite = points[ranking[randint(0, ELITE, (POPULATION,))]]
-    base, plus, minus = points[randint(0, POPULATION, (3, POPULATION))]
-
-    # Each point steps from a random point, from a good one, or from half-way to a good one.
-    strategy = randint(0, 3, (POPULATION, 1))
-    start = switch(strategy, [base, elite, (points + elite) / 2])
-    mutants = clamp(start + STEP_SIZE * (plus - minus), LOWER, UPPER)
-    trials = switch(torch.rand_like(points) < CROSSOVER_RATE, [points, mutants])
+    # Each trial starts from a good point. A NaN loses a tournament.
+    bases = tournament([costs], POPULATION, ENTRANTS)
+    donors = torch.cat([bases[:, None], randint(0, POPULATION, (POPULATION, 2))], dim=1)
+    step_sizes = 0.4 + 0.4 * torch.rand(POPULATION, 1)  # One for each row.
+    trials = differential_trial(points, donors, step_sizes, CROSSOVER_RATE, LOWER, UPPER)
 
     costs, winner = nanmin(torch.stack([costs, ackley(trials)]), dim=0)
     return switch(winner.unsqueeze(1), [points, trials]), costs
@@ -49,7 +44,7 @@ def evolve(points: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
 
 def optimise(step: Step) -> None:
     torch.manual_seed(0)
-    points = clamp(LOWER + (UPPER - LOWER) * torch.rand(POPULATION, DIMENSIONS), LOWER, UPPER)
+    points = torch.lerp(LOWER, UPPER, torch.rand(POPULATION, DIMENSIONS))
     costs = ackley(points)
     first_cost = nanmin(costs).values
     step(points, costs)  # The first call compiles, so it is not timed.

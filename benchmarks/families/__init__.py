@@ -15,6 +15,7 @@ from . import (
     rolling,
     search,
     sort,
+    variation,
     window,
 )
 
@@ -31,6 +32,7 @@ FAMILIES: tuple[Family, ...] = (
     elementwise,
     sort,
     random,
+    variation,
     reduce,
     window,
     images,

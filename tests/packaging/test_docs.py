@@ -14,7 +14,7 @@ import evox_ops
 from tests.support import manual
 from tests.support.checks import ROOT
 
-OPTIONAL_PACKAGES = ["evox", "jax", "matplotlib", "onnx", "onnxruntime", "onnxscript"]
+OPTIONAL_PACKAGES = ["evox", "jax", "matplotlib", "moocore", "onnx", "onnxruntime", "onnxscript"]
 PUBLIC = {
     name: getattr(module, name) for module in (evox_ops, evox_ops.compat) for name in module.__all__
 }
@@ -26,11 +26,12 @@ FUNCTION_OF = {
     "EvoxPatch": "patch_evox",
     "ReduceFunction": "reduce",
     "ValuesAndIndices": "nanmin",
+    "XAndVelocity": "swarm_step",
     "compat": "reduce_prod",
 }
 REFERENCE = [
     section
-    for page in ("operators.md", "pareto.md")
+    for page in ("operators.md", "pareto.md", "variation.md")
     for section in manual.sections(ROOT / "docs" / page)
 ]
 

@@ -1,7 +1,9 @@
 """Where the patched algorithms that gain less than tenfold spend their time, by a line profile."""
 
 _ALGORITHMS_BY_REMAINDER = {
-    "a Python loop over the points": "MOEAD MOEADAWA MOEADDYTS MOEAD_DRA MOEAURAW KnEA",
+    "its own formula, and `torch.rand`": "CLPSO CSO DMSPSOEL FSPSO SLPSOGS SLPSOUS",
+    "its own selections among whole populations": "CoDE",
+    "a Python loop over the points": "SaDE MOEAD MOEADAWA MOEADDYTS MOEAD_DRA MOEAURAW KnEA",
     "a loop that adds one point at a time": "AGEMOEA SSCEA VaEA",
     "a loop that removes one point at a time": "MaOEACSS PESA2",
     "a loop over the fronts": "GWASFGA LSMOF WASFGA",

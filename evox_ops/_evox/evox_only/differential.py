@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._ops.elementwise import clamp, switch
 from ..._ops.random import randint
 from ..._ops.sort import lexsort
 from ..._ops.variation import differential_trial
@@ -109,3 +110,22 @@ def binary_crossover(
     rate = as_probability(CR.expand(count).repeat(2)[:, None])
     stack = torch.cat([current_vector, mutation_vector])
     return differential_trial(stack, donors, 0, rate, -torch.inf, torch.inf)[:count]
+
+
+def exponential_crossover(
+    mutation_vector: Tensor,
+    current_vector: Tensor,
+    CR: Tensor,
+) -> Tensor:
+    """Each row takes one cyclic run of the mutant's genes, whose length has EvoX's distribution."""
+    check_matrix("DE_exponential_crossover", "mutation_vector", mutation_vector)
+    (count, width), device = mutation_vector.shape, mutation_vector.device
+    draws = (1 - torch.rand(count, device=device)).log() / -CR.log1p()
+    length = clamp(draws.nan_to_num(0), 1, width).long().unsqueeze(1) - 1
+    start, columns = (
+        randint(0, width, (count, 1), device=device),
+        torch.arange(width, device=device),
+    )
+    end = start + length
+    is_taken = (columns >= start) ^ (columns >= end % width) ^ (end >= width)
+    return switch(is_taken, [current_vector, mutation_vector])

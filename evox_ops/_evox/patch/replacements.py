@@ -55,6 +55,7 @@ _OPERATORS = "evox.operators"
 _VARIATION: Table = {
     f"{_OPERATORS}.crossover.DE_binary_crossover": Around(differential.binary_crossover),
     f"{_OPERATORS}.crossover.DE_differential_sum": differential.differential_sum,
+    f"{_OPERATORS}.crossover.DE_exponential_crossover": differential.exponential_crossover,
     f"{_OPERATORS}.crossover.simulated_binary": Around(breeding.simulated_binary),
     f"{_OPERATORS}.crossover.simulated_binary_half": Around(breeding.simulated_binary_half),
     f"{_OPERATORS}.mutation.polynomial_mutation": Around(breeding.polynomial_mutation),

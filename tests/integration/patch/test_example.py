@@ -20,7 +20,7 @@ def demo(monkeypatch, capsys, tmp_path):
 
     def run(arguments):
         monkeypatch.setattr(sys, "argv", ["demo", *arguments.split()])
-        importlib.import_module("evox_dtlz2").main()
+        importlib.import_module("evox_run").main()
         return capsys.readouterr()
 
     return run
@@ -28,17 +28,26 @@ def demo(monkeypatch, capsys, tmp_path):
 
 def test_nsga2_finds_the_front_both_ways(tmp_path):
     plot = tmp_path / "front.png"
-    printed = run_python("examples/evox_dtlz2.py", "--population=100", f"--plot={plot}")
+    printed = run_python("examples/evox_run.py", "--population=100", f"--plot={plot}")
     patched, unpatched = map(float, re.findall(r"IGD (\S+)", printed))
     assert max(patched, unpatched) < 0.1
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("algorithm", ["DE", "SHADE"])
+def test_one_objective_is_minimised_both_ways(demo, algorithm, tmp_path):
+    printed = demo(f"--algorithm {algorithm} --population 50 --variables 4").out
+    assert "50 points of 4 variables" in printed
+    patched, unpatched = map(float, re.findall(r"best cost (\S+)", printed))
+    assert max(patched, unpatched) < 0.5
+    assert (tmp_path / f"{algorithm.lower()}.png").exists()
 
 
 def test_unpatched_run_is_skipped_if_it_cannot_fit(demo, tmp_path):
     printed = demo("--algorithm RVEA --population 200000 --objectives 2 --generations 1")
     assert re.search(r"unpatched +skipped, .* GB", printed.out)
     assert "generation 1 of 1" in printed.err
-    assert (tmp_path / "rvea_front.png").exists()
+    assert (tmp_path / "rvea.png").exists()
 
 
 def test_unpatched_run_stops_when_patience_is_up(demo):
@@ -53,7 +62,15 @@ def test_a_run_with_no_survivor_is_plotted(demo):
 
 
 @pytest.mark.parametrize(
-    "argument", ["--objectives 1", "--population 2", "--plot absent/x.png", "--plot x.txt"]
+    "argument",
+    [
+        "--objectives 1",
+        "--objectives 2 --algorithm DE",
+        "--variables 2",
+        "--population 2",
+        "--plot absent/x.png",
+        "--plot x.txt",
+    ],
 )
 def test_bad_argument_is_refused_before_the_run(demo, argument, capsys):
     with pytest.raises(SystemExit):
