@@ -52,7 +52,9 @@ EVOX_INLINE int compare_keys(T a, T b) {
 
 // The winner of a duel, given the first comparison of their keys that is not 0.
 EVOX_INLINE int64_t winner_of(int64_t entrant, int64_t holder, int verdict, bool ties_by_row) {
-  return (verdict < 0) | ((verdict == 0) & ties_by_row & (entrant < holder)) ? entrant : holder;
+  const bool wins = (verdict < 0) | ((verdict == 0) & ties_by_row & (entrant < holder));
+  // A branch would be mispredicted every other time.
+  return holder + (entrant - holder) * static_cast<int64_t>(wins);
 }
 
 // Parents, children, and a row for vacant places.

@@ -32,8 +32,15 @@ void play(const TournamentCall& call, int64_t set, int64_t first, int64_t count,
     for (const Input& key : call.keys) {
       visit_stored(key.dtype, [&, step = key.strides[1]]<class T>() {
         const T* values = reinterpret_cast<const T*>(key.data) + set * key.strides[0];
+        // Read first, so that the comparisons are vectorised.
+        T ours[kTileRounds];
+        T theirs[kTileRounds];
         for (int64_t i = 0; i < count; ++i) {
-          const int own = compare_keys(values[entrants[i] * step], values[holders[i] * step]);
+          ours[i] = values[entrants[i] * step];
+          theirs[i] = values[holders[i] * step];
+        }
+        for (int64_t i = 0; i < count; ++i) {
+          const int own = compare_keys(ours[i], theirs[i]);
           verdicts[i] += verdicts[i] == 0 ? own : 0;
         }
       });
