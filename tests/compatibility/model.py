@@ -43,6 +43,8 @@ def calls(x, labels):
     moved_too, velocity_too = torch.ops.evox_ops._swarm_step(
         seed, x, x[4], x[0], x[2], x[5], zero, zero, low, high
     )
+    kept, kept_costs, has_won = torch.ops.evox_ops._keep_better(x, x[:, 0], -x, x[:, 2])
+    chosen, costs, ranks, crowding = torch.ops.evox_ops._crowded_selection([x[:2], -x[2:]], x, 3)
     return [
         torch.ops.evox_ops.clamp(x, 0.0, x[0]),
         torch.ops.evox_ops.clamp_float(x, 0.25, 2.0),
@@ -126,6 +128,16 @@ def calls(x, labels):
         moved_too,
         velocity_too,
         torch.ops.evox_ops._take_rows([x, -x[:2]], labels * 4 - 1),
+        torch.ops.evox_ops._take_rows([x], donors),
+        torch.ops.evox_ops._take_rows([x], seed),
+        torch.ops.evox_ops._first_front(x),
+        kept,
+        kept_costs,
+        has_won,
+        chosen,
+        costs,
+        ranks,
+        crowding,
     ]
 
 
@@ -200,4 +212,9 @@ def answers(x, labels):
         *variation.drift(x, -x, x, x[0], 0.5, 0, 0, low, 2),
         *variation.drift(x, x[4], x[0], x[2], x[5], 0, 0, low, high),
         variation.take_rows([x, -x[:2]], labels * 4 - 1),
+        x[donors],
+        x[labels[0]],
+        pareto.first_front(x),
+        *variation.keep_better(x, x[:, 0], -x, x[:, 2]),
+        *variation.crowded_selection([x[:2], -x[2:]], x, 3),
     ]

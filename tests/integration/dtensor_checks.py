@@ -540,6 +540,12 @@ def check_private_selections():
         taken = ops._take_rows([placed_x, placed_y], placed_rows)
         assert_matches(whole(taken), torch.cat([x, y])[rows])
         assert_matches(whole(ops._fair_tournament([placed_x], 1, 90)), x.argmin(1, keepdim=True))
+        contest = x, make(5), make(5, 3), make(5)
+        kept = ops._keep_better(*place_at_random(contest, rng))
+        assert_matches([*map(whole, kept)], ops._keep_better(*contest))
+        chosen = ops._crowded_selection([placed_x], placed_x, 3)
+        assert_matches([*map(whole, chosen)], ops._crowded_selection([x], x, 3))
+        assert_matches(whole(ops._first_front(placed_x)), ops._first_front(x))
 
 
 # torch.compile

@@ -70,6 +70,8 @@ class PrivateOperator:
     reference: Callable
     # The operator in whose name it raises errors.
     public: str | None = None
+    # Without that, the operators that it calls, which its errors may name.
+    other_speakers: tuple = ()
 
 
 @dataclasses.dataclass(frozen=True)

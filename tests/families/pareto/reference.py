@@ -19,6 +19,10 @@ def non_dominate_rank(x, cv=None, nan_last=True):
     return to_torch(ranks, torch.int32)
 
 
+def first_front(x):
+    return non_dominate_rank(x) == 0
+
+
 def _peel_fronts(points, violations):
     """Compares every pair, then removes one non-dominated front after another."""
     no_worse = violations[:, None] == violations

@@ -131,9 +131,10 @@ OPERATORS = [
 ]
 
 PRIVATE_OPERATORS = [
-    PrivateOperator(f"_{name}", sample, getattr(reference, name), name)
-    for name, sample in [
-        ("non_dominate_rank", private_rank),
-        ("crowding_distance", private_crowding),
+    PrivateOperator(f"_{name}", sample, getattr(reference, name), public)
+    for name, sample, public in [
+        ("non_dominate_rank", private_rank, "non_dominate_rank"),
+        ("crowding_distance", private_crowding, "crowding_distance"),
+        ("first_front", lambda make, rng: private_rank(make, rng)[:1], "non_dominate_rank"),
     ]
 ]

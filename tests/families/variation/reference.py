@@ -2,6 +2,7 @@
 
 import torch
 
+from tests.families.pareto.reference import crowding_distance, non_dominate_rank
 from tests.families.sort.reference import lexsort
 
 
@@ -56,3 +57,21 @@ def drift(x, velocity, personal_best, global_best, w, phi_p, phi_g, lb, ub):
 
 def take_rows(parts, rows):
     return torch.cat(parts)[rows]
+
+
+def keep_better(points, costs, trials, trial_costs):
+    assert points.dim() == 2
+    assert trials.shape == points.shape
+    assert costs.shape == trial_costs.shape == points.shape[:1]
+    has_won = trial_costs < costs
+    rows = torch.arange(len(points)) + len(points) * has_won
+    return take_rows([points, trials], rows), take_rows([costs, trial_costs], rows), has_won
+
+
+def crowded_selection(parts, costs, count):
+    assert costs.dim() == 2
+    assert 1 <= count <= len(costs)
+    rank = non_dominate_rank(costs)
+    crowding = crowding_distance(costs, rank == rank.sort().values[count - 1])
+    chosen = lexsort([-crowding, rank])[:count]
+    return take_rows(parts, chosen), costs[chosen], rank[chosen], crowding[chosen]

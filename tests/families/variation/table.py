@@ -218,8 +218,24 @@ def chancy_call(name, make, shape, operand_shapes=(None,)):
 def take_rows_sample(make, rng):
     shape = small_shape(rng)
     parts = [make(rng.randint(1, 4), *shape) for _ in range(rng.randint(1, 3))]
+    total, rows_shape = sum(map(len, parts)), rng.choice([[rng.randint(0, 6)], small_shape(rng)])
+    return parts, among(make, range(-total, total), *rows_shape, dtype=torch.int64)
+
+
+def keep_better_sample(make, rng):
+    count, columns = rng.choice([0, 1, 5, 17]), rng.randint(0, 5)
+    dtypes = [rng.choice([make.dtype, make.dtype, *DTYPES[::3]]) for _ in range(4)]
+    shapes = [(count, columns), (count,)] * 2
+    return [make(*shape, dtype=dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
+
+
+def crowded_selection_sample(make, rng):
+    shape = small_shape(rng)
+    parts = [make(rng.randint(1, 6), *shape) for _ in range(rng.randint(1, 3))]
     total = sum(map(len, parts))
-    return parts, among(make, range(-total, total), rng.randint(0, 6), dtype=torch.int64)
+    # With two objectives a distance is one sum, so the reference's ties are the kernel's.
+    costs = make(total, rng.randint(1, 2), dtype=rng.choice([torch.float64, make.dtype]))
+    return parts, costs, rng.randint(1, total)
 
 
 OPERATORS = [
@@ -272,4 +288,11 @@ PRIVATE_OPERATORS = [
         "tournament",
     ),
     PrivateOperator("_take_rows", take_rows_sample, reference.take_rows),
+    PrivateOperator("_keep_better", keep_better_sample, reference.keep_better),
+    PrivateOperator(
+        "_crowded_selection",
+        crowded_selection_sample,
+        reference.crowded_selection,
+        other_speakers=("_take_rows", "non_dominate_rank"),
+    ),
 ]

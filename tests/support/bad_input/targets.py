@@ -76,7 +76,9 @@ def _registered_for(row, target):
 def _private_target(name, overload):
     op, types = PRIVATE_OPERATORS[name], _types_of(overload)
     if op.public is None:
-        return Target(overload, types, op.sample, op.reference, (name,), tuple(types))
+        others = [getattr(torch.ops.evox_ops, other).default for other in op.other_speakers]
+        names = (*types, *(argument for other in others for argument in _types_of(other)))
+        return Target(overload, types, op.sample, op.reference, (name, *op.other_speakers), names)
     if op.sample is None:
         twin = getattr(getattr(torch.ops.evox_ops, op.public), overload._overloadname)
         target = _overload_target(op.public, twin)
