@@ -27,7 +27,8 @@ def jade_step(theirs: Step, self: Any) -> None:
     settings = _around(means)
     paired = randint(0, count, (2 * self.num_difference_vectors, count), device=device).unbind()
     has_won = _compete(self, settings, torch.arange(count, device=device), [*paired])
-    moved = torch.lerp(means, _means_of(settings, has_won).to(means.dtype), self.c)
+    # The Lehmer mean is 0 / 0 if only weights of 0 have won, as they can on a noisy problem.
+    moved = torch.lerp(means, _means_of(settings, has_won).nan_to_num(0).to(means.dtype), self.c)
     weight, rate = moved.where(has_won.any(), means).unbind()
     store(self, F_u=weight, CR_u=rate)
     return None
