@@ -30,7 +30,7 @@ def jade_step(theirs: Step, self: Any) -> None:
     # The Lehmer mean is 0 / 0 if only weights of 0 have won, as they can on a noisy problem.
     moved = torch.lerp(means, _means_of(settings, has_won).nan_to_num(0).to(means.dtype), self.c)
     weight, rate = moved.where(has_won.any(), means).unbind()
-    store(self, F_u=weight, CR_u=rate)
+    store(self, F_u=weight.clone(), CR_u=rate)  # HPOProblemWrapper refuses shared memory.
     return None
 
 
