@@ -55,7 +55,7 @@ def test_every_binding_of_a_public_function_is_replaced_and_all_are_restored():
         assert "left" not in repr(patch)
     assert {before[key] for key in changed}.isdisjoint(after.values())
     names = {name for path, name in changed if path.startswith("evox.")}
-    assert len(names & set(evox_ops.__all__)) == 17
+    assert len(names & set(evox_ops.__all__)) == 19
     assert names >= {"ref_vec_guided", "igd", "gd", "hv", "cal_hv", "step", "_rv_regeneration"}
     assert bindings() == before
     assert "replaced nothing" in repr(patch)

@@ -8,6 +8,7 @@ import torch
 
 import evox_ops
 from evox_ops._evox.patch import plan
+from evox_ops._evox.patch.replacements import _VARIATION
 
 from .workflows import evox, numerical
 
@@ -28,14 +29,14 @@ OPTIONS = {
 
 @pytest.fixture
 def with_operators_only(monkeypatch):
-    """Calls a function under a patch of the operators alone, which set clamps and random draws."""
+    """Calls a function under a patch of the operators alone, so both sides breed alike."""
 
     def operators(release):
         table = for_evox(release)
         public = {
             path: ours
             for path, ours in table.functions.items()
-            if path.startswith("evox.utils") or ours.__module__ == "evox_ops"
+            if path.startswith("evox.utils") or path in _VARIATION or ours.__module__ == "evox_ops"
         }
         return table._replace(functions=public, internals={})
 
@@ -73,7 +74,7 @@ def assert_patched_run_ends_in(expected, *arguments):
 @pytest.mark.parametrize(
     ("library", "name"),
     [
-        *(pytest.param("evox", name, marks=pytest.mark.quick) for name in OPTIONS),
+        *(pytest.param("evox", name, marks=pytest.mark.quick) for name in [*OPTIONS, "NSGA2"]),
         *(("evomo", name) for name in EVOMOS if name not in REWRITTEN),
     ],
 )

@@ -13,16 +13,22 @@ DIMENSIONS, OBJECTIVES, POPULATION = 12, 3, 40
 LOWER, UPPER = 0.1, 0.9
 
 # The operators that a generation of each algorithm calls.
-BREEDING = {"clamp", "maximum", "minimum"}
-GUIDED = BREEDING | {"nanmin", "nearest", "randint"}
-SINGLE_OBJECTIVE = {"PSO": {"clamp"}, "DE": {"clamp"}, "CSO": {"clamp"}}
+BREEDING = {"simulated_binary", "polynomial_mutation"}
+BY_TOURNAMENT = BREEDING | {"_fair_tournament", "non_dominate_rank", "lexsort"}
+GUIDED = BREEDING | {"nanmin", "nearest", "randint", "_take_rows"}
+DIFFERENTIAL = {"randint", "differential_trial", "_keep_better"}
+SINGLE_OBJECTIVE = {
+    "PSO": {"swarm_step", "_keep_better", "clamp"},
+    **dict.fromkeys(["DE", "ODE", "JaDE", "SHADE"], DIFFERENTIAL),
+    "CSO": {"clamp"},
+}
 ALGORITHMS = SINGLE_OBJECTIVE | {
-    "NSGA2": BREEDING | {"non_dominate_rank", "crowding_distance", "lexsort"},
-    "NSGA3": BREEDING | {"non_dominate_rank", "lexsort", "nearest"},
+    "NSGA2": BY_TOURNAMENT | {"_crowded_selection", "crowding_distance"},
+    "NSGA3": BY_TOURNAMENT | {"nearest", "_take_rows"},
     "RVEA": GUIDED,
-    "RVEAa": GUIDED | {"non_dominate_rank", "nanmax"},
-    "HypE": BREEDING | {"non_dominate_rank", "lexsort", "dominance_sum"},
-    "MOEAD": BREEDING,
+    "RVEAa": GUIDED | {"non_dominate_rank", "nanmax", "clamp"},
+    "HypE": BY_TOURNAMENT | {"dominance_sum", "clamp"},
+    "MOEAD": BREEDING | {"clamp"},
 }
 
 

@@ -48,6 +48,13 @@ def test_pso_converges_after_one_nan():
     assert algorithm.global_best_fit == bowl(algorithm.global_best_location) < 0.05
 
 
+@pytest.mark.quick
+def test_pso_keeps_its_leader_through_a_wholly_failed_generation():
+    algorithm = evolve(single_objective("PSO"), Study(bowl, failing(nan, [2, 3])), 4)
+    assert algorithm.global_best_fit == algorithm.local_best_fit.min() < inf
+    assert algorithm.global_best_fit == bowl(algorithm.global_best_location)
+
+
 @pytest.mark.parametrize("name", SWARMS + DIFFERENTIAL)
 def test_a_nan_loses_every_comparison(name):
     def points_after(failure):
