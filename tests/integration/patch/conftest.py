@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 import evox_ops
 
@@ -14,3 +15,16 @@ def patched():
 def library(request):
     pytest.importorskip(request.param)
     return request.param
+
+
+@pytest.fixture
+def eager_control_flow(monkeypatch):
+    """Torch's own would compile EvoX's NSGA-III and RVEA anew in every generation."""
+
+    def while_loop(condition, body, state):
+        while condition(*state):
+            state = body(*state)
+        return state
+
+    monkeypatch.setattr(torch, "while_loop", while_loop)
+    monkeypatch.setattr(torch, "cond", lambda holds, yes, no, args: (yes if holds else no)(*args))
