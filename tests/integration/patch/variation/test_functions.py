@@ -94,6 +94,18 @@ def test_binary_crossover_with_a_rate_for_each_gene():
     assert_twins_agree("evox.operators.crossover:DE_binary_crossover", *torch.rand(3, 9, 5))
 
 
+@pytest.mark.parametrize(
+    "rate", [0.1, 1.5, [0.2, 0.9] * (ROWS // 2)], ids=["low", "high", "by row"]
+)
+def test_exponential_crossover(rate):
+    def taken_genes():
+        mutants = torch.ones(ROWS, 5)
+        taken = crossover.DE_exponential_crossover(mutants, 0 * mutants, torch.tensor(rate))
+        return torch.column_stack([taken, taken @ 2.0 ** torch.arange(5)]).view(-1, 12)
+
+    assert_twins_alike(taken_genes, "switch")
+
+
 @pytest.mark.parametrize("pairs", [0, 1, 2, 7, [1, 0, 2, 1, 3]], ids=str)
 def test_differential_sum(pairs):
     # So few rows show who stands in for a point's own, and a sum tells which rows it is of.
