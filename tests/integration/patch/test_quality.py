@@ -53,8 +53,9 @@ def igd(name, problem_name):
 
 def least_cost(name, problem_name):
     population, generations = SINGLE[name]
-    ub = torch.full((BOWL_VARIABLES,), HALF_WIDTHS[problem_name])
-    algorithm = getattr(evox.algorithms, name)(population, -ub, ub)
+    # In a box centred on the optimum, ODE's mirror images would never win.
+    half = torch.full((BOWL_VARIABLES,), HALF_WIDTHS[problem_name])
+    algorithm = getattr(evox.algorithms, name)(population, -0.8 * half, 1.2 * half)
     algorithm = finished(algorithm, getattr(numerical, problem_name)(), generations).algorithm
     return float(algorithm.global_best_fit if name == "PSO" else algorithm.fit.min())
 
