@@ -46,10 +46,11 @@ struct WriteOrder {
 template <class Index>
 void sort_long_rows(const Rows& rows, Inputs keys, const Output& out) {
   const int64_t count = element_count(rows.sizes);
-  const Scratch<uint64_t> words(2 * count);
+  const Scratch<uint64_t> words(count);
   const Scratch<Index> elements(2 * count);
   Pairs<Index> pairs{words.data(), elements.data()};
-  Pairs<Index> spare{words.data() + count, elements.data() + count};
+  // The result is dense, and written last, so until then it can hold words.
+  Pairs<Index> spare{reinterpret_cast<uint64_t*>(out.data), elements.data() + count};
 
   auto key = keys.rbegin();
   // The bits of the row's number, until a word has taken them.
