@@ -10,6 +10,7 @@ import torch
 import evox_ops
 from tests.support.bad_input.targets import find_target, registered_overloads
 from tests.support.bad_input.verdict import draw_arguments
+from tools.cuda_toolkit import architectures, prepare
 
 pytestmark = pytest.mark.quick
 
@@ -73,3 +74,17 @@ def test_cuda_key_gives_the_answers():
     x = torch.tensor([2.0, -1.0])
     assert call_cuda_kernel(torch.ops.evox_ops.clip.default, x).tolist() == [1, 0]
     assert call_cuda_kernel(torch.ops.evox_ops._lexsort.default, [x], 0).tolist() == [1, 0]
+
+
+def test_default_architectures_are_those_of_torch_that_nvcc_knows():
+    of_torch = "sm_75 sm_80 sm_86 sm_90a sm_100 sm_120 compute_120"
+    assert architectures(of_torch, "sm_70\nsm_75\nsm_90\nsm_100") == "7.5;9.0;10.0+PTX"
+
+
+@with_kernels
+def test_build_without_a_gpu_serves_the_oldest_one_that_torch_does(monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    prepare()
+    chosen = os.environ["TORCH_CUDA_ARCH_LIST"].replace(".", "").split(";")
+    assert f"sm_{chosen[0]}" == torch._C._cuda_getArchFlags().split()[0]
