@@ -29,12 +29,13 @@ DEMANDING_GEOMETRIES = {
 
 
 def peak_bytes(function, device):
-    """The most that `function` holds at once from torch's allocator, its result included."""
+    """The most that `function` asks of torch's allocator at once, its result included."""
     if device == "cuda":
+        # The blocks that it hands out can be a megabyte larger.
         torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
+        before = torch.cuda.memory_stats()["requested_bytes.all.current"]
         function()
-        return torch.cuda.max_memory_allocated() - before
+        return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
     events = [e for e in profile(function, profile_memory=True) if e.name() == "[memory]"]
     events.sort(key=lambda event: event.start_ns())
     return max(itertools.accumulate(event.nbytes() for event in events))
@@ -231,12 +232,27 @@ def test_more_than_2_to_the_31_draws():
     assert not torch.equal(draws[:67], draws[-67:])
 
 
-@pytest.mark.cuda
-def test_sort_of_more_than_2_to_the_31_elements():
+@pytest.fixture
+def memory_for_a_huge_sort():
     torch.cuda.empty_cache()
     if torch.cuda.mem_get_info()[0] < 34 * HUGE:
         pytest.skip("needs 73 GB of GPU memory")
-    # Tiny rows need the least memory.
+
+
+@pytest.mark.cuda
+@pytest.mark.usefixtures("memory_for_a_huge_sort")
+def test_sort_of_more_than_2_to_the_31_elements_in_short_rows():
     key = torch.zeros(HUGE // 2, 2, dtype=torch.uint8, device="cuda")
     key[-1, 0] = 9
     assert evox_ops.lexsort([key])[-2:].tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.cuda
+@pytest.mark.usefixtures("memory_for_a_huge_sort")
+def test_sort_of_more_than_2_to_the_31_elements_in_one_row():
+    """Only this many make CUB sort 64-bit indices."""
+    key = torch.ones(HUGE, dtype=torch.uint8, device="cuda")
+    key[5], key[-2] = 9, 0
+    order = evox_ops.lexsort([key])
+    assert order[:3].tolist() == [HUGE - 2, 0, 1]
+    assert order[-3:].tolist() == [HUGE - 3, HUGE - 1, 5]

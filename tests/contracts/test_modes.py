@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import evox_ops
-from tests.support.checks import as_function_of, assert_matches, assert_same_bits, tensors_in
+from tests.support.checks import Match, as_function_of, assert_matches, assert_same_bits, tensors_in
 from tests.support.table import for_each_function, for_each_operator
 from tests.support.tensors import Maker
 
@@ -20,14 +20,25 @@ for_each_kernel = for_each_operator(lambda op: not op.is_alias)
 
 
 def result_and_gradients(op, sample):
-    """Both the kernel's result and the composite's, and then any gradients."""
+    """The kernel's results with the composite's, and any gradients."""
     function, inputs = as_function_of(op.function, sample, torch.is_floating_point)
-    results = tensors_in(function(*inputs))
+    results, gradients = tensors_in(function(*inputs)), ()
     if op.differentiable and inputs:
         inputs = [x.detach().requires_grad_() for x in inputs]
         output = tensors_in(function(*inputs))[0]
-        results += [output.detach(), *torch.autograd.grad(output, inputs, torch.ones_like(output))]
-    return results
+        results.append(output.detach())
+        gradients = torch.autograd.grad(output, inputs, torch.ones_like(output))
+    return results, gradients
+
+
+def assert_repeats(actual, expected, sample):
+    """Compares pairs of results and gradients. A GPU adds some gradients up with atomics."""
+    assert_same_bits(actual[0], expected[0], sample)
+    for got, want in zip(actual[1], expected[1], strict=True):
+        if got.is_cuda:
+            assert_matches(got, want, Match.UP_TO_ROUNDING, sample)
+        else:
+            assert_same_bits(got, want, sample)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
@@ -40,13 +51,14 @@ def test_autocast_changes_nothing(op, dtype, device):
     def run():
         has_tangent = op.differentiable and inputs
         tangents = torch.func.jvp(function, inputs, inputs)[1] if has_tangent else ()
-        return result_and_gradients(op, sample) + tensors_in(tangents)
+        results, gradients = result_and_gradients(op, sample)
+        return results + tensors_in(tangents), gradients
 
     expected = run()
     for lower in HALVES:
         with torch.autocast(device, lower):
             op.check(op.function(*sample), sample)
-            assert_same_bits(run(), expected, sample)
+            assert_repeats(run(), expected, sample)
 
 
 @for_each_function()
@@ -137,10 +149,10 @@ def test_threads_in_different_modes(op, device):
             sample, want = samples[turn % THREADS], expected[turn % THREADS]
             if thread == 0:
                 with torch.inference_mode():
-                    assert_same_bits(tensors_in(op.function(*sample))[0], want[0], sample)
+                    assert_same_bits(tensors_in(op.function(*sample))[0], want[0][0], sample)
                 continue
             with torch.autocast(device) if thread == 1 else contextlib.nullcontext():
-                assert_same_bits(result_and_gradients(op, sample), want, sample)
+                assert_repeats(result_and_gradients(op, sample), want, sample)
 
     in_threads(work)
 

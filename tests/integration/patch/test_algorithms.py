@@ -5,6 +5,7 @@ import torch
 
 import evox_ops
 from tests.support.checks import Match, assert_matches
+from tests.support.host_copies import no_host_copies
 
 from .workflows import (
     ALGORITHMS,
@@ -23,12 +24,27 @@ from .workflows import (
 
 @pytest.mark.usefixtures("patched")
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_algorithm_improves_within_bounds_on_our_operators(name):
-    workflow = make_workflow(name, Recorder())
-    first, last = run(workflow, 8 if name == "MOEAD" else 20)
+def test_algorithm_improves_within_bounds_on_our_operators(name, device):
+    # EvoX makes its tensors on the default device.
+    with torch.device(device):
+        workflow = make_workflow(name, Recorder())
+        first, last = run(workflow, 8 if name == "MOEAD" else 20)
+        assert our_operators_in(workflow.step) >= ALGORITHMS[name]
+    assert workflow.algorithm.pop.device.type == device
     assert last < 0.7 * first
     assert share_outside_bounds(workflow.monitor) == 0
-    assert our_operators_in(workflow.step) >= ALGORITHMS[name]
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("name", [name for name in ALGORITHMS if name not in ("HypE", "MOEAD")])
+def test_generation_neither_copies_from_the_host_nor_reads_a_value(name):
+    """EvoX's own steps of those two read values."""
+    with torch.device("meta"):
+        workflow = make_workflow(name)
+        workflow.init_step()
+        with no_host_copies():
+            workflow.step()
+    assert workflow.algorithm.pop.is_meta
 
 
 @pytest.mark.quick
