@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Checks the CUDA kernels on a machine that has a GPU, torch, nvcc, ninja and pytest-xdist. It
-# installs nothing. Each command builds in place, and leaves summary.txt and its logs in FOLDER.
+# needs no network. Each command builds in place, and leaves summary.txt and its logs in FOLDER.
 #
 #   tools/check_on_gpu.sh bench FOLDER      a smoke test of every family, and the benchmark
 #   tools/check_on_gpu.sh suite FOLDER      every test that uses the GPU
 #   tools/check_on_gpu.sh sanitize FOLDER   compute-sanitizer's memcheck, racecheck and synccheck
 #
 # LIMIT is the seconds for a whole command. DEVICE=cpu rehearses one with no GPU and no sanitizer.
+# WHEELS is a folder of wheels, such as EvoX's and EvoMO's, which are unpacked under build/.
 set -euo pipefail
 
 LIMIT=${LIMIT:-520}
@@ -20,6 +21,7 @@ fi
 mkdir -p "$2"
 FOLDER=$(realpath "$2")
 SUMMARY=$FOLDER/summary.txt
+WHEELS=${WHEELS:+$(realpath "$WHEELS")}
 cd "$(dirname "$0")/.."
 
 export PYTHONUNBUFFERED=1
@@ -35,8 +37,8 @@ else
   BENCHMARK=(--cuda --stand-in)
 fi
 PYTEST=(-m pytest -q --tb=short --disable-warnings --durations=10)
-# Each worker takes GPU memory for a context of its own.
-WORKERS=(-n auto --maxprocesses=12)
+# Each worker has a context of its own, and these take turns on the GPU.
+WORKERS=(-n auto --maxprocesses=4)
 # These tests need much of the GPU's memory, and some of them are marked slow.
 HUGE='test_huge or more_than_2_to_the_31'
 HUGE_TESTS=(tests/contracts/test_memory.py tests/contracts/test_huge.py
@@ -89,8 +91,10 @@ sanitize_with() {
   fi
   stage "$1" 60 "${PYTEST[@]}" -m "$ON_DEVICE and kernels" tests/families tests/contracts \
     -k 'test_random.py or cuda_plans or (test_large_samples and float32)'
-  # The sort would leave no memory for the other tools.
-  stage "$1-huge" 100 "${PYTEST[@]}" "${HUGE_TESTS[@]}" -k "($HUGE) and not test_sort"
+  # Size adds only the risk of a wrong offset. The sorts would leave no memory for the other tools.
+  if [[ $1 == "${TOOLS[0]}" ]]; then
+    stage "$1-huge" 100 "${PYTEST[@]}" "${HUGE_TESTS[@]}" -k "($HUGE) and not test_sort"
+  fi
 }
 
 sanitize() {
@@ -105,6 +109,10 @@ sanitize() {
 : >"$SUMMARY"
 # Without a GPU every test would be skipped, and its stage would pass.
 "$PYTHON" -c "import torch; torch.zeros(1, device='$DEVICE')"
+if [[ $WHEELS ]]; then
+  stage wheels 100 -m pip install --no-index --no-deps --upgrade --target build/wheels "$WHEELS"/*.whl
+  export PYTHONPATH=$PWD/build/wheels${PYTHONPATH:+:$PYTHONPATH}
+fi
 stage build 100 setup.py --quiet build_ext --inplace
 all_passed
 "$1"

@@ -19,7 +19,7 @@ try:
         time.sleep(600)
 except KeyboardInterrupt:
     sys.exit("a report")
-print(command)
+print(command, os.environ.get("PYTHONPATH"))
 sys.exit(os.environ.get("FAILS", "\\0") in command)
 """
 # Runs the command that follows its options.
@@ -29,11 +29,10 @@ if [ "$2" = "$FINDS" ]; then exit 1; fi
 while [ "$1" != timeout ]; do shift; done
 exec "$@"
 """
-TOOLS = ["memcheck", "racecheck", "synccheck"]
 STAGES = {
     "bench": ["registration", "smoke", "benchmark"],
     "suite": ["eager", "inductor", "huge"],
-    "sanitize": [tool + suffix for tool in TOOLS for suffix in ("", "-huge")],
+    "sanitize": ["memcheck", "racecheck", "synccheck", "memcheck-huge"],
 }
 
 
@@ -68,12 +67,24 @@ def test_each_command_builds_and_leaves_a_log_for_each_stage(command, run, tmp_p
     assert {log.stem for log in tmp_path.glob("results/*.log")} == set(passing(command))
 
 
+def test_wheels_are_installed_for_the_later_stages(run, tmp_path):
+    (tmp_path / "folder").mkdir()
+    (wheel := tmp_path / "folder/any.whl").touch()
+    assert run("suite", WHEELS="folder") == (0, passing("suite") | {"wheels": "passed"})
+    assert f"--target build/wheels {wheel}" in (tmp_path / "results/wheels.log").read_text()
+    assert str(ROOT / "build/wheels") in (tmp_path / "results/eager.log").read_text()
+    assert run("suite", WHEELS="folder", FAILS="pip") == (
+        1,
+        {"wheels": "failed", "build": "passed"},
+    )
+
+
 def test_later_stages_follow_a_failure(run):
     assert run("bench", FAILS="quick") == (1, passing("bench") | {"smoke": "failed"})
 
 
 def test_one_tools_finding_fails_the_command(run):
-    failed = {"racecheck": "failed", "racecheck-huge": "failed"}
+    failed = {"racecheck": "failed"}
     assert run("sanitize", FINDS="racecheck") == (1, passing("sanitize") | failed)
 
 
