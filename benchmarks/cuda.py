@@ -7,18 +7,31 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import product
 
 import torch
 
 import evox_ops
 
-from .families import elementwise, generations, pareto, random, reduce, search, sort, window
-from .rows import Binder, Call, Inputs, Peer, Row
+from .families import (
+    elementwise,
+    generations,
+    pareto,
+    random,
+    reduce,
+    rolling,
+    search,
+    sort,
+    variation,
+    window,
+)
+from .rows import Binder, Call, Function, Inputs, Peer, Row, calling
 from .samples import Sampler
-from .training import backward_of
+from .training import backward_of, compiling
 from .workloads import Workload
 
 _STAND_IN_DIVISOR = 64
+_ROLLING_WINDOW = 250
 _ALGORITHMS = {"PSO", "DE", "NSGA2", "NSGA3", "RVEA", "HypE"}
 _CLAMP_TO_NUMBERS = replace(
     elementwise.CLAMP,
@@ -27,36 +40,60 @@ _CLAMP_TO_NUMBERS = replace(
     ours=lambda x: evox_ops.clamp(x, -1.0, 1.0),
     torch_way=lambda x: torch.clamp(x, -1.0, 1.0),
 )
+_MAX_DOWN_COLUMNS = replace(
+    _CLAMP_TO_NUMBERS,
+    name=f"max window {_ROLLING_WINDOW} down columns",
+    ours=lambda x: evox_ops.reduce_window(x, -torch.inf, "max", [_ROLLING_WINDOW, 1]),
+    torch_name="max_pool1d",
+    torch_way=lambda x: torch.max_pool1d(x.T, _ROLLING_WINDOW, 1).T,
+)
 
 
-def _copy_of_equal_traffic(workload: Workload) -> Peer:
+def _copy_of_equal_traffic(ours: Function, target: float) -> Peer:
     """A copy that moves the bytes of the inputs and the outputs, so its ratio is of bandwidths."""
 
     def bind(inputs: Inputs) -> Call:
-        result = workload.ours(*inputs)
+        result = ours(*inputs)
         outputs = result if isinstance(result, tuple) else (result,)
         traffic = sum(tensor.nbytes for tensor in (*inputs, *outputs))
         source = inputs[0].new_zeros(traffic // 2, dtype=torch.uint8)
         return partial(torch.empty_like(source).copy_, source)
 
-    return Peer("copy", bind, target=0.8, same_result=False, is_yardstick=True)
+    return Peer("copy", bind, target, same_result=False, is_yardstick=True)
 
 
-def _row(workload: Workload, shape: tuple[int, ...], *peers: Peer) -> Row:
-    sampler = Sampler(shape)
-    return workload.row(f"{workload.name} {sampler.shape_name}", sampler, peers)
+def _row(
+    workload: Workload, shape: tuple[int, ...], *peers: Peer, dtype: torch.dtype = torch.float32
+) -> Row:
+    sampler = Sampler(shape, dtype)
+    kind = "" if dtype == torch.float32 else " " + str(dtype).removeprefix("torch.")
+    return workload.row(f"{workload.name} {sampler.shape_name}{kind}", sampler, peers)
 
 
-def _bandwidth_row(workload: Workload, shape: tuple[int, ...]) -> Row:
-    return _row(workload, shape, _copy_of_equal_traffic(workload), workload.torch_peer(1))
+def _bandwidth_row(
+    workload: Workload, shape: tuple[int, ...], dtype: torch.dtype = torch.float32
+) -> Row:
+    eager = workload.torch_peer(1)
+    fused = replace(eager, name=f"compiled {eager.name}", bind=compiling(workload.torch_way))
+    copy = _copy_of_equal_traffic(workload.ours, 0.8)
+    return _row(workload, shape, copy, eager, fused, dtype=dtype)
 
 
 def _row_without_target(workload: Workload, shape: tuple[int, ...]) -> Row:
     return _row(workload, shape, workload.torch_peer(None))
 
 
-def _randint_row(size: int) -> Row:
-    return _row_without_target(random.tensor_bound((size,)), (size,))
+def _randint_rows(size: int) -> Iterator[Row]:
+    yield _row_without_target(random.tensor_bound((size,)), (size,))
+    with_ints = replace(
+        _CLAMP_TO_NUMBERS,
+        name="randint with ints",
+        ours=lambda x: evox_ops.randint(0, 1000, x.shape, device=x.device),
+        torch_name="torch.randint",
+        torch_way=lambda x: torch.randint(0, 1000, x.shape, device=x.device),
+        same_result=False,
+    )
+    yield _row(with_ints, (size,), with_ints.torch_peer(1))
 
 
 def _bandwidth_rows(side: int) -> Iterator[Row]:
@@ -70,7 +107,15 @@ def _bandwidth_rows(side: int) -> Iterator[Row]:
         for shape in (square, (elements // 4, 4), (4, elements // 4)):
             yield _bandwidth_row(reduce.nanmin_workload(dim), shape)
     yield _bandwidth_row(reduce.reduce_workload("sum", 0), (elements,))
-    yield _randint_row(elements)
+    yield from _randint_rows(elements)
+
+
+def _narrow_rows(side: int) -> Iterator[Row]:
+    reductions = [reduce.reduce_workload(name, dim) for name in ("sum", "max") for dim in (0, 1)]
+    for dtype in (torch.bfloat16, torch.uint8):
+        for workload in (*elementwise.workloads(), *reductions, reduce.nanmin_workload(1)):
+            yield _bandwidth_row(workload, (2 * side, 2 * side), dtype)
+    yield _bandwidth_row(reduce.reduce_workload("std", 1), (2 * side, side), torch.float16)
 
 
 def _sort_and_window_rows(side: int) -> Iterator[Row]:
@@ -78,18 +123,49 @@ def _sort_and_window_rows(side: int) -> Iterator[Row]:
     for shape in ((elements,), (elements // 2048, 2048)):
         yield _row(sort.LEXSORT, shape, sort.LEXSORT.torch_peer(2))
     yield window.rolling_max_row(elements, width=250, target=10, jax_target=3)
+    yield _row(_MAX_DOWN_COLUMNS, (4 * side, side // 4), _MAX_DOWN_COLUMNS.torch_peer(10))
     yield _row(window.MAX_POOL, (side // 64, 64, 96, 96), window.MAX_POOL.torch_peer(1))
 
 
-def _product_gradient_row(size: int) -> Row:
-    product = reduce.reduce_workload("multiply", 0)
-    return Row(
-        f"backward {product.name} {size}",
-        partial(product.draw, Sampler((size,))),
-        backward_of(product.ours),
-        [Peer("torch.prod backward", backward_of(product.torch_way), target=1)],
-        exact=False,
-    )
+def _rolling_rows(side: int) -> Iterator[Row]:
+    for function, shape in product(("mean", "std"), [(side * side,), (4 * side, side // 4)]):
+        ours, sampler = partial(rolling.along_dim_0, function, _ROLLING_WINDOW), Sampler(shape)
+        name = f"rolling {function} {sampler.shape_name} window {_ROLLING_WINDOW}"
+        draw = partial(rolling.draw_gappy, shape)
+        yield Row(name, draw, calling(ours), [_copy_of_equal_traffic(ours, 0.25)])
+
+
+def _backward_row(workload: Workload, shape: tuple[int, ...], target: float | None) -> Row:
+    peer = Peer(f"{workload.torch_name} backward", backward_of(workload.torch_way), target)
+    row = _row(workload, shape, peer)
+    return replace(row, name=f"backward {row.name}", bind=backward_of(workload.ours), exact=False)
+
+
+def _backward_rows(side: int) -> Iterator[Row]:
+    square = (side, side)
+    for workload in (elementwise.CLAMP, _CLAMP_TO_NUMBERS, elementwise.MAXIMUM):
+        yield _backward_row(workload, square, 1)
+    yield _backward_row(reduce.reduce_workload("multiply", 0), (side * side // 64,), 1)
+    reductions = [reduce.reduce_workload(name, 1) for name in ("sum", "std", "max")]
+    for workload in (elementwise.SWITCH, *reductions):
+        yield _backward_row(workload, square, None)
+    yield _backward_row(window.MAX_POOL, (side // 64, 64, 96, 96), None)
+    for workload in rolling.workloads():
+        yield _backward_row(workload, (side // 8, side), None)
+
+
+def _search_rows(points: int) -> Iterator[Row]:
+    yield search.nearest_row((points, points // 10, 3), [search.cdist_peer(5)])
+    yield search.nearest_row((1, 10 * points, 3), [search.cdist_peer(1)])
+    yield _row_without_target(search.DOMINANCE, (points // 5, 3))
+
+
+def _variation_rows(shape: tuple[int, int]) -> Iterator[Row]:
+    for workload in variation.workloads():
+        # Where EvoX has no such function, its algorithms use torch's way.
+        evox = variation.evox_peers(workload, 3)
+        peers = [*evox, workload.torch_peer(1 if evox else 3)]
+        yield _row(workload, shape[:1] if workload is variation.TOURNAMENT else shape, *peers)
 
 
 def _bind_evomos_ranking(inputs: Inputs) -> Call:
@@ -119,7 +195,7 @@ def _population_rows(population: int) -> Iterator[Row]:
     for workload in (reduce.nanmin_workload(0), pareto.RANK, pareto.CROWDING):
         yield _row_without_target(workload, (2 * population, 3))
     yield _row_without_target(sort.LEXSORT, (2 * population,))
-    yield _randint_row(population)
+    yield from _randint_rows(population)
 
 
 def _with_default_device(device: str, bind: Binder) -> Binder:
@@ -154,12 +230,17 @@ def _generation_rows(population: int, device: str) -> Iterator[Row]:
 def cuda_rows(device: str) -> Iterator[Row]:
     """The rows with targets come early, in case a run is cut short."""
     divisor, populations = (1, (100, 2000)) if device == "cuda" else (_STAND_IN_DIVISOR, (100,))
+    side = 2**13 // divisor
     rows = [
-        *_sort_and_window_rows(2**13 // divisor),
+        *_sort_and_window_rows(side),
         *_pareto_rows(100_000 // divisor),
-        search.nearest_row((100_000 // divisor, 10_000 // divisor, 3), [search.cdist_peer(5)]),
-        _product_gradient_row(10**6 // divisor),
-        *_bandwidth_rows(2**13 // divisor),
+        *_search_rows(100_000 // divisor),
+        *_rolling_rows(side),
+        *_backward_rows(side),
+        *_variation_rows((100, 12)),
+        *_variation_rows((100_000 // divisor // 2 * 2, 500)),
+        *_narrow_rows(side),
+        *_bandwidth_rows(side),
     ]
     for population in populations:
         rows += [*_population_rows(population), *_generation_rows(population, device)]

@@ -21,11 +21,11 @@ _NAN_SHARE = 0.05
 _TARGETS = {"sum": 1.5, "mean": 1.5, "std": 1.5, "min": 10, "max": 10, "argmin": 5, "argmax": 5}
 
 
-def _draw(shape: tuple[int, ...], nan_share: float = _NAN_SHARE) -> Inputs:
+def draw_gappy(shape: tuple[int, ...], nan_share: float = _NAN_SHARE) -> Inputs:
     return [Sampler(shape).values(nan_share)]
 
 
-def _ours(function: str, window: int, x: Tensor) -> Tensor:
+def along_dim_0(function: str, window: int, x: Tensor) -> Tensor:
     return evox_ops.rolling(x, function, window, 0, min_count=2)
 
 
@@ -52,16 +52,16 @@ def _peers(function: str, window: int, has_columns: bool) -> Iterator[Peer]:
 
 
 def _row(function: str, case: str, shape: tuple[int, ...], window: int, peers: list[Peer]) -> Row:
-    ours = calling(partial(_ours, function, window))
+    ours = calling(partial(along_dim_0, function, window))
     name = f"rolling {function} {case} window {window}"
-    return Row(name, partial(_draw, shape), ours, peers, exact=function in ("min", "max"))
+    return Row(name, partial(draw_gappy, shape), ours, peers, exact=function in ("min", "max"))
 
 
 def _training_row(case: str, shape: tuple[int, ...], window: int) -> Row:
-    std = partial(_ours, "std", window)
+    std = partial(along_dim_0, "std", window)
     forward = Peer("our forward", calling(std), 1 / 5, same_result=False)
     name = f"training rolling std {case} window {window}"
-    return Row(name, partial(_draw, shape), forward_and_backward_of(std), [forward])
+    return Row(name, partial(draw_gappy, shape), forward_and_backward_of(std), [forward])
 
 
 def _skipping_row(function: str, dim: int) -> Row:
@@ -73,7 +73,7 @@ def _skipping_row(function: str, dim: int) -> Row:
         peers.append(torch_peer("torch.nanmean", lambda x: x.nanmean(dim), 1))
     ours = calling(lambda x: evox_ops.reduce(x, function, dim, skip_nan=True))
     name = f"reduce {function} skip_nan 2048x2048 dim {dim}"
-    return Row(name, partial(_draw, _MATRIX), ours, peers, exact=False)
+    return Row(name, partial(draw_gappy, _MATRIX), ours, peers, exact=False)
 
 
 def headline_rows() -> Iterator[Row]:
@@ -84,9 +84,9 @@ def headline_rows() -> Iterator[Row]:
     for function, window in product(("sum", "mean"), (20, 250)):
         peer = replace(next(_peers(function, window, False)), target=1)
         row = _row(function, "n=2^22 no NaN", _SERIES, window, [peer])
-        yield replace(row, make_inputs=partial(_draw, _SERIES, 0))
+        yield replace(row, make_inputs=partial(draw_gappy, _SERIES, 0))
     for function in ("mean", "std", "max", "argmax"):
-        short = yardstick("window 100", partial(_ours, function, 100), 1 / 3)
+        short = yardstick("window 100", partial(along_dim_0, function, 100), 1 / 3)
         yield _row(function, "n=2^22", _SERIES, 100_000, [short])
     for window in (5, 20, 250):
         yield _training_row("n=2^22", _SERIES, window)

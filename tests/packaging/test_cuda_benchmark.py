@@ -31,9 +31,11 @@ def test_interrupted_run_keeps_the_rows_that_it_finished(monkeypatch, tmp_path, 
 
     file = tmp_path / "run.json"
     options = ["--cuda", "--stand-in", "--seconds", "1e-6", "--json", str(file)]
-    monkeypatch.setattr(sys, "argv", ["benchmarks", *options, "100x12", "randint"])
+    monkeypatch.setattr(
+        sys, "argv", ["benchmarks", *options, "clamp 100x12", "maximum 100x12", "switch 100x12"]
+    )
     monkeypatch.setattr(machine, "prepare", lambda *_: None)  # It changes the whole process.
     monkeypatch.setattr(command_line, "measure", measure_until_interrupted)
     assert command_line.main() == 1
     results = json.loads(file.read_text())["results"]
-    assert [result["error"] for result in results] == [None, None, None, "interrupted"]
+    assert [result["error"] for result in results] == [None, None, "interrupted"]
