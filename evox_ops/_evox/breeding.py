@@ -53,6 +53,9 @@ def tournament_selection(n_round: int, fitness: Tensor, tournament_size: int = 2
 def tournament_selection_multifit(
     n_round: int, fitnesses: list[Tensor], tournament_size: int = 2
 ) -> Tensor:
+    # Ours would take a column of costs for a batch of one-row tournaments.
+    if fitnesses[0].dim() != 1:
+        raise ValueError(f"fitness has shape {list(fitnesses[0].shape)}, expected [n]")
     return fair_tournament([key.detach() for key in fitnesses], n_round, tournament_size)
 
 

@@ -3,6 +3,8 @@
 #include <ATen/OpMathType.h>
 #include <c10/util/accumulate.h>
 
+#include <iomanip>
+
 #include "ops/base/promotion.h"
 
 namespace evox_ops::ops {
@@ -47,7 +49,8 @@ void check_value(const VariationSignature& signature,
       require(is_probability(value) != 0, "a probability, 0 to 1");
       break;
     case Role::kMagnitude:
-      require(is_magnitude(value) != 0, "a finite number, 0 or more");
+      require(is_magnitude(value) != 0, "a number, 0 or more, that is finite in ",
+              dtype_name(working_dtype(parameter.role, x)));
       break;
     case Role::kLowerBound:
     case Role::kUpperBound:
@@ -63,8 +66,9 @@ void check_value(const VariationSignature& signature,
 }
 
 void check_order(Name op, double low, double high) {
-  EVOX_CHECK(ValueError, low <= high, op, "ub has the value ", high, ", expected at least lb, ",
-             low);
+  // A float32 and a float64 that were written alike may differ only in their ninth digit.
+  EVOX_CHECK(ValueError, low <= high, op, std::setprecision(12), "ub has the value ", high,
+             ", expected at least lb, ", low);
 }
 
 }  // namespace

@@ -92,6 +92,12 @@ def test_bounds_are_compared_gene_by_gene(name):
 
 
 @pytest.mark.cpu_kernels
+def test_error_shows_the_digits_in_which_the_bounds_differ():
+    with pytest.raises(ValueError, match=r"value 0\.1, expected at least lb, 0\.10000000149"):
+        call("polynomial_mutation", x=X.double(), lb=floats([0.1] * 3), ub=0.1)
+
+
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("donor", [-1, 4, 2**32, -(2**63)])
 @pytest.mark.parametrize("column", range(3))
 def test_donor_that_is_no_row_even_if_no_gene_needs_it(donor, column):

@@ -141,6 +141,15 @@ def test_tied_rows_win_equally_often(size):
     assert has_shares(selection.tournament_selection_multifit(ROWS, [keys, keys], size), [1] * 7)
 
 
+@pytest.mark.usefixtures("patched")
+def test_tournaments_refuse_a_column_of_costs():
+    costs = torch.rand(6, 1)
+    with pytest.raises(ValueError, match=r"fitness has shape \[6, 1\], expected \[n\]"):
+        selection.tournament_selection(4, costs)
+    with pytest.raises(ValueError, match="fitness has shape"):
+        selection.tournament_selection_multifit(4, [costs, costs])
+
+
 @pytest.mark.parametrize("name", ["RVEA", "RVEAa"])
 def test_mating_pool(library, name):
     points = torch.arange(ROWS).float()[:, None].repeat(1, 2)
