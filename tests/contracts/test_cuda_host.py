@@ -78,3 +78,24 @@ $callee:
 )
 def test_longest_path_through_calls_branches_and_loops(body, rounds, expected):
     assert sass.longest_path(sass.parse(LISTING.format(body=body)), rounds) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("LDG.E.U8 R2, desc[UR4][R4.64]", 1),
+        ("LDG.E.S16 R2, desc[UR4][R4.64]", 2),
+        ("LDG.E.LTC128B R2, desc[UR4][R4.64]", 4),
+        ("LDG.E.128.CONSTANT R8, desc[UR4][R4.64]", 16),
+        ("LDS.128 R8, [R4]", 0),
+    ],
+)
+def test_widest_load_is_from_global_memory_and_in_no_call(body, expected):
+    listing = LISTING.format(body=body).replace("MUFU.RCP R1, R1", "LDG.E.64 R2, [R4]")
+    assert sass.widest_load(sass.parse(listing)) == expected
+
+
+def test_threads_are_those_of_the_largest_launch_with_a_name():
+    launches = [("Pack<float>", 900), ("Fold<Rows>", 512), ("Fold<Parts>", 256)]
+    trace = model.Trace([model.Launch(name, threads, 0) for name, threads in launches])
+    assert [trace.threads_in(name) for name in ("", "Fold", "Parts", "Scan")] == [900, 512, 256, 0]

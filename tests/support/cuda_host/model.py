@@ -41,6 +41,10 @@ class Trace:
     radix_sorts: list = dataclasses.field(default_factory=list)
     peak_scratch: int = 0
 
+    def threads_in(self, name):
+        """The most threads in a launch whose kernel has `name` in its own, or 0 if none has."""
+        return max((each.threads for each in self.launches if name in each.kernel), default=0)
+
 
 def trace(function):
     """What `function` would do on a GPU. Its kernels do not run."""

@@ -111,6 +111,18 @@ def longest_path(code, rounds, start=0):
     return longest_from(start, costs)
 
 
+def widest_load(code):
+    """The most bytes that an instruction reads from global memory, or 0 if none does.
+
+    Functions that the kernel calls are left out. Like the path, this cannot tell which side of a
+    branch a launch takes, so it shows a plan only if that plan has a kernel of its own.
+    """
+    _, reachable = _loops(code, 0)
+    loads = (code[position].text for position in reachable if code[position].starts("LDG"))
+    widths = (re.search(r"\.[US]?(8|16|64|128)\b", load.split()[0]) for load in loads)
+    return max((int(bits[1]) // 8 if bits else 4 for bits in widths), default=0)
+
+
 @dataclasses.dataclass(frozen=True)
 class Kernel:
     registers: int
