@@ -16,7 +16,7 @@ struct TeamSpace {
 
 // Large states take long to combine, so copies of that code would only cost compile time.
 template <class T>
-inline constexpr int kUnrollFor = sizeof(T) <= 2 * sizeof(int64_t) ? kBlockBits : 1;
+inline constexpr int kUnrollFor = sizeof(T) <= 5 * sizeof(float) ? kBlockBits : 1;
 
 // Among the lanes whose numbers differ only in the bits of `mask`. Each gets the result.
 template <class T, class Combine>

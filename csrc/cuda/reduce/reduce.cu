@@ -7,96 +7,11 @@
 #include "cuda/base/states.h"
 #include "cuda/block/reduce.h"
 #include "cuda/reduce/plan.h"
+#include "cuda/reduce/scales.h"
+#include "cuda/reduce/spread.h"
 
 namespace evox_ops::cuda {
 namespace {
-
-// Folds the elements as they are, shrunk and grown, all at once: the host cannot know whether a
-// result will leave its type's range, and arithmetic is cheaper than reading them again.
-template <class R>
-struct AtEachScale : reducers::Defaults {
-  using SkippingNan = typename R::SkippingNan;
-  static constexpr int kScales = R::kScaling.underflows ? 3 : 2;
-
-  template <class T>
-  struct State {
-    typename R::template State<T> at[kScales];
-  };
-
-  template <class T>
-  static EVOX_INLINE T scale(int number) {
-    return number == 0 ? T{1} : (number == 1 ? Rescaling<T>::kShrink : Rescaling<T>::kGrow);
-  }
-
-  template <class T, class Function>
-  static EVOX_INLINE State<T> at_each(const Function& function) {
-    State<T> state;
-    EVOX_UNROLL
-    for (int number = 0; number < kScales; ++number) {
-      state.at[number] = function(number);
-    }
-    return state;
-  }
-
-  template <class T>
-  static EVOX_INLINE State<T> identity() {
-    return at_each<T>([](int /*number*/) { return R::template identity<T>(); });
-  }
-  template <class T>
-  static EVOX_INLINE State<T> lift(T x, Signed<T> index) {
-    return at_each<T>([&](int number) { return R::lift(x * scale<T>(number), index); });
-  }
-  template <class T>
-  static EVOX_INLINE State<T> combine(const State<T>& a, const State<T>& b) {
-    return at_each<T>([&](int number) { return R::combine(a.at[number], b.at[number]); });
-  }
-  template <class T>
-  static EVOX_INLINE T finish(const State<T>& state, Tally tally) {
-    const Rescaling<T> rescaling{R::kScaling};
-    const T first = R::finish(state.at[0], tally);
-    const bool shrinks = rescaling.must_shrink(first);
-    if (!shrinks && !rescaling.must_grow(first)) {
-      return first;
-    }
-    const T scaled = R::finish(shrinks ? state.at[1] : state.at[kScales - 1], tally);
-    return rescaling.unscaled(first, scaled, scale<T>(shrinks ? 1 : 2));
-  }
-};
-
-// The range of the elements bounds a mean at either scale, so only the sum is kept twice.
-template <>
-struct AtEachScale<reducers::Average> : reducers::Defaults {
-  using R = reducers::Average;
-  using SkippingNan = R::SkippingNan;
-
-  template <class T>
-  struct State {
-    R::State<T> plain;
-    T shrunk_sum;
-  };
-
-  template <class T>
-  static EVOX_INLINE State<T> identity() {
-    return {R::identity<T>(), R::identity<T>().value};
-  }
-  template <class T>
-  static EVOX_INLINE State<T> lift(T x, Signed<T> index) {
-    return {R::lift(x, index), x * Rescaling<T>::kShrink};
-  }
-  template <class T>
-  static EVOX_INLINE State<T> combine(const State<T>& a, const State<T>& b) {
-    return {R::combine(a.plain, b.plain), a.shrunk_sum + b.shrunk_sum};
-  }
-  template <class T>
-  static EVOX_INLINE T finish(const State<T>& state, Tally tally) {
-    constexpr T kShrink = Rescaling<T>::kShrink;
-    const T first = R::finish(state.plain, tally);
-    const R::State<T> shrunk{state.shrunk_sum, state.plain.low * kShrink,
-                             state.plain.high * kShrink};
-    return Rescaling<T>{R::kScaling}.must_shrink(first) ? R::finish(shrunk, tally) / kShrink
-                                                        : first;
-  }
-};
 
 // What the first pass reads, and what the last writes.
 struct Tensors {
@@ -109,11 +24,14 @@ struct Tensors {
   bool skips_nan;
 };
 
-template <class R, class T>
+// An item is kRun neighbouring elements.
+template <class R, class T, int kRun>
 struct FoldLines {
   using State = typename R::template State<T>;
   using Shared = TeamSpace<State>;
   static constexpr int kThreads = kBlockSize;
+  // A run needs more registers than the compiler would allow it.
+  static constexpr int kResidentBlocks = kRun > 1 ? 2 : 0;
 
   Tensors tensors;
   const State* source;  // null in the first pass
@@ -122,11 +40,14 @@ struct FoldLines {
   T in_place_of_nan;
 
   int64_t rounds() const {
+    if (kRun > 1) {
+      return larger(pass.items_per_thread(), pass.loose_per_thread());
+    }
     return larger(pass.items_per_thread() / (source != nullptr ? 1 : kBatch), 1);
   }
 
   EVOX_INLINE void operator()(Block block, Shared& shared) const {
-    const ReducePass::Part part = pass.part_of(block);
+    const ReducePass::Part part = pass.part_of<kRun>(block);
     const State state = reduce_team(block, pass.teams(), fold(part), Combine<R>{}, shared);
     if (!part.exists || pass.teams().member(block) != 0) {
       return;
@@ -148,58 +69,100 @@ struct FoldLines {
   EVOX_INLINE State fold(ReducePass::Part part) const {
     State state = R::template identity<T>();
     const auto advance = [&](int count) {
-      part.source += count * pass.source_step();
-      part.index += count * pass.index_step();
+      part.source += pass.source_step() * kRun * count;
+      part.index += pass.index_step() * kRun * count;
       part.count -= count;
     };
-    if (source != nullptr) {
+    if constexpr (kRun > 1) {
+      pass.visit_loose(part, [&](int64_t offset, int64_t index) {
+        const Pack<T, 1> x{get<T>(tensors.input, tensors.input_dtype, offset)};
+        state = Combine<R>{}(state, fold_lanes(x, 1, index, 0));
+      });
       EVOX_NO_UNROLL
       for (; part.count > 0; advance(1)) {
-        state = Combine<R>{}(state, source[part.source]);
-      }
-      return state;
-    }
-    EVOX_NO_UNROLL
-    for (; part.count >= kBatch; advance(kBatch)) {
-      state = Combine<R>{}(state, fold_batch</*kIsWhole=*/true>(part));
-    }
-    return part.count > 0 ? Combine<R>{}(state, fold_batch</*kIsWhole=*/false>(part)) : state;
-  }
-
-  template <bool kIsWhole>
-  EVOX_INLINE State fold_batch(const ReducePass::Part& part) const {
-    const auto exists = [&](int lane) { return kIsWhole || lane < part.count; };
-    const auto x = gather<T, kBatch>(
-        tensors.input, tensors.input_dtype, [&]<class Stored>(int lane, const Stored* elements) {
-          return exists(lane) ? (elements + part.source)[lane * pass.source_step()] : Stored{};
-        });
-    const auto lift = [&](int lane) {
-      const T element = kSkipsByStandIn<R, T> && is_nan(x[lane]) ? in_place_of_nan : x[lane];
-      const auto index = static_cast<Signed<T>>(part.index + lane * pass.index_step());
-      return exists(lane) ? R::lift(element, index) : R::template identity<T>();
-    };
-    // A tree of so large states would not fit the registers.
-    if constexpr (sizeof(State) > 8 * sizeof(T)) {
-      State state = lift(0);
-      EVOX_UNROLL
-      for (int lane = 1; lane < kBatch; ++lane) {
-        state = R::combine(state, lift(lane));
+        state = Combine<R>{}(
+            state, fold_lanes(read_run(part.source), kRun, part.index, pass.index_stride()));
       }
       return state;
     } else {
-      return append_all<R>(make_pack<kBatch>(lift));
+      if (source != nullptr) {
+        EVOX_NO_UNROLL
+        for (; part.count > 0; advance(1)) {
+          state = Combine<R>{}(state, source[part.source]);
+        }
+        return state;
+      }
+      EVOX_NO_UNROLL
+      for (; part.count >= kBatch; advance(kBatch)) {
+        state = Combine<R>{}(state, fold_batch(part, kBatch));
+      }
+      return part.count > 0 ? Combine<R>{}(state, fold_batch(part, part.count)) : state;
+    }
+  }
+
+  EVOX_INLINE Pack<T, kRun> read_run(int64_t offset) const {
+    return visit_stored(tensors.input_dtype, [&]<class Stored>() {
+      if constexpr (kComputesFor<T, Stored> && sizeof(Stored) <= kMaxSizeInRuns) {
+        const auto run = *reinterpret_cast<const Pack<Stored, kRun>*>(
+            reinterpret_cast<const Stored*>(tensors.input) + offset);
+        return make_pack<kRun>([&](int lane) { return convert_natively<T>(run[lane]); });
+      } else {
+        return Pack<T, kRun>{};
+      }
+    });
+  }
+
+  EVOX_INLINE State fold_batch(const ReducePass::Part& part, int count) const {
+    const auto x = gather<T, kBatch>(
+        tensors.input, tensors.input_dtype, [&]<class Stored>(int lane, const Stored* elements) {
+          return lane < count ? (elements + part.source)[lane * pass.source_step()] : Stored{};
+        });
+    return fold_lanes(x, count, part.index, pass.index_step());
+  }
+
+  // The state of the first `count` lanes.
+  template <int kLanes>
+  EVOX_INLINE State
+  fold_lanes(const Pack<T, kLanes>& x, int count, int64_t first_index, int64_t index_step) const {
+    if constexpr (kIsSpread<R>) {
+      return R::of_lanes(x, count);
+    } else {
+      return append_all<R>(make_pack<kLanes>([&](int lane) {
+        const T element = kSkipsByStandIn<R, T> && is_nan(x[lane]) ? in_place_of_nan : x[lane];
+        const auto index = static_cast<Signed<T>>(first_index + lane * index_step);
+        return lane < count ? R::lift(element, index) : R::template identity<T>();
+      }));
     }
   }
 };
 
+// R, or what stands in for it so that no state leaves the range of its type.
+template <class R>
+using InRange = std::conditional_t<std::is_base_of_v<reducers::Variance, R>,
+                                   Spread<R>,
+                                   std::conditional_t<(R::kScaling.degree > 0), AtEachScale<R>, R>>;
+
+// Whether R is worth a kernel that reads runs. Only the sums and means of narrow integers take 64
+// bits, apart from the indices of vast lines.
 template <class R, class T>
-void run_passes(const Tensors& tensors, ReducePass pass, T in_place_of_nan) {
-  using State = typename R::template State<T>;
+inline constexpr bool kReadsRuns =
+    sizeof(T) == 4 || (kIsFloat<T> ? (R::kAlgebra == Algebra::kReal || R::kScaling.degree > 0) &&
+                                         !reducers::kIsCounted<R>
+                                   : R::kAlgebra == Algebra::kArithmetic);
+
+template <class R, class T>
+void run_passes(const ReduceCall& call, const Tensors& tensors, T in_place_of_nan) {
+  using State = typename InRange<R>::template State<T>;
+  constexpr int kRun = kReadsRuns<R, T> ? kRunLength : 1;
   Scratch<State> source;
-  for (;; pass = pass.next()) {
+  for (ReducePass pass = ReducePass::over_elements(call, kRun > 1);; pass = pass.next()) {
     Scratch<State> target = pass.is_last() ? Scratch<State>() : Scratch<State>(pass.target_count());
-    launch_blocks(pass.block_count(),
-                  FoldLines<R, T>{tensors, source.data(), target.data(), pass, in_place_of_nan});
+    const auto start = [&]<int kElements>() {
+      launch_blocks(pass.block_count(),
+                    FoldLines<InRange<R>, T, kElements>{tensors, source.data(), target.data(), pass,
+                                                        in_place_of_nan});
+    };
+    pass.reads_runs() ? start.template operator()<kRun>() : start.template operator()<1>();
     if (pass.is_last()) {
       return;
     }
@@ -218,9 +181,8 @@ void reduce(const ReduceCall& call) {
   const DType accumulator =
       accumulator_dtype(call.reduction, call.input.dtype, tensors.tally.count);
   visit_reduction(call.reduction, accumulator, call.skips_nan, [&]<class R, class T>() {
-    using Reducer = std::conditional_t<(R::kScaling.degree > 0), AtEachScale<R>, R>;
-    run_passes<Reducer, Widened<T>>(tensors, ReducePass::over_elements(call),
-                                    call.skips_nan ? R::template identity<T>().value : kNan<T>);
+    run_passes<R, Widened<T>>(call, tensors,
+                              call.skips_nan ? R::template identity<T>().value : kNan<T>);
   });
 }
 
