@@ -1,28 +1,18 @@
 // Where a thread keeps the k nearest candidates that it has seen: in registers, or for a large k in
-// a heap in memory. Either way they end up in that heap.
+// a heap in memory. Either way they end up in that heap, as do those that a block keeps of a slice.
 #pragma once
 
 #include <cstdint>
 
 #include "core/search/neighbours.h"
-#include "cuda/base/pack.h"
+#include "cuda/base/states.h"
+#include "cuda/search/slices.h"
 
 namespace evox_ops::cuda {
 
 // The key is a squared distance. A place that is not taken is at infinity, with the index -1.
 template <class T>
 using Pick = Neighbour<T, int32_t>;
-
-// One query's items, where those of neighbouring queries lie side by side.
-template <class Item>
-struct Interleaved {
-  Item* first;
-  int64_t step;
-
-  EVOX_INLINE Item& operator[](int64_t place) const {
-    return first[place * step];
-  }
-};
 
 // Farthest first, which makes the list a heap too. Places from k on hold keys that nothing beats.
 template <class T, int kCapacity>
@@ -98,6 +88,39 @@ class BestInMemory {
   Interleaved<Pick<T>> heap_;
   int64_t k_;
   T farthest_ = kHighest<T>;
+};
+
+// The keeper of slices.h. In each round the block agrees on the nearest pick that is left.
+template <class T>
+struct BestOfSlice {
+  using Item = Pick<T>;
+  // Rounds take turns, so that one's barrier lies between two uses of the other's space.
+  struct Shared {
+    WarpSpace<Item> spaces[2];
+  };
+
+  int64_t count;
+
+  static EVOX_INLINE Item nothing() {
+    return {kHighest<T>, -1};
+  }
+
+  EVOX_INLINE void operator()(Block block,
+                              Share<Item> picks,
+                              Interleaved<Item> heap,
+                              Shared& shared) const {
+    const auto nearer = [](Item a, Item b) { return smaller(a, b); };
+    EVOX_NO_UNROLL
+    for (int64_t place = count; place-- > 0;) {
+      const Item best = reduce_block(block, join_lanes<0, kItemsPerThread>(picks, nearer),
+                                     nothing(), nearer, shared.spaces[place & 1]);
+      if (block.thread == 0) {
+        heap[place] = best;
+      }
+      picks = make_pack<kItemsPerThread>(
+          [&](int i) { return picks[i].index == best.index ? nothing() : Item(picks[i]); });
+    }
+  }
 };
 
 }  // namespace evox_ops::cuda

@@ -6,6 +6,7 @@
 #include "core/search/exact.h"
 #include "cuda/search/best.h"
 #include "cuda/search/scan.h"
+#include "cuda/search/slices.h"
 
 namespace evox_ops::cuda {
 namespace {
@@ -31,6 +32,13 @@ struct OwnRows {
     return are_skipped ? static_cast<int32_t>(rows.divide(packed_row).remainder) : -1;
   }
 };
+
+template <class T>
+EVOX_INLINE T add_square(T sum, bool is_plus, T candidate, T query) {
+  const T above = candidate - query;
+  const T apart = is_plus && above < 0 ? 0 : above;
+  return sum + apart * apart;
+}
 
 // The squared distances to one group. A candidate that is skipped has a NaN, which is never less.
 template <class T, class Best>
@@ -72,9 +80,7 @@ struct Squares {
   EVOX_INLINE void add_squares(const GroupColumn<T>& column, T coordinate) {
     EVOX_UNROLL
     for (int i = 0; i < kGroupRows; ++i) {
-      const T above = column[i] - coordinate;
-      const T apart = kIsPlus && above < 0 ? 0 : above;
-      sums[i] += apart * apart;
+      sums[i] = add_square(sums[i], kIsPlus, column[i], coordinate);
     }
   }
 
@@ -95,30 +101,32 @@ struct Squares {
   }
 };
 
-// What the last two launches share, for points of type T.
+// What the launches after the first share, for points of type T.
 template <class T>
 struct Search {
   ScanPlan plan;
   SetOffsets offsets;
   Metric metric;
   OwnRows own_rows;
-  Lists<Pick<T>> picks;
 };
 
 template <class T, class Best>
 struct PickInParts {
   using Shared = CandidateTile<T>;
   static constexpr int kThreads = ScanPlan::kThreads;
+  // Left to itself, the compiler spills some of a group's float64 sums for sm_120.
+  static constexpr int kResidentBlocks = sizeof(T) == 8 ? 2 : 0;
 
   Search<T> search;
   PackedRows<T> x;
   PackedRows<T> y;
+  Lists<Pick<T>> picks;
 
   EVOX_INLINE void operator()(Block block, Shared& tile) const {
     const ScanTask task = search.plan.task_of(block);
     const int64_t x_row = search.offsets.of_query(SearchSets::kX, task.set, task.query);
-    const int64_t k = task.is_active ? search.picks.k : 0;
-    Squares<T, Best> squares{Best(search.picks.of(task.slot, task.part), k),
+    const int64_t k = task.is_active ? picks.k : 0;
+    Squares<T, Best> squares{Best(picks.of(task.slot, task.part), k),
                              search.metric == Metric::kPlus, search.own_rows.of(x_row)};
     scan_part(block, search.plan, task, x[x_row],
               y.from(search.offsets.of_set(SearchSets::kY, task.set)), tile, squares);
@@ -126,9 +134,33 @@ struct PickInParts {
   }
 };
 
+// The source of slices.h. As in the scan, only a finite square is a pick. No query has a row of its
+// own to skip, since there are fewer queries than candidates.
+template <class T>
+struct PicksOfRows {
+  Search<T> search;
+  PackedRows<T> x;
+  PackedRows<T> y;
+
+  EVOX_INLINE Share<Pick<T>> operator()(int64_t slot, const Share<int32_t>& rows) const {
+    const auto [set, query] = search.plan.locate(slot);
+    const int64_t x_row = search.offsets.of_query(SearchSets::kX, set, query);
+    const Comparison<T> comparison{x[x_row], y.from(search.offsets.of_set(SearchSets::kY, set))};
+    Share<T> sums{};
+    comparison.visit(rows, [&](int i, T candidate, T coordinate) {
+      sums[i] = add_square(sums[i], search.metric == Metric::kPlus, candidate, coordinate);
+    });
+    return make_pack<kItemsPerThread>([&](int i) {
+      return sums[i] < kHighest<T> ? Pick<T>{sums[i], rows[i]} : BestOfSlice<T>::nothing();
+    });
+  }
+};
+
 template <class T, class Exact>
 struct MeasurePicks {
   Search<T> search;
+  Lists<Pick<T>> picks;
+  int64_t parts;
   PackedRows<Exact> x;
   PackedRows<Exact> y;
   int64_t candidates;
@@ -163,9 +195,8 @@ struct MeasurePicks {
 
  private:
   EVOX_INLINE Interleaved<Pick<T>> merge_parts(int64_t slot) const {
-    const Lists<Pick<T>>& picks = search.picks;
     const Interleaved<Pick<T>> merged = picks.of(slot);
-    for (int64_t part = 1; part < search.plan.parts(); ++part) {
+    for (int64_t part = 1; part < parts; ++part) {
       for (int64_t place = 0; place < picks.k; ++place) {
         if (const Pick<T> pick = picks.of(slot, part)[place]; pick < merged[0]) {
           replace_farthest(merged, picks.k, pick);
@@ -176,7 +207,7 @@ struct MeasurePicks {
   }
 
   // Makes a heap of the picks, and returns whether they can be trusted.
-  EVOX_INLINE bool measure(Interleaved<Pick<T>> picks,
+  EVOX_INLINE bool measure(Interleaved<Pick<T>> merged,
                            Row<Exact> query,
                            PackedRows<Exact> rows,
                            Interleaved<Measured> heap) const {
@@ -190,7 +221,7 @@ struct MeasurePicks {
       heap[place] = {kHighest<double>, kNobody};
     }
     for (int64_t place = 0; place < measured.k; ++place) {
-      const Pick<T> pick = picks[place];
+      const Pick<T> pick = merged[place];
       if (pick.index < 0) {
         return false;
       }
@@ -205,16 +236,23 @@ struct MeasurePicks {
 };
 
 template <class T>
-void pick_in_parts(const Search<T>& search, PackedRows<T> x, PackedRows<T> y) {
+Scratch<Pick<T>> pick_in_parts(const Search<T>& search,
+                               PackedRows<T> x,
+                               PackedRows<T> y,
+                               int64_t k) {
   // More would not fit the registers beside a group's sums.
   using Few = BestInRegisters<T, 64 / sizeof(T)>;
-  if (search.picks.k == 1) {
-    search.plan.launch_scan(PickInParts<T, BestInRegisters<T, 1>>{search, x, y});
-  } else if (search.picks.k <= Few::kMostNeighbours) {
-    search.plan.launch_scan(PickInParts<T, Few>{search, x, y});
+  const ScanPlan& plan = search.plan;
+  Scratch<Pick<T>> picks(plan.parts() * k * plan.slots());
+  const Lists<Pick<T>> lists{picks.data(), k, plan.slots()};
+  if (k == 1) {
+    plan.launch_scan(PickInParts<T, BestInRegisters<T, 1>>{search, x, y, lists});
+  } else if (k <= Few::kMostNeighbours) {
+    plan.launch_scan(PickInParts<T, Few>{search, x, y, lists});
   } else {
-    search.plan.launch_scan(PickInParts<T, BestInMemory<T>>{search, x, y});
+    plan.launch_scan(PickInParts<T, BestInMemory<T>>{search, x, y, lists});
   }
+  return picks;
 }
 
 // The rows are measured as Exact: for an angle, as unit vectors.
@@ -224,15 +262,21 @@ void find_nearest(const SearchCall& call, const NearestOptions& options) {
   const SearchSets layout = group_by_set(packed.numbered);
   const int64_t k = larger<int64_t>(smaller(options.k, call.candidates - options.skips_own_row), 1);
   const ScanPlan plan(layout, packed.groups, call.columns, k);
-  const Scratch<Pick<T>> picks(plan.parts() * k * plan.slots());
   const Scratch<Measured> measured(k * plan.slots());
   const Search<T> search{plan,
                          SetOffsets(layout, {SearchSets::kResult, SearchSets::kX, SearchSets::kY}),
                          options.metric,
-                         {options.skips_own_row, Divisor(call.queries)},
-                         {picks.data(), k, plan.slots()}};
-  pick_in_parts(search, packed.x.packer().rounded, packed.y.packer().rounded);
+                         {options.skips_own_row, Divisor(call.queries)}};
+  const PackedRows<T> x = packed.x.packer().rounded;
+  const PackedRows<T> y = packed.y.packer().rounded;
+  const bool is_sliced = takes_slices(plan, call.candidates, k);
+  const Scratch<Pick<T>> picks = is_sliced
+                                     ? fold_slices(plan.slots(), call.candidates,
+                                                   PicksOfRows<T>{search, x, y}, BestOfSlice<T>{k})
+                                     : pick_in_parts(search, x, y, k);
   launch(plan.slots(), MeasurePicks<T, Exact>{search,
+                                              {picks.data(), k, plan.slots()},
+                                              is_sliced ? 1 : plan.parts(),
                                               packed.x.packer().exact,
                                               packed.y.packer().exact,
                                               call.candidates,

@@ -1,6 +1,6 @@
 // The second launch of a search. A thread takes one query, and its block passes the candidates
-// through shared memory. With few queries, the candidates are cut into parts for several blocks,
-// and the last launch merges the parts.
+// through shared memory. With fewer queries, the candidates are cut into parts for several blocks,
+// and the last launch merges the parts. With very few, slices.h takes over.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,17 @@ class SetOffsets {
   Nest of_query_[SearchSets::kX + 1]{};
 };
 
+// One query's items, where those of neighbouring queries lie side by side.
+template <class Item>
+struct Interleaved {
+  Item* first;
+  int64_t step;
+
+  EVOX_INLINE Item& operator[](int64_t place) const {
+    return first[place * step];
+  }
+};
+
 // What one thread of a scan works on.
 struct ScanTask {
   int64_t set;
@@ -74,6 +85,10 @@ class ScanPlan {
 
   EVOX_INLINE int64_t parts() const {
     return parts_.value();
+  }
+
+  int64_t queries_per_set() const {
+    return queries_.value();
   }
 
   EVOX_INLINE int64_t slots() const {

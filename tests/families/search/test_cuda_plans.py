@@ -3,7 +3,9 @@
 import pytest
 import torch
 
+import evox_ops
 from tests.families.search.table import METRICS
+from tests.support.cuda_host import model
 from tests.support.table import check
 from tests.support.tensors import LAYOUTS, Maker, ordinary, special
 
@@ -53,3 +55,61 @@ def test_sets_that_broadcast_in_turn(device):
         check_both(make, (2, 1, 3, 1, 4, 2), (3, 3, 2, 5, 2), metric=metric)
         check("nearest", make(2, 3, 4, 2), None, 1, metric)
     check("dominance_sum", make(2, 1, 4, 2), make(5, 2), make(3, 5))
+
+
+@pytest.mark.parametrize(
+    ("sets", "queries", "candidates", "k", "is_sliced"),
+    [
+        (1, 1, 2047, 2, False),
+        (1, 1, 2048, 2, True),
+        (1, 128, 2048, 1, True),
+        (1, 129, 2048, 1, False),
+        (33, 4, 2048, 1, True),
+        (26, 5, 2048, 1, False),
+        (1, 1, 2048, 512, True),
+        (1, 1, 2048, 513, False),
+        (1, 8, 2048, 256, True),
+        (1, 8, 2048, 257, False),
+    ],
+)
+def test_scan_or_slices(sets, queries, candidates, k, is_sliced, device):
+    make = Maker(device=device)
+    x, y = make(sets, queries, 2), make(sets, candidates, 2)
+    check("nearest", x, y, k)
+    check("dominance_sum", x, y)
+    if model.IS_LOADED:
+        trace = model.trace(lambda: evox_ops.nearest(x, y, k))
+        assert (trace.threads_in("FoldSlices") > 0) == is_sliced
+
+
+@pytest.mark.skipif(not model.IS_LOADED, reason="needs the host model")
+@pytest.mark.parametrize("search", [evox_ops.nearest, evox_ops.dominance_sum])
+def test_one_query_fills_a_device(search):
+    x, y = torch.empty(1, 3), torch.empty(10**6, 3)
+    assert model.trace(lambda: search(x, y)).threads_in("FoldSlices") >= 10**5
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("values", [ordinary, special])
+def test_slices_of_sets_that_broadcast(values, dtype, device):
+    make = Maker(dtype, device, values, LAYOUTS)
+    for metric in METRICS:
+        check_both(make, (2, 2), (2, 2049, 2), 3, metric)
+
+
+@pytest.mark.parametrize(("candidates", "k"), [(4100, 5), (65_537, 64)])
+def test_ties_across_slices_in_two_launches_or_three(candidates, k, device):
+    make = Maker(device=device)
+    check("nearest", *(make(rows, 2, domain=torch.round) for rows in (1, candidates)), k)
+
+
+def test_slices_with_few_numbers_or_extreme_ones(device):
+    make = Maker(device=device)
+    x, y = make(2, 2), make(2100, 2)
+    for scale in (1e-30, 1e30):
+        check("nearest", x * scale, y * scale, 3)
+    y[1:-1] = torch.nan
+    check("nearest", x, y, 3)
+    make = Maker(torch.int64, device, special)
+    check("dominance_sum", make(2, 2), make(2100, 2), make(2100))
