@@ -50,6 +50,18 @@ template <class Kernel>
 inline constexpr bool kFitsParameters =
     std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) + 2 * sizeof(int64_t) <= 4096;
 
+// Left to itself, with 0, the compiler may spill a few registers to fit more blocks at once.
+template <class Kernel>
+inline constexpr int kResidentBlocks = 0;
+template <class Kernel>
+  requires requires { Kernel::kResidentBlocks; }
+inline constexpr int kResidentBlocks<Kernel> = Kernel::kResidentBlocks;
+
+// Of all architectures from 7.5 to 12.0, the first holds least on a multiprocessor.
+template <class Kernel>
+inline constexpr bool kFitsEveryGpu =
+    kResidentBlocks<Kernel> <= 16 && larger(kResidentBlocks<Kernel>, 1) * Kernel::kThreads <= 1024;
+
 #ifdef __CUDACC__
 
 template <class Kernel>
@@ -59,13 +71,6 @@ __global__ void run_threads(const EVOX_GRID_CONSTANT Kernel kernel, int64_t firs
     kernel(index);
   }
 }
-
-// Left to itself, with 0, the compiler may spill a few registers to fit more blocks at once.
-template <class Kernel>
-inline constexpr int kResidentBlocks = 0;
-template <class Kernel>
-  requires requires { Kernel::kResidentBlocks; }
-inline constexpr int kResidentBlocks<Kernel> = Kernel::kResidentBlocks;
 
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads, kResidentBlocks<Kernel>)
@@ -123,7 +128,7 @@ void launch(int64_t count, const Kernel& kernel) {
 template <class Kernel>
 void launch_blocks(int64_t count, const Kernel& kernel, int threads = Kernel::kThreads) {
   using Shared = typename Kernel::Shared;
-  static_assert(detail::kFitsParameters<Kernel>);
+  static_assert(detail::kFitsParameters<Kernel> && detail::kFitsEveryGpu<Kernel>);
   static_assert(std::is_trivial_v<Shared> && sizeof(Shared) <= kMaxSharedBytes);
 #ifdef __CUDACC__
   detail::for_each_grid(count, [&](int64_t first, unsigned blocks) {
