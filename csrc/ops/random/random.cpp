@@ -146,7 +146,10 @@ Tensor randint(const IValue& low,
     return out;
   }
 
-  const auto options = at::TensorOptions(at::kLong).device(out_device);
+  const Tensor seed = draw_seed(generator, out_device);
+  // In eager an int travels in the kernel's parameters. A CUDA graph can hold no CPU tensor.
+  const auto options =
+      at::TensorOptions(at::kLong).device(is_captured(seed) ? out_device : at::kCPU);
   const auto as_tensor = [&](const IValue& bound) {
     if (!bound.isTensor()) {
       return at::scalar_tensor(bound.toScalar(), options);
@@ -156,7 +159,7 @@ Tensor randint(const IValue& low,
   const Tensor low_tensor = as_tensor(low);
   const Tensor high_tensor = as_tensor(high);
   static const auto kDraw = find_operator<decltype(draw_by_kernel)>("_randint");
-  return kDraw.call(draw_seed(generator, out_device), low_tensor, high_tensor, size, out_dtype);
+  return kDraw.call(seed, low_tensor, high_tensor, size, out_dtype);
 }
 
 void boxed_randint(const c10::OperatorHandle& /*op*/, Stack* stack) {

@@ -22,3 +22,15 @@ def test_a_thread_draws_two_elements_or_the_last_one(count, device):
     draws = evox_ops.randint(low, low + 2**40, [count], device=device) - low
     assert 0 <= draws.min() <= draws.max() < 2**40
     assert len(draws.unique()) == count
+
+
+@pytest.mark.parametrize(("low", "high"), [(-3, 100), (-(2**63), 2**63 - 1)])
+def test_bounds_in_the_parameters_draw_what_those_in_memory_do(low, high, device):
+    def draw(*bounds):
+        generator = torch.Generator(device).manual_seed(0)
+        return evox_ops.randint(*bounds, [33], None, device, generator)
+
+    lows, highs = (torch.full([33], bound, device=device) for bound in (low, high))
+    expected = draw(lows, highs)
+    for bounds in [(low, high), (lows, high), (low, highs)]:
+        assert torch.equal(draw(*bounds), expected)

@@ -1,5 +1,8 @@
 import pytest
 import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from evox_ops import randint
 from tests.support.checks import refuses
@@ -190,6 +193,33 @@ def test_symbolic_bounds_and_sizes_need_one_graph(backend, compiled, device):
         draws = function(torch.empty(9, 4, device=device), 3)
     assert draws.shape == (800,)
     assert_uniform(draws - 3, 6)
+
+
+def devices_of_bounds(graph):
+    (draw,) = graph.find_nodes(op="call_function", target=torch.ops.evox_ops._randint.default)
+    return [bound.meta["val"].device.type for bound in draw.args[1:3]]
+
+
+def test_ints_take_no_launch_in_eager():
+    """On the CPU they are passed by value. The meta device stands for any other."""
+    module = make_fx(lambda: randint(0, 5, [3], device="meta"))()
+    assert devices_of_bounds(module.graph) == ["cpu", "cpu"]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_ints_put_no_cpu_tensor_in_a_compiled_graph(dynamic, compiled):
+    """A CUDA graph could not hold it."""
+    found = []
+
+    def record(module, _inputs):
+        found.extend(devices_of_bounds(module.graph))
+        return make_boxed_func(module)
+
+    def draw(x):
+        return randint(0, x.shape[0], [3], device=x.device)
+
+    compiled(draw, aot_autograd(fw_compiler=record), dynamic=dynamic)(torch.empty(5, device="meta"))
+    assert found == ["meta", "meta"]
 
 
 def test_compiled_call_still_checks_tensor_bounds(compiled):
