@@ -1,6 +1,8 @@
 // What a device implements for clamp, maximum, minimum and switch.
 #pragma once
 
+#include <span>
+
 #include "core/base/operands.h"
 #include "core/base/order.h"
 
@@ -16,6 +18,11 @@ struct PickSumCall {
   Input terms;
   Output sums;
 };
+
+using Outputs = std::span<const Output>;
+
+// For `split_by_pick`. With more dims, four loop nests might not fit a CUDA kernel's parameters.
+inline constexpr int kMaxSplitRank = 24;
 
 struct ElementwiseKernels {
   // Operands are converted to the output's dtype, which constants have already.
@@ -37,6 +44,12 @@ struct ElementwiseKernels {
   // The same for one operand and a gradient, which is kept where that operand is not NaN.
   void (*pass_to_numbers)(const Dims& sizes, Inputs operands, const Output& out) = nullptr;
   void (*sum_by_pick)(const PickSumCall& call) = nullptr;
+  // `pass_to_pick` for every pick at once, where a launch costs more than holding all the results.
+  // The outputs that are wanted, one or more, have the same strides.
+  void (*split_by_pick)(Selection selection,
+                        const Dims& sizes,
+                        Inputs operands,
+                        Outputs outs) = nullptr;
 
   static const ElementwiseKernels kCpu;
   static const ElementwiseKernels kCuda;

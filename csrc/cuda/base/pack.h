@@ -25,6 +25,8 @@ inline constexpr int kLanesPerAccess = kAccessBytes / sizeof(T);
 // Index it only in unrolled loops, or it leaves the registers.
 template <class T, int kLanes>
 struct alignas(std::gcd(sizeof(T) * kLanes, size_t{kAccessBytes})) Pack {
+  static constexpr int kSize = kLanes;
+
   T lanes[kLanes];
 
   EVOX_INLINE T& operator[](int lane) {

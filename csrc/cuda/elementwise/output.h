@@ -4,25 +4,23 @@
 #include <cstdint>
 
 #include "core/elementwise/kernels.h"
-#include "cuda/base/pack.h"
+#include "cuda/base/words.h"
 
 namespace evox_ops::cuda {
 
-// For kernels that find each lane's offset by itself, which takes registers.
+// Kernels that need no loop nest have the registers to share a thread's fixed costs more widely.
 template <class T>
-inline constexpr int kStridedLanes = smaller(kLanesPerAccess<T>, 4);
-
-// The others share a thread's fixed costs among at least this many elements.
-inline constexpr int kDenseLanes = 8;
+inline constexpr int kDenseLanes = larger(kLanesPerAccess<T>, 8);
 
 template <class T, int kLanes>
 struct PackedOutput {
   static constexpr uint32_t kAllLanes = (1U << kLanes) - 1;
 
-  T* data;  // aligned for a pack, as every new tensor is
-  int64_t count;
-  bool is_bool;
+  T* data = nullptr;  // aligned for a pack, as every new tensor is
+  int64_t count = 0;
+  bool is_bool = false;
 
+  PackedOutput() = default;
   PackedOutput(const Output& out, const Dims& sizes)
       : data(reinterpret_cast<T*>(out.data)),
         count(element_count(sizes)),
@@ -33,28 +31,30 @@ struct PackedOutput {
   }
 
   // A selection among bytes keeps them zero or not, so bools need to be made 0 or 1 only here.
-  template <int kCount>
-  EVOX_INLINE Pack<T, kCount> as_stored(Pack<T, kCount> pack) const {
+  template <class Word, int kCount>
+  EVOX_INLINE Pack<Word, kCount> as_stored(Pack<Word, kCount> words) const {
     if constexpr (sizeof(T) == 1) {
       if (is_bool) {
-        return make_pack<kCount>([&](int lane) { return static_cast<T>(pack[lane] != 0); });
+        return make_pack<kCount>(
+            [&](int word) { return static_cast<Word>(flag_nonzero<T>(words[word])); });
       }
     }
-    return pack;
+    return words;
   }
 
-  template <int kCount, class Index>
-  EVOX_INLINE void write(Index first, Pack<T, kCount> pack) const {
-    *reinterpret_cast<Pack<T, kCount>*>(data + first) = as_stored(pack);
+  // Writes a whole pack, or one element.
+  template <class Index, class Packed>
+  EVOX_INLINE void write(Index first, Packed words) const {
+    *reinterpret_cast<Packed*>(data + first) = as_stored(words);
   }
 
   // Writes the lanes that exist, and whose bit is set in `mask`.
-  EVOX_INLINE void write_some(int64_t first, Pack<T, kLanes> pack, uint32_t mask) const {
+  EVOX_INLINE void write_some(int64_t first, Words<T, kLanes> words, uint32_t mask) const {
     if (mask == kAllLanes && first + kLanes <= count) {
-      write(first, pack);
+      write(first, words);
       return;
     }
-    pack = as_stored(pack);
+    const auto pack = unpack<T>(as_stored(words));
     EVOX_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
       if ((mask >> lane & 1U) != 0 && first + lane < count) {
@@ -94,5 +94,6 @@ class NarrowPacks {
 };
 
 void choose(const Dims& sizes, const Input& label, Inputs values, const Output& out);
+void split_by_pick(Selection selection, const Dims& sizes, Inputs operands, Outputs outs);
 
 }  // namespace evox_ops::cuda

@@ -53,11 +53,15 @@ bool is_wide_unsigned(at::ScalarType dtype) {
   return dtype == at::kUInt16 || dtype == at::kUInt32 || dtype == at::kUInt64;
 }
 
-bool is_plain_cpu(const Tensor& tensor) {
-  return tensor.is_cpu() && !at::isTensorSubclassLike(tensor) &&
-         !at::tracer::impl::is_dispatch_enabled() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+bool is_plain_anywhere(const Tensor& tensor) {
+  return !at::isTensorSubclassLike(tensor) && !at::tracer::impl::is_dispatch_enabled() &&
+         !tensor.is_neg() && !tensor._is_zerotensor() &&
          !(tensor.requires_grad() && c10::GradMode::is_enabled()) &&
          !tensor._fw_grad(/*level=*/0).defined();
+}
+
+bool is_plain_cpu(const Tensor& tensor) {
+  return tensor.is_cpu() && is_plain_anywhere(tensor);
 }
 
 bool is_captured(const Tensor& tensor) {

@@ -17,7 +17,8 @@ std::optional<DType> to_dtype(at::ScalarType dtype);
 // uint16, uint32 or uint64, for which torch has few operators.
 bool is_wide_unsigned(at::ScalarType dtype);
 
-// Whether only the tensor's values matter, and they are in its memory on the CPU.
+// Whether only the tensor's values matter, and they are in its memory.
+bool is_plain_anywhere(const Tensor& tensor);
 bool is_plain_cpu(const Tensor& tensor);
 
 // Whether a graph is being captured: above functionalisation if it needs a derivative, else inside.

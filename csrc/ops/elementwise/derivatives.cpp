@@ -63,8 +63,10 @@ std::vector<Tensor> outcomes(const Call& call) {
 std::vector<Tensor> selection_backward(const Call& call,
                                        const Tensor& grad,
                                        const std::vector<bool>& wanted) {
+  const Selection selection = selection_of(call);
+  std::vector<Tensor> split = split_by_pick(selection, call.tensors, grad, wanted);
   const auto by_kernel = [&](size_t i) {
-    return pass_to_pick(selection_of(call), i, call.tensors, grad);
+    return split.empty() ? pass_to_pick(selection, i, call.tensors, grad) : std::move(split[i]);
   };
   std::vector<Tensor> held;
   return gradients(call, grad, wanted, by_kernel, [&](size_t i) {

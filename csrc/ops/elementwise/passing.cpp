@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "core/elementwise/kernels.h"
+#include "ops/base/devices.h"
+#include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -15,6 +17,16 @@ constexpr Name kBackward = "backward";
 
 bool suits_kernel(const Tensor& grad) {
   return is_plain_cpu(grad) && grad.is_floating_point() && grad.numel() > 0;
+}
+
+bool suits_split(at::TensorList operands, const Tensor& grad) {
+  const bool has_kernel = grad.is_cpu() ? ElementwiseKernels::kCpu.split_by_pick != nullptr
+                                        : kHasCudaKernels && grad.is_cuda();
+  return has_kernel && is_plain_anywhere(grad) && grad.numel() > 0 && grad.dim() <= kMaxSplitRank &&
+         std::all_of(operands.begin(), operands.end(), [&](const Tensor& x) {
+           return is_plain_anywhere(x) && x.dtype() == grad.dtype() &&
+                  (x.device() == grad.device() || is_cpu_scalar(x));
+         });
 }
 
 // Calls `kernel(sizes, inputs, output)`, where the last input is the gradient.
@@ -48,6 +60,35 @@ Tensor pass_to_pick(Selection selection, size_t pick, at::TensorList operands, c
   }
   return pass_by([&](const auto&... call) { kernel(selection, pick, call...); }, grad.sizes(),
                  operands, grad);
+}
+
+std::vector<Tensor> split_by_pick(Selection selection,
+                                  at::TensorList operands,
+                                  const Tensor& grad,
+                                  const std::vector<bool>& wanted) {
+  if (!suits_split(operands, grad) ||
+      std::find(wanted.begin(), wanted.end(), true) == wanted.end()) {
+    return {};
+  }
+  // The dtypes match, so no tensor is made that would have to be kept.
+  Tensor unused;
+  std::vector<Input> inputs;
+  inputs.reserve(operands.size() + 1);
+  for (const Tensor& operand : operands) {
+    inputs.push_back(to_input(operand, grad.scalar_type(), grad.dim(), unused));
+  }
+  inputs.push_back(as_input(grad));
+  std::vector<Tensor> results(operands.size());
+  std::vector<Output> outs(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (wanted[i]) {
+      results[i] = allocate_like(kBackward, grad.sizes(), grad.options(), inputs);
+      outs[i] = as_output(results[i]);
+    }
+  }
+  OnDevice<ElementwiseKernels>(kBackward, grad.device())
+      ->split_by_pick(selection, Dims(grad.sizes()), inputs, outs);
+  return results;
 }
 
 Tensor pass_to_numbers(const Tensor& input, const Tensor& grad) {
