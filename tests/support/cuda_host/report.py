@@ -1,7 +1,7 @@
 """`make cuda-report`: what each case would cost on a GPU, in counts. docs/cuda.md has the method.
 
 Arguments: the folder of nvcc's objects, and that of cuobjdump and nvdisasm. Exits with 1 if a count
-is over its budget.
+misses its budget.
 """
 
 import dataclasses
@@ -24,11 +24,16 @@ N = SIDE**2
 class Case:
     name: str
     function: Callable
-    # The shapes of its float32 inputs. The first counts the elements.
+    # The shapes of its inputs. The first counts the elements.
     shapes: list
     launches: float = math.inf
     scratch: float = math.inf
     instructions: float = math.inf
+    dtype: torch.dtype = torch.float32
+    # The least bytes for the first kernel's widest load.
+    load: int = 0
+    # The least threads for the launch that compares a search's pairs in slices.
+    threads: int = 0
     # On a GPU torch draws the seed in a launch, which a run on the host cannot see.
     draws_seed: bool = False
 
@@ -36,6 +41,28 @@ class Case:
 def reduce(function, dim, **budgets):
     name = f"`reduce` {function}, " + ("all dims" if dim is None else f"dim {dim}")
     return Case(name, lambda x: evox_ops.reduce(x, function, dim), [(SIDE, SIDE)], 2, **budgets)
+
+
+def narrow(name, function, shapes, dtype, instructions):
+    name += ", " + str(dtype).removeprefix("torch.")
+    return Case(name, function, shapes, 1, 0, instructions, dtype, load=16)
+
+
+def along_rows(function):
+    return lambda x: evox_ops.reduce(x, function, 1)
+
+
+def switch(label, *values):
+    return evox_ops.switch(label, values)
+
+
+def clamp_and_backward(*inputs):
+    result = evox_ops.clamp(*(x.requires_grad_() for x in inputs))
+    torch.autograd.grad(result, inputs, result.detach())
+
+
+def randint(x):
+    return evox_ops.randint(0, 10, x.shape)
 
 
 def max_window(window, strides=None):
@@ -72,18 +99,29 @@ def swarm_step(x, velocity, personal_best, global_best, lb, ub):
 
 
 GENES, ROW = (SIDE, SIDE), (SIDE,)
+ONE_QUERY = [(1, 3), (10**6, 3)]
 rank = evox_ops.non_dominate_rank
 CASES = [
     Case("`clamp`, dense", evox_ops.clamp, [(N,)] * 3, 2, instructions=20),
     Case("`clamp`, numbers", lambda x: evox_ops.clamp(x, 0, 1), [(N,)], 1, instructions=20),
     Case("`maximum`, dense", evox_ops.maximum, [(N,)] * 2, 2, instructions=20),
-    Case("`switch`, 3 dense values", lambda k, *v: evox_ops.switch(k, v), [(N,)] * 4, 2, 0, 20),
+    Case("`switch`, 3 dense values", switch, [(N,)] * 4, 2, 0, 20),
     Case("`clamp` [n, 3], bounds [3]", evox_ops.clamp, [(N // 3, 3), (3,), (3,)], 1, 0, 25),
+    Case("`clamp` and its backward", clamp_and_backward, [(N,)] * 3, 2, 0, 55),
+    narrow("`clamp`", evox_ops.clamp, [(N,)] * 3, torch.float16, 28),
+    narrow("`clamp`", evox_ops.clamp, [(N,)] * 3, torch.int8, 20),
+    narrow("`switch`", switch, [(N,)] * 4, torch.float16, 36),
+    narrow("`switch`", switch, [(N,)] * 4, torch.int8, 26),
+    Case("`randint` with ints", randint, [(N,)], 2, 0, draws_seed=True),
     Case("`nanmin`, dim 1", lambda x: evox_ops.nanmin(x, 1), [(SIDE, SIDE)], 2, instructions=20),
     Case("`nanmin`, dim 0", lambda x: evox_ops.nanmin(x, 0), [(SIDE, SIDE)], 2, instructions=20),
     *(reduce("sum", dim, instructions=20) for dim in (None, 0, 1)),
     *(reduce(function, 1, instructions=20) for function in ("max", "argmax", "average", "l2")),
-    *(reduce(function, 1) for function in ("log_sum_exp", "var", "std")),
+    reduce("log_sum_exp", 1),
+    *(reduce(function, 1, instructions=35) for function in ("var", "std")),
+    narrow("`reduce` sum", along_rows("sum"), [GENES], torch.float16, 20),
+    narrow("`reduce` max", along_rows("max"), [GENES], torch.uint8, 20),
+    narrow("`nanmin`", lambda x: evox_ops.nanmin(x, 1), [GENES], torch.float16, 20),
     Case("`max` window 250", max_window([250]), [(N,)], 1, 0, 80),
     Case("`max` window 250, down columns", max_window([250, 1]), [(SIDE, SIDE)], 1, 0),
     Case("`max` window 100,000", max_window([100_000]), [(N,)]),
@@ -99,6 +137,8 @@ CASES = [
     Case("`non_dominate_rank` 100,000x3", rank, [(100_000, 3)], 300),
     Case("`nearest` 100,000 in 10,000x3", evox_ops.nearest, [(100_000, 3), (10_000, 3)], 3),
     Case("`dominance_sum`, the same", evox_ops.dominance_sum, [(100_000, 3), (10_000, 3)], 3),
+    Case("`nearest` 1 in 10^6x3", evox_ops.nearest, ONE_QUERY, 4, threads=10**5),
+    Case("`dominance_sum`, the same", evox_ops.dominance_sum, ONE_QUERY, 4, threads=10**5),
     Case("gradient of a product of 10^6", product_gradient, [(1, 1, 10**6, 1)], 4),
     variation("`tournament`, 2 keys", tournament, [(N,)] * 2),
     variation("`simulated_binary`", evox_ops.simulated_binary, [GENES]),
@@ -133,9 +173,28 @@ def launches_by_cub(bits):
     return 2 * (2 + math.ceil(bits / 8))
 
 
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    count: int | None
+    budget: float = math.inf
+    unit: str = ""
+    is_floor: bool = False
+
+    def holds(self):
+        if self.is_floor:
+            return self.count >= self.budget
+        return self.budget == math.inf or (self.count is not None and self.count <= self.budget)
+
+    def __str__(self):
+        text = "-" if self.count is None else f"{self.count:,}{self.unit}"
+        if self.budget == math.inf:
+            return text
+        return f"{text} ({self.budget:,})" if self.holds() else f"**{text}** (not {self.budget:,})"
+
+
 def measure(case, find_kernel):
-    """The cells of a case's row, as pairs of a count and its budget."""
-    inputs = [torch.empty(shape) for shape in case.shapes]
+    """The cells of a case's row."""
+    inputs = [torch.empty(shape, dtype=case.dtype) for shape in case.shapes]
     call = functools.partial(case.function, *inputs)
     trace = model.trace(call)
     kernels = [find_kernel(launch.kernel) for launch in trace.launches]
@@ -145,12 +204,19 @@ def measure(case, find_kernel):
         total = sum(each.threads * path for each, path in zip(trace.launches, paths, strict=True))
         instructions = math.ceil(total / inputs[0].numel())
     launches = len(kernels) + sum(map(launches_by_cub, trace.radix_sorts)) + launches_by_torch(call)
+    floors = []
+    if case.load:
+        widest = sass.widest_load(sass.parse(kernels[0].listing))
+        floors.append(Cell(widest, case.load, "-byte loads", is_floor=True))
+    if case.threads:
+        floors.append(Cell(trace.threads_in("FoldSlices"), case.threads, " threads", is_floor=True))
     return [
-        (launches + case.draws_seed, case.launches),
-        (trace.peak_scratch, case.scratch),
-        (max(kernel.registers for kernel in kernels), math.inf),
-        (max(kernel.shared_bytes for kernel in kernels), math.inf),
-        (instructions, case.instructions),
+        Cell(launches + case.draws_seed, case.launches),
+        Cell(trace.peak_scratch, case.scratch),
+        Cell(max(kernel.registers for kernel in kernels)),
+        Cell(max(kernel.shared_bytes for kernel in kernels)),
+        Cell(instructions, case.instructions),
+        *floors,
     ]
 
 
@@ -159,29 +225,16 @@ def longest_path(functor, rounds, find_kernel):
     return sass.longest_path(sass.parse(find_kernel(functor).listing), rounds)
 
 
-def is_within(count, budget):
-    return budget == math.inf or (count is not None and count <= budget)
-
-
-def as_cell(count, budget):
-    text = "-" if count is None else f"{count:,}"
-    if budget == math.inf:
-        return text
-    return f"{text} ({budget:,})" if is_within(count, budget) else f"**{text}** (over {budget:,})"
-
-
 def main(objects, tools):
     find_kernel = functools.cache(sass.Kernels(objects, tools).__getitem__)
     print("Counts for sm_90, with their budgets in brackets. They are not timings.\n")
-    print(
-        "| case | launches | scratch bytes | registers | shared bytes | instructions an element |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
+    columns = "launches | scratch bytes | registers | shared bytes | instructions an element"
+    print(f"| case | {columns} | at least |\n|---|--:|--:|--:|--:|--:|---|")
     all_hold = True
     for case in CASES:
         cells = measure(case, find_kernel)
-        print("|", " | ".join([case.name, *(as_cell(*cell) for cell in cells)]), "|", flush=True)
-        all_hold &= all(is_within(*cell) for cell in cells)
+        print("|", " | ".join([case.name, *map(str, cells)]), "|", flush=True)
+        all_hold &= all(cell.holds() for cell in cells)
     return 0 if all_hold else 1
 
 
