@@ -191,6 +191,11 @@ struct PassOperands {
   WindowReducer reducer;
   WindowSource source;
   WindowTarget target;
+
+  // Whether the pass goes from the call's elements straight to its results.
+  bool is_whole_call() const {
+    return source.states == nullptr && target.states == nullptr;
+  }
 };
 
 // Windows over two dims of [outer, rows, middle, columns, inner].

@@ -62,10 +62,7 @@ struct FoldStrips {
           return static_cast<int64_t>((row(lane) < strip.rows_before_gap ? first : past_gap) +
                                       lane * step);
         },
-        [&](int lane) {
-          return static_cast<uint32_t>(row(lane) - strip.first_real_row) <
-                 static_cast<uint32_t>(strip.real_rows);
-        });
+        [&](int lane) { return strip.is_real(row(lane)); });
     EVOX_UNROLL
     for (int lane = 0; lane < kRows; ++lane) {
       shared.suffixes[slot(origin + row(lane))] = states[lane];

@@ -13,6 +13,8 @@
 namespace evox_ops::cuda {
 
 inline constexpr int kChunkRows = kMaxDirectReach;
+// Eight floats make a sector, the least that a GPU reads.
+inline constexpr int kSectorBits = 3;
 
 // So that two arrays of a block's rows fit shared memory.
 EVOX_INLINE constexpr int rows_per_thread(int64_t state_bytes) {
@@ -30,22 +32,26 @@ struct Strip {
   int real_rows;
   int rows_before_gap;
   WindowSpan gap;  // in chunks
+
+  EVOX_INLINE bool is_real(int row) const {
+    return static_cast<uint32_t>(row - first_real_row) < static_cast<uint32_t>(real_rows);
+  }
 };
 
 // A team of threads takes a strip.
 class Strips {
  public:
-  Strips(const WindowPass& pass, int64_t state_bytes)
+  Strips(const WindowPass& pass, int per_thread, int most_column_bits = kWarpBits)
       : axis_(pass.axis),
         sequences_(axis_.window_dilation),
         outputs_(axis_.line(0).output_step),
         lines_(axis_.line_count()),
         inner_(pass.inner) {
     const WindowLine line = axis_.line(0);
-    const int per_thread = rows_per_thread(state_bytes);
     // Strips that lie side by side fill a cache line, or for a longer window at least a sector.
-    int column_bits = smaller(bits_to_number(lines_.value() * pass.inner), kWarpBits);
-    while (column_bits > 3 && (per_thread << (kBlockBits - column_bits)) / 4 < axis_.window) {
+    int column_bits = smaller(bits_to_number(lines_.value() * pass.inner), most_column_bits);
+    while (column_bits > kSectorBits &&
+           (per_thread << (kBlockBits - column_bits)) / 4 < axis_.window) {
       --column_bits;
     }
     const int64_t wanted_outputs = line.stride / 2 < axis_.window ? line.output_count : 1;
@@ -79,6 +85,11 @@ class Strips {
   bool are_dense() const {
     return teams_.count() == 1 && inner() == 1 && axis_.window_dilation == 1 && stride_ == 1 &&
            gap_chunks_ == 0;
+  }
+
+  // Whether a sector's worth of strips lie side by side, with a window at each row.
+  bool are_columns() const {
+    return teams_.member_mask() == column_teams().member_mask() && stride_ == 1 && gap_chunks_ == 0;
   }
 
   EVOX_INLINE Teams teams() const {
@@ -145,6 +156,10 @@ class Strips {
   }
 
  protected:
+  static EVOX_INLINE Teams column_teams() {
+    return {kBlockBits - kSectorBits, true};
+  }
+
   EVOX_INLINE Strip dense_strip(Block block) const {
     const auto [outer, strip] = strips_per_line_.divide(block.index);
     const int64_t output = strip * outputs_per_strip_;
@@ -208,6 +223,19 @@ struct DenseStrips : Strips {
     return dense_strip(block);
   }
 };
+
+// The same for long columns.
+struct ColumnStrips : Strips {
+  static EVOX_INLINE Teams teams() {
+    return column_teams();
+  }
+  static EVOX_INLINE int stride() {
+    return 1;
+  }
+};
+
+// Returns false for a pass that it does not serve. The outputs of a line share their init value.
+bool fold_in_raw_strips(const PassOperands& operands, const WindowPass& pass);
 
 // `gaps` has runs of strips.run_length() chunks. The outputs of a line share their init value.
 void fold_in_strips(const PassOperands& operands, const Strips& strips, const Runs& gaps);

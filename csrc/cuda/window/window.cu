@@ -77,7 +77,10 @@ void fold_among_holes(const PassOperands& operands, const WindowPass& pass) {
 }
 
 void fold_wide(const PassOperands& operands, const WindowPass& pass) {
-  const Strips strips(pass, operands.reducer.state_bytes());
+  if (fold_in_raw_strips(operands, pass)) {
+    return;
+  }
+  const Strips strips(pass, rows_per_thread(operands.reducer.state_bytes()));
   Runs gaps;
   States gap_states;
   if (strips.run_length() > 0) {
@@ -131,8 +134,9 @@ void reduce_window(const WindowCall& call) {
       call.form.passes());
 }
 
-// The host cannot wait to learn whether float32 was wide enough for a mean or a variance. Integers
-// are read as no narrower type than these.
+// The host cannot wait to learn whether float32 was wide enough for a mean or a variance, so only a
+// kernel that can redo its own windows tries it (moments.h). Integers are read as no narrower type
+// than these.
 DType accumulator_of(const RollingCall& call) {
   const StatisticTraits traits = traits_of(call.rolling.statistic);
   if (!is_floating(call.input.dtype)) {

@@ -5,6 +5,7 @@ import torch
 
 import evox_ops
 from tests.families.window.table import Geometry, window_sample
+from tests.support.cuda_host import model
 from tests.support.table import BY_NAME, check
 from tests.support.tensors import Maker, sparse
 
@@ -56,6 +57,41 @@ def test_dense_strips(size, pads, device):
     totals = torch.nn.functional.pad(torch.nn.functional.pad(x, pads).cumsum(1), (1, 0))
     sums = evox_ops.reduce_window(x, 0, "add", [1, 250], padding=[(0, 0), pads])
     assert torch.equal(sums, totals[:, 250:] - totals[:, :-250])
+
+
+@pytest.mark.parametrize(
+    ("size", "inner", "width", "is_raw"),
+    [
+        (491, 5, 17, False),  # half a strip's rows, and more
+        (492, 5, 17, True),
+        (1100, 4, 17, False),  # half a sector of columns
+        *((1100, 9, width, True) for width in (31, 32, 33, 527)),
+        pytest.param(1100, 9, 250, True, marks=pytest.mark.quick),
+        (1100, 9, 528, False),  # a gap
+    ],
+)
+def test_raw_strips_down_columns(size, inner, width, is_raw, device):
+    x = torch.randint(1000, (2, size, inner), device=device).float()
+    totals = torch.nn.functional.pad(x, (0, 0, width, 5)).cumsum(1)
+
+    def sums():
+        padding = [(0, 0), (width - 1, 5), (0, 0)]
+        return evox_ops.reduce_window(x, 7, "add", [1, width, 1], None, padding)
+
+    assert torch.equal(sums(), totals[:, width:] - totals[:, :-width] + 7)
+    if model.IS_LOADED:
+        assert ("FoldRawStrips" in model.trace(sums).launches[-1].kernel) == is_raw
+
+
+@pytest.mark.parametrize("computation", ["max", "min", "fmax", "fmin", "mul"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_each_computation_in_raw_strips(computation, dtype, device):
+    """Dilation also puts strips side by side, and a second dim makes them read or write states."""
+    make = Maker(dtype, device, sparse)
+    check_window(computation, make, Geometry([600, 7], [40, 1], padding="SAME"))
+    check_window(computation, make, Geometry([600, 22], [18, 17]))
+    check_window(computation, make, Geometry([18, 600, 5], [17, 18, 1]))
+    check_window(computation, make, Geometry([3000], [20], [1], [(9, 30)], [1], [5]))
 
 
 @pytest.mark.parametrize("stride", [40, 79, 80, 600])
