@@ -66,19 +66,12 @@ def test_moments_of_16_bit_floats(function, dtype, device):
 
 @pytest.mark.parametrize("window", [3, 20])
 @pytest.mark.parametrize(
-    "correction", [0, 2.5, -0.5, 1 - 2**-24, 1 - 2**-25, -(2**20), -(2**20) - 1, -1e30, 2**20, 1e30]
+    "correction", [0, 2.5, -0.5, 1 - 2**-24, 0.1, -(2**20), -(2**20) - 1, -1e30, 2**20, 1e30]
 )
 def test_corrections_that_float32_holds_or_not(correction, window, device):
     x = Maker(device=device)(60) * 2.0**45
-    if correction == 1 - 2**-25:
-        skip_cpu_kernels(x, "round this correction to 1")
     sample = x, "std", window, 0, 1, "CAUSAL", 1, correction
     assert_close_in_ratio(rolling(*sample), reference.rolling(x.cpu(), *sample[1:]))
-
-
-def skip_cpu_kernels(x, reason):
-    if not (x.is_cuda or model.IS_LOADED):
-        pytest.skip(f"the CPU's kernels {reason}")
 
 
 def assert_close_in_ratio(actual, expected):
@@ -135,7 +128,8 @@ def test_moments_of_a_long_window_keep_their_digits(function, device):
 def test_means_have_twice_the_digits_of_float32(window, device):
     """One dwarfs the spread, and in the other large terms cancel. Odd windows leave no ties."""
     x = Maker(device=device)(150, 2).mul(8).round()
-    skip_cpu_kernels(x, "round their sums to float32")
+    if not (x.is_cuda or model.IS_LOADED):
+        pytest.skip("the CPU's kernels round their sums to float32")
     x[:, 0] += 1e7
     x[::5, 1], x[2::5, 1] = 2**30, -(2**30)
     options = "mean", window, 0, 1, "VALID"

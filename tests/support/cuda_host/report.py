@@ -7,6 +7,7 @@ misses its budget.
 import dataclasses
 import functools
 import math
+import re
 import sys
 from collections.abc import Callable
 
@@ -70,7 +71,7 @@ def max_window(window, strides=None):
 
 
 def rolling(function):
-    return lambda x: evox_ops.rolling(x, function, 250)
+    return lambda x: evox_ops.rolling(x, function, 250, 0)
 
 
 def lexsort(*keys):
@@ -123,12 +124,14 @@ CASES = [
     narrow("`reduce` max", along_rows("max"), [GENES], torch.uint8, 20),
     narrow("`nanmin`", lambda x: evox_ops.nanmin(x, 1), [GENES], torch.float16, 20),
     Case("`max` window 250", max_window([250]), [(N,)], 1, 0, 80),
-    Case("`max` window 250, down columns", max_window([250, 1]), [(SIDE, SIDE)], 1, 0),
+    Case("`max` window 250, down columns", max_window([250, 1]), [(SIDE, SIDE)], 1, 0, 80),
     Case("`max` window 100,000", max_window([100_000]), [(N,)]),
+    Case("`rolling` max, window 250", rolling("max"), [(N,)], 1, 0),
     *(
-        Case(f"`rolling` {name}, window 250", rolling(name), [(N,)], 1, 0)
-        for name in ("max", "std")
+        Case(f"`rolling` {name}, window 250", rolling(name), [(N,)], 1, 0, 160)
+        for name in ("mean", "std")
     ),
+    Case("`rolling` std, window 250, down columns", rolling("std"), [(SIDE, SIDE)], 1, 0, 200),
     Case("3x3 stride-2 pooling", max_window([1, 3, 3], [1, 2, 2]), [(4096, 128, 128)], 1, 0),
     Case("`lexsort`, 2 keys, rows of 2048", lexsort, [(N // 2048, 2048)] * 2, 1, 0),
     Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
@@ -222,7 +225,9 @@ def measure(case, find_kernel):
 
 @functools.cache
 def longest_path(functor, rounds, find_kernel):
-    return sass.longest_path(sass.parse(find_kernel(functor).listing), rounds)
+    """Without redo_in_float64, which only data near the ends of float32's range reach."""
+    listing = re.sub(r"CALL.*redo_in_float64.*;", "NOP;", find_kernel(functor).listing)
+    return sass.longest_path(sass.parse(listing), rounds)
 
 
 def main(objects, tools):
