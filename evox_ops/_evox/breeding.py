@@ -41,7 +41,7 @@ def polynomial_mutation(
     theirs: _Theirs, x: Tensor, lb: Tensor, ub: Tensor, pro_m: float = 1, dis_m: float = 20
 ) -> Tensor:
     if x.dim() == 2 and can_vary(x, lb, ub, pro_m, dis_m):
-        pro_m = pro_m.relu() if isinstance(pro_m, Tensor) else max(pro_m, 0)
+        pro_m = clamp(pro_m, 0, None) if isinstance(pro_m, Tensor) else max(pro_m, 0)
         return variation.polynomial_mutation(x, lb, ub, pro_m, dis_m)
     return clamp(theirs(x, lb, ub, pro_m, dis_m), lb, ub)
 

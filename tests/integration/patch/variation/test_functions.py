@@ -33,6 +33,16 @@ CROSSINGS = [
     (1.5, 2),
     (-0.5, 2),
     (torch.tensor([-0.5, 1.5, 0.5]), 2),
+    (SECOND > 0.5, 2),
+]
+MUTATIONS = [
+    (),
+    (2, 3),
+    (torch.tensor(2.0), torch.tensor([1.0, 5, 30])),
+    (50, 3),
+    (-1,),
+    (-SECOND + 1, 3),
+    (SECOND > 0.5,),  # EvoMO's SMPSO passes a mask.
 ]
 
 
@@ -52,11 +62,7 @@ def test_simulated_binary_with_a_probability_for_each_pair(name):
     assert_twins_agree(f"evox.operators.crossover:{name}", torch.rand(8, 5), torch.rand(4, 1))
 
 
-@pytest.mark.parametrize(
-    "options",
-    [(), (2, 3), (torch.tensor(2.0), torch.tensor([1.0, 5, 30])), (50, 3), (-1,), (-SECOND + 1, 3)],
-    ids=str,
-)
+@pytest.mark.parametrize("options", MUTATIONS, ids=str)
 def test_polynomial_mutation(options):
     # The genes lie near a bound, in the middle, and outside.
     lb, ub = torch.tensor([-0.125, -3, -1]), torch.tensor([2.0, 5, 1])
