@@ -8,7 +8,6 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-import torch
 from torch.overrides import TorchFunctionMode
 
 from ... import machine, report
@@ -19,13 +18,14 @@ from .remainders import REMAINDERS
 
 _MEDIAN_TARGET = 10
 _SECONDS = 0.3
+_RANKINGS = ("evox_ops.non_dominate_rank", "evox_ops._crowded_selection")
 
 
 class _RankingDetector(TorchFunctionMode):
     has_ranked = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.has_ranked |= func is torch.ops.evox_ops.non_dominate_rank.default
+        self.has_ranked |= str(func).startswith(_RANKINGS)
         return func(*args, **kwargs or {})
 
     def watching(self, bind: Binder) -> Binder:
