@@ -18,6 +18,7 @@ from ._ops.elementwise import (
 from ._ops.pareto import crowding_distance, non_dominate_rank
 from ._ops.random import randint
 from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
+from ._ops.rolling import rolling
 from ._ops.search import DistancesAndIndices, dominance_sum, nearest
 from ._ops.sort import lexsort
 from ._ops.translations import onnx_translations
@@ -30,7 +31,6 @@ from ._ops.variation import (
 )
 from ._ops.variation.scripted import XAndVelocity
 from ._ops.window import padtype_to_pads, reduce_window
-from ._ops.window.statistics import rolling
 from ._runtime import entries as _entries
 from ._runtime import released_names as _released_names
 from ._runtime.library import BuildInfo, build_info, library_path

@@ -8,7 +8,7 @@ import torch
 import evox_ops
 from evox_ops._ops.reduce.onnx import _FUNCTIONS
 from evox_ops._ops.window import _NAMED_CALLABLES
-from evox_ops._ops.window.onnx import _COMPUTATIONS
+from evox_ops._ops.window.onnx import COMPUTATIONS
 from tests.support.checks import refuses
 
 pytestmark = pytest.mark.quick
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.quick
 
 def test_every_name_has_a_rule():
     assert {function.value for function in evox_ops.ReduceFunction} <= set(_FUNCTIONS)
-    assert {name for name, _ in _NAMED_CALLABLES} <= set(_COMPUTATIONS)
+    assert {name for name, _ in _NAMED_CALLABLES} <= set(COMPUTATIONS)
 
 
 def test_name_with_no_rule_is_refused():

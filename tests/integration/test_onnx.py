@@ -5,7 +5,10 @@ import functools
 import importlib
 import io
 import re
+import statistics
 import traceback
+from decimal import Decimal
+from fractions import Fraction
 from math import inf, log, nan
 
 import pytest
@@ -223,6 +226,33 @@ def test_means_stay_among_their_numbers_and_log_sum_in_range():
     assert [mean.tolist() for mean in means] == [[0.1, 1.7e308, 5e-324, -0.7, 0, -inf]] * 3
     assert wide.item() == pytest.approx(log(3) + log(1.7e308), rel=1e-15)
     assert narrow.item() == pytest.approx(log(6e38), rel=1e-7)
+
+
+@pytest.mark.parametrize("function", ["var", "std"])
+def test_rolling_spreads_keep_their_digits_and_range(function):
+    noise = torch.tensor([0.0, 3, 1, 1, nan, 7, 2], dtype=torch.float64)
+    stretches = [noise + 2**50, noise * 2e307, noise * 1e-150, noise * 1e-320, noise * 0 + 1e300]
+    stretches += [noise.where(noise != 3, outlier) for outlier in (1e200, inf)]
+    integers = torch.tensor([2**63 - 1, 2**63 - 4, 2**63 - 2, -(2**63), 1 - 2**63, 3 - 2**63])
+    inputs = torch.cat(stretches), noise.float() + 2**23, integers
+
+    def spreads(_, *lines):
+        return [evox_ops.rolling(x, function, 3, min_count=2) for x in lines]
+
+    def exact(window):
+        numbers = [Fraction(x) if abs(x) < inf else x for x in window if x == x]
+        if len(numbers) < 2 or inf in numbers:
+            return nan
+        variance = statistics.variance(numbers)
+        variance = Decimal(variance.numerator) / variance.denominator
+        return float(variance if function == "var" else variance.sqrt())
+
+    table = evox_ops.onnx_translations()
+    outputs = exported_outputs(spreads, *inputs, custom_translation_table=table)
+    for x, output in zip(inputs, outputs, strict=True):
+        expected = [exact(x[max(end - 2, 0) : end + 1].tolist()) for end in range(len(x))]
+        ratio = 8 * torch.finfo(output.dtype).eps
+        assert output.tolist() == pytest.approx(expected, rel=ratio, abs=5e-324, nan_ok=True)
 
 
 def test_windows_that_shrink_the_batch():

@@ -1,27 +1,19 @@
-"""The ONNX graphs of `_reduce_window` and `_rolling`. What is not in their tables is refused."""
+"""The ONNX graph of `_reduce_window`. A computation that is not in its table is refused."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import torch
-
 from ..._runtime.library import ops
 from ..._transforms.onnx import (
-    DOUBLE,
-    FLOATS,
-    INT64,
     Translations,
     Value,
     opset,
     refuse_uint64,
     rule_for,
     size_of,
-    total_and_unit,
     widen,
-    within,
-    without_nan,
     worst_of,
 )
 from ..arguments import INT64_MAX
@@ -31,7 +23,7 @@ Combine = Callable[[Value, Value], Value]
 Computation = Callable[[Any], tuple[Combine, float]]
 
 
-def _pick(a: Value, b: Value, is_max: bool, is_float: bool, skips_nan: bool = False) -> Value:
+def pick(a: Value, b: Value, is_max: bool, is_float: bool, skips_nan: bool = False) -> Value:
     keeps_a = (opset.GreaterOrEqual if is_max else opset.LessOrEqual)(a, b)
     if is_float:
         keeps_a = opset.Or(keeps_a, opset.IsNaN(b if skips_nan else a))
@@ -42,17 +34,17 @@ def _log_add_exp(a: Value, b: Value) -> Value:
     gap = opset.Where(
         opset.Equal(a, b), 0.0, opset.Abs(opset.Sub(a, b))
     )  # Infinities may be equal.
-    top = _pick(a, b, is_max=True, is_float=True)
+    top = pick(a, b, is_max=True, is_float=True)
     return opset.Add(top, opset.Log(opset.Add(opset.Exp(opset.Neg(gap)), 1.0)))
 
 
 def _selection(dtype: Any, is_max: bool, skips_nan: bool) -> tuple[Combine, float]:
     is_float = dtype.is_floating_point()
-    combine = partial(_pick, is_max=is_max, is_float=is_float, skips_nan=skips_nan)
+    combine = partial(pick, is_max=is_max, is_float=is_float, skips_nan=skips_nan)
     return combine, math.nan if is_float and skips_nan else worst_of(dtype, is_max)
 
 
-_COMPUTATIONS: dict[str, Computation] = {
+COMPUTATIONS: dict[str, Computation] = {
     "add": lambda dtype: (opset.Add, 0.0 if dtype.is_floating_point() else 0),
     "mul": lambda dtype: (opset.Mul, 1.0 if dtype.is_floating_point() else 1),
     "max": partial(_selection, is_max=True, skips_nan=False),
@@ -96,7 +88,7 @@ def _fold_windows(x: Value, dim: int, window: int, spacing: int, combine: Combin
     return join(even, window - 1, x, 1) if window % 2 else even
 
 
-def _fold_dim(
+def fold_dim(
     op: str, x: Value, dim: int, row: Sequence[Any], combine: Combine, identity: float
 ) -> Value:
     window, stride, low, high, base_dilation, window_dilation = row
@@ -118,11 +110,11 @@ def _reduce_window(operand: Value, init: Value, computation: str, geometry: Sequ
             f"evox_ops.reduce_window: init_value has dtype {init.dtype}, expected a number or "
             f"{operand.dtype} like operand for ONNX"
         )
-    rule = rule_for("reduce_window", "computation", computation, _COMPUTATIONS)
+    rule = rule_for("reduce_window", "computation", computation, COMPUTATIONS)
     combine, identity = rule(operand.dtype)
     x, rank = widen(operand), len(operand.shape)
     for dim in range(rank):
-        x = _fold_dim("reduce_window", x, dim, geometry[6 * dim : 6 * dim + 6], combine, identity)
+        x = fold_dim("reduce_window", x, dim, geometry[6 * dim : 6 * dim + 6], combine, identity)
     start = widen(init)
     if 0 < len(init.shape) < rank:  # Under vmap, there is one for each item of the batch.
         start = opset.Unsqueeze(start, list(range(len(init.shape), rank)))
@@ -132,60 +124,4 @@ def _reduce_window(operand: Value, init: Value, computation: str, geometry: Sequ
     return opset.Cast(combine(start, x), to=operand.dtype)
 
 
-def _mean(
-    x: Value, counts: Value, fold: Callable[[Value, Combine, float], Value], is_wide: bool
-) -> Value:
-    """Of each window's numbers. Only a result of float64 is wide enough to see float64's limits."""
-
-    def add_up(terms: Value) -> Value:
-        return fold(terms, opset.Add, 0.0)
-
-    def bound(is_max: bool) -> Value:
-        return fold(x, partial(_pick, is_max=is_max, is_float=True, skips_nan=True), math.nan)
-
-    if not is_wide:
-        return opset.Div(add_up(without_nan(x, 0.0)), counts)
-    total, unit = total_and_unit(without_nan(x, 0.0), add_up)
-    return within(opset.Mul(opset.Div(total, counts), unit), bound(False), bound(True))
-
-
-_STATISTICS = {"sum": "add", "mean": "add", "count": "add", "min": "fmin", "max": "fmax"}
-
-
-def _rolling(
-    input: Value,
-    function: str,
-    dims: Sequence[int],
-    geometry: Sequence[Any],
-    min_count: Value,
-    correction: float,
-) -> Value:
-    def fold(x: Value, combine: Combine, identity: float) -> Value:
-        for i, dim in enumerate(dims):
-            x = _fold_dim("rolling", x, dim, [*geometry[4 * i :][:4], 1, 1], combine, identity)
-        return x
-
-    refuse_uint64("rolling", "input", input)
-    computation = rule_for("rolling", "function", function, _STATISTICS)
-    x, is_float = widen(input), input.dtype.is_floating_point()
-    if not is_float and function not in ("mean", "count"):
-        result = fold(x, *_COMPUTATIONS[computation](input.dtype))
-        return result if function == "sum" else opset.Cast(result, to=input.dtype)
-    x = opset.Cast(x, to=DOUBLE)
-    counts = fold(opset.Cast(opset.Equal(x, x), to=INT64), opset.Add, 0)
-    if function == "count":
-        return counts
-    dtype = input.dtype if is_float else FLOATS[torch.get_default_dtype()]
-    if function == "mean":
-        result = _mean(x, opset.Cast(counts, to=DOUBLE), fold, is_wide=dtype == DOUBLE)
-    elif function == "sum":
-        result = fold(without_nan(x, 0.0), opset.Add, 0.0)
-    else:
-        result = fold(x, *_COMPUTATIONS[computation](input.dtype))
-    return opset.Cast(opset.Where(opset.Less(counts, min_count), math.nan, result), to=dtype)
-
-
-TRANSLATIONS: Translations = {
-    ops._reduce_window.default: _reduce_window,
-    ops._rolling.default: _rolling,
-}
+TRANSLATIONS: Translations = {ops._reduce_window.default: _reduce_window}

@@ -143,7 +143,7 @@ OPERATORS = [
         registered_args=reference.registered_args,
         is_representative=name == "std",
         traces_like_another=name in ("sum", "var", "min", "argmin", "count"),
-        onnx_refuses=DTYPES + WIDE_UNSIGNED if name in ("var", "std", "argmin", "argmax") else (),
+        onnx_refuses=DTYPES + WIDE_UNSIGNED if name.startswith("arg") else (),
         fuzzing=Fuzzing(
             calls=300,
             registered_reference=reference.saved_rolling,
