@@ -20,7 +20,7 @@ from ._ops.random import randint
 from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
 from ._ops.rolling import rolling
 from ._ops.search import DistancesAndIndices, dominance_sum, nearest
-from ._ops.sort import lexsort
+from ._ops.sort import lexsort, rank
 from ._ops.translations import onnx_translations
 from ._ops.variation import (
     differential_trial,
@@ -68,6 +68,7 @@ __all__ = [
     "patch_evox",
     "polynomial_mutation",
     "randint",
+    "rank",
     "reduce",
     "reduce_window",
     "rolling",

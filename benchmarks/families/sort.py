@@ -1,4 +1,4 @@
-"""lexsort."""
+"""lexsort and rank."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from torch import Tensor
 
 import evox_ops
 
-from ..peers import numpy_peer
+from ..peers import numpy_peer, polars_peer
 from ..rows import Inputs, Peer, Row, calling
 from ..samples import Order, Sampler
 from ..workloads import Workload
@@ -71,6 +71,14 @@ def _monotone_rows() -> Iterator[Row]:
         yield Row(f"lexsort {order} {name}", inputs, calling(_lexsort), [_numpy_lexsort(1)])
 
 
+def _rank_row(shape: tuple[int, ...], dim: int) -> Row:
+    peers = [numpy_peer("bottleneck.nanrankdata", lambda rank, x: rank(x, dim), 3)]
+    if dim == 0:
+        peers.append(polars_peer("rank", 3))
+    sampler, ours = Sampler(shape), calling(partial(evox_ops.rank, dim=dim))
+    return Row(f"rank {sampler.shape_name} dim {dim}", lambda: [sampler.values(0.05)], ours, peers)
+
+
 def headline_rows() -> Iterator[Row]:
     yield LEXSORT.row("lexsort float32+int32 n=20000", Sampler((20_000,)), [_numpy_lexsort(10)])
     yield LEXSORT.row("lexsort float32+int32 n=10^6", Sampler((10**6,)), [LEXSORT.torch_peer(10)])
@@ -87,6 +95,8 @@ def headline_rows() -> Iterator[Row]:
         [_numpy_lexsort(5)],
     )
     yield from _monotone_rows()
+    for shape, dim in [((5000, 800), 0), ((5000, 800), 1), ((100_000, 30), 1), ((2**22,), 0)]:
+        yield _rank_row(shape, dim)
 
 
 def workloads() -> Iterator[Workload]:

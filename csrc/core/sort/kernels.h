@@ -1,4 +1,4 @@
-// What a device implements for lexsort.
+// What a device implements for lexsort and rank.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,8 @@ namespace evox_ops {
 struct SortKernels {
   // The first key is the primary one.
   void (*lexsort)(const Dims& sizes, size_t dim, Inputs keys, const Output& out);
+  // The output has a floating-point dtype.
+  void (*rank)(const Dims& sizes, size_t dim, const Input& input, const Output& out);
 
   static const SortKernels kCpu;
   static const SortKernels kCuda;

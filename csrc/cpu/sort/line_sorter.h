@@ -16,6 +16,17 @@ namespace evox_ops::cpu {
 // Sorting costs several cheap operations per element.
 inline constexpr int64_t kSortGrain = kGrainElements / 8;
 
+// Calls `body(begin, end)` for ranges of `count` lines. With fewer long lines than threads, the
+// threads are left to share each line.
+template <class Body>
+void for_lines(int64_t count, int64_t length, const Body& body) {
+  if (count < thread_count() && length > kGrainElements) {
+    body(0, count);
+  } else {
+    parallel_for(count, ceil_div(kSortGrain, length), body);
+  }
+}
+
 class LineSorter {
  public:
   // The first key is the primary one. The caller may point the keys at another line between calls.

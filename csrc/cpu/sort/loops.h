@@ -1,4 +1,4 @@
-// The inner loops of lexsort, over dense keys.
+// The inner loops of lexsort and rank, over dense keys.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,8 @@ struct Trends {
 
 // Lines of at most this length are ranked side by side, one line to a lane.
 inline constexpr int64_t kMaxRankedLength = 32;
+// `place_columns` takes at most this many lines at a time.
+inline constexpr int64_t kPlacedLines = 32;
 // Neighbours are compared up to this many pairs at a time.
 inline constexpr int64_t kMaxComparedPairs = 1024;
 // Words are sorted by counting up to this many.
@@ -50,6 +52,9 @@ struct KeyLoops {
   // `spare` has room for a uint64_t per element.
   void (*rank_columns)(
       int32_t* ranks, const int32_t* old_ranks, const void* keys, Extent extent, void* spare);
+  // The same with ties averaged, from 1, and NaN for a NaN. `spare` has room for kPlacedLines
+  // more, which are read and not used.
+  void (*place_columns)(float* places, const void* keys, Extent extent, void* spare);
 };
 
 // Sorts distinct words.

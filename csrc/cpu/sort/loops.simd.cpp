@@ -111,6 +111,39 @@ void rank_columns(
   }
 }
 
+// A place lies above the middle one by half the excess of smaller keys over larger ones.
+template <class T>
+void place_columns(float* __restrict places, const void* keys, Extent extent, void* spare) {
+  using Key = Signed<SortKey<T>>;
+  using V = Vector<Key>;
+  constexpr int64_t kAtOnce = 4;
+  const auto [length, lines] = extent;
+  const auto* elements = static_cast<const T*>(keys);
+  auto* __restrict ordered = static_cast<Key*>(spare);
+  for (int64_t i = 0; i < length * lines; ++i) {
+    ordered[i] = to_signed_order(sort_key(elements[i]));
+  }
+  for (int64_t a = 0; a < length * lines; a += lines) {
+    for (int64_t first = 0; first < lines; first += kAtOnce * kLanes<Key>) {
+      V excesses[kAtOnce] = {};
+      for (int64_t b = first; b < length * lines; b += lines) {
+        for (int64_t k = 0; k < kAtOnce; ++k) {
+          const V own = load<V>(ordered + a + first + k * kLanes<Key>);
+          const V other = load<V>(ordered + b + k * kLanes<Key>);
+          excesses[k] += (own < other) - (own > other);  // A true lane is -1.
+        }
+      }
+      Key excess[kAtOnce * kLanes<Key>];
+      memcpy(excess, excesses, sizeof(excess));
+      for (int64_t i = 0; i < smaller(kAtOnce * kLanes<Key>, lines - first); ++i) {
+        const auto twice = static_cast<int32_t>(length + 1 + excess[i]);
+        const bool is_gap = is_nan(elements[a + first + i]);
+        places[a + first + i] = is_gap ? kNan<float> : static_cast<float>(twice) / 2;
+      }
+    }
+  }
+}
+
 // A word's place is the number of smaller ones. That takes no branch that could be mispredicted.
 void counting_sort(uint64_t* words, int64_t count) {
   using V = Vector<int64_t>;
@@ -143,7 +176,8 @@ void counting_sort(uint64_t* words, int64_t count) {
 template <Isa>
 KeyLoops key_loops(DType dtype) {
   return visit_stored(dtype, []<class T>() {
-    return KeyLoops{key_of<T>, summarise<T>, compare_neighbours<T>, pack<T>, rank_columns<T>};
+    return KeyLoops{key_of<T>, summarise<T>,    compare_neighbours<T>,
+                    pack<T>,   rank_columns<T>, place_columns<T>};
   });
 }
 

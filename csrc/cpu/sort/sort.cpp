@@ -11,6 +11,7 @@
 #include "cpu/base/staging.h"
 #include "cpu/sort/line_sorter.h"
 #include "cpu/sort/monotone.h"
+#include "cpu/sort/rank.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -61,13 +62,7 @@ void sort_one_by_one(const Lines& lines, Inputs keys, const Output& out) {
       }
     }
   };
-  // With fewer long lines than threads, the threads share each line.
-  const int64_t count = lines.layout.count();
-  if (count < thread_count() && lines.length > kGrainElements) {
-    sort_range(0, count);
-  } else {
-    parallel_for(count, ceil_div(kSortGrain, lines.length), sort_range);
-  }
+  for_lines(lines.layout.count(), lines.length, sort_range);
 }
 
 // Each row of `extent` is a short line, and `strides` lead each operand to the next one.
@@ -162,4 +157,4 @@ void lexsort(const Dims& sizes, size_t dim, Inputs keys, const Output& out) {
 }  // namespace
 }  // namespace evox_ops::cpu
 
-const evox_ops::SortKernels evox_ops::SortKernels::kCpu{cpu::lexsort};
+const evox_ops::SortKernels evox_ops::SortKernels::kCpu{cpu::lexsort, cpu::rank};

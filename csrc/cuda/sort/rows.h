@@ -36,18 +36,24 @@ struct Rows {
 };
 
 // The output, by the elements' numbers.
-class OrderOutput {
+class RowOutput {
  public:
-  OrderOutput(const Rows& rows, const Output& out)
-      : data_(reinterpret_cast<int64_t*>(out.data)),
+  RowOutput(const Rows& rows, const Output& out)
+      : data_(out.data),
+        dtype_(out.dtype),
         nest_(loops_.add(layout_in_order(rows.sizes, rows.order, out.strides), 1)) {}
 
   EVOX_INLINE int64_t& operator[](int64_t element) const {
-    return data_[loops_.offset(nest_, element)];
+    return reinterpret_cast<int64_t*>(data_)[loops_.offset(nest_, element)];
+  }
+
+  EVOX_INLINE void put_place(int64_t element, double place) const {
+    put(data_, dtype_, loops_.offset(nest_, element), place);
   }
 
  private:
-  int64_t* data_;
+  std::byte* data_;
+  DType dtype_;
   LoopTable<kMaxLoops> loops_;
   Nest nest_;
 };

@@ -22,7 +22,7 @@ struct SortShortRows {
   int slot_count;
   // Whether `out` holds the order of less significant keys.
   bool is_resuming;
-  OrderOutput out;
+  RowOutput out;
   Operands<12, 1, 2> keys{};  // the least significant first
 
   EVOX_INLINE void operator()(Block block, Shared& shared) const {

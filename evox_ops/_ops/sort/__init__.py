@@ -1,4 +1,4 @@
-"""lexsort."""
+"""lexsort and rank."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -13,7 +13,8 @@ from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_dim, as_list, check_tensor
 
-_ENTRY: Entry[Tensor] = entry_to("lexsort")
+_LEXSORT: Entry[Tensor] = entry_to("lexsort")
+_RANK: Entry[Tensor] = entry_to("rank")
 
 
 @scripts_as_operator
@@ -30,7 +31,7 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
     >>> lexsort([torch.tensor([0.5, 0.9, 0.1]), torch.tensor([1, 0, 0])])
     tensor([2, 1, 0])
     """
-    if not is_dynamo_compiling() and (result := _ENTRY(keys, dim)) is not None:
+    if not is_dynamo_compiling() and (result := _LEXSORT(keys, dim)) is not None:
         return result
     if has_proxy(keys, dim):
         return record(lexsort, keys, dim)
@@ -43,5 +44,26 @@ def lexsort(keys: Sequence[Tensor] | Tensor, dim: int = -1) -> Tensor:
     return cast(Tensor, ops.lexsort.default(tensors, as_dim("lexsort", "dim", dim)))
 
 
-declare(Along("dim"), ops.lexsort.default, ops._lexsort)
+@scripts_as_operator
+def rank(input: Tensor, dim: int = -1) -> Tensor:
+    """Each element's place along `dim`, from 1 for the least. Ties share the mean of their places.
+
+    NaN stays NaN, and takes no place. The result has the input's shape, and no gradient.
+
+    Args:
+        input: A tensor. The result has its dtype, or for integers the default floating-point one.
+        dim: The dim to rank along. The others are batch dims.
+
+    >>> rank(torch.tensor([5.0, torch.nan, 1.0, 5.0]))
+    tensor([2.5000,    nan, 1.0000, 2.5000])
+    """
+    if not is_dynamo_compiling() and (result := _RANK(input, dim)) is not None:
+        return result
+    if has_proxy(input, dim):
+        return record(rank, input, dim)
+    check_tensor("rank", "input", input)
+    return cast(Tensor, ops.rank.default(input, as_dim("rank", "dim", dim)))
+
+
+declare(Along("dim"), ops.lexsort.default, ops._lexsort, ops.rank, ops._rank)
 dtensor.register_stacked(ops.lexsort.stacked, "keys")

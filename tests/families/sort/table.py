@@ -3,7 +3,7 @@ import torch
 from tests.families.sort import reference
 from tests.support.entry import Operator, PrivateOperator, Samples
 from tests.support.samples import another_dtype, random_shape, small_shape
-from tests.support.tensors import DTYPES, WIDE_UNSIGNED, arbitrary_bits, special
+from tests.support.tensors import DTYPES, WIDE_UNSIGNED, arbitrary_bits, ordinary, special
 
 
 def keys(make, *shape):
@@ -56,6 +56,38 @@ def private_sample(make, rng):
     return [make(*shape) for _ in range(rng.randint(1, 3))], rng.randrange(len(shape))
 
 
+def small_rank(make):
+    yield (make(19),)
+    yield make(6, 3), 0
+    yield make(2, 7, 3), -2
+    for shape in [(), (3, 1), (0, 3), (3, 0)]:
+        yield (make(*shape),)
+
+
+def large_rank(make):
+    # Counted with full and partial tiles, too few or too long for that, and sorted in blocks.
+    for shape in [(1_031, 2), (70, 13), (33, 96), (15, 96), (33, 97), (19, 257), (2, 1_031)]:
+        yield (make(*shape, values=arbitrary_bits),)
+        yield make(*shape[::-1], values=special), 0
+    yield make(3, 130, 18), 1
+    yield (make(14_009, 5),)
+    yield (make(2**17 + 5, values=(ordinary, special)),)
+
+
+def typical_rank(make, rows, columns):
+    return (make(rows, columns),)
+
+
+def random_rank(make, rng):
+    shape = random_shape(rng, min_rank=1)
+    return make(*shape), rng.randrange(-len(shape), len(shape))
+
+
+def private_rank_sample(make, rng):
+    shape = small_shape(rng, min_rank=1)
+    return make(*shape), rng.randrange(len(shape))
+
+
 LEXSORT = Samples(small_lexsort, large_lexsort, typical_lexsort, random_lexsort)
 
 OPERATORS = [
@@ -68,7 +100,20 @@ OPERATORS = [
         dtypes=DTYPES + WIDE_UNSIGNED,
         differentiable=False,
         is_representative=True,
-    )
+    ),
+    Operator(
+        "rank",
+        "sort",
+        reference.rank,
+        Samples(small_rank, large_rank, typical_rank, random_rank),
+        "input, dim=-1",
+        dtypes=DTYPES + WIDE_UNSIGNED,
+        differentiable=False,
+        onnx_refuses=DTYPES + WIDE_UNSIGNED,
+    ),
 ]
 
-PRIVATE_OPERATORS = [PrivateOperator("_lexsort", private_sample, reference.lexsort, "lexsort")]
+PRIVATE_OPERATORS = [
+    PrivateOperator("_lexsort", private_sample, reference.lexsort, "lexsort"),
+    PrivateOperator("_rank", private_rank_sample, reference.rank, "rank"),
+]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support.table import check
-from tests.support.tensors import Maker, special, transposed
+from tests.support.tensors import Maker, ordinary, special, transposed
 
 pytestmark = pytest.mark.cuda_plans
 
@@ -39,3 +39,11 @@ def test_more_loops_than_one_launch_takes(device):
     """No two of these dims merge, so a few keys fill a kernel's table of loops."""
     make = Maker(torch.int8, device, special, transposed)
     check("lexsort", [make(*(2,) * 11) for _ in range(9)], 5)
+
+
+@pytest.mark.parametrize("shape", [(17, 65), (2, 2048), (2, 2049), (5, 2049)])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.bool], ids=str)
+def test_places_of_short_and_long_rows(shape, dtype, device):
+    x = Maker(dtype, device, (ordinary, special))(*shape)
+    check("rank", x, 1)
+    check("rank", x.T, 0)
