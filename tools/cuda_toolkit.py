@@ -55,6 +55,6 @@ def prepare() -> None:
         cpp_extension.CUDA_HOME = os.path.normpath(top[1])
     if not os.environ.get("TORCH_CUDA_ARCH_LIST") and not torch.cuda.is_available():
         # `torch.cuda.get_arch_list` is empty without a GPU.
-        target = architectures(torch._C._cuda_getArchFlags(), ask_nvcc("--list-gpu-code"))
+        target = architectures(torch._C._cuda_getArchFlags() or "", ask_nvcc("--list-gpu-code"))
         os.environ["TORCH_CUDA_ARCH_LIST"] = target
         print(f"evox_ops: found no GPU, so TORCH_CUDA_ARCH_LIST is {target}", file=sys.stderr)
