@@ -131,9 +131,10 @@ def as_flat_pads(op: str, padding: Any, count: int) -> list[int]:
     return [pad for pair in pairs for pad in pair]
 
 
-def as_correction(op: str, value: Any) -> float:
-    number = from_numpy(as_constant(op, "correction", value))
-    return number if isinstance(number, float) else as_int(op, "correction", number, "a number")
+def as_real(op: str, name: str, value: Any) -> float:
+    """An option that a graph holds as a constant."""
+    number = from_numpy(as_constant(op, name, value))
+    return number if isinstance(number, float) else as_int(op, name, number, "a number")
 
 
 def as_list(op: str, name: str, items: object) -> list[Any]:

@@ -175,6 +175,18 @@ double check_correction(Name op, const at::Scalar& correction) {
   return value;
 }
 
+double check_q(Name op, Name function, bool is_quantile, const std::optional<at::Scalar>& q) {
+  if (!is_quantile) {
+    EVOX_CHECK(ValueError, !q, op, "q is given, expected None for function '", function, "'");
+    return 0.5;
+  }
+  EVOX_CHECK(ValueError, q, op, "q is None, expected a number from 0 to 1 for function 'quantile'");
+  EVOX_CHECK(TypeError, !q->isComplex(), op, "q is a complex number, expected a real one");
+  const double value = q->toDouble();
+  EVOX_CHECK(ValueError, value >= 0 && value <= 1, op, "q is ", value, ", expected 0 to 1");
+  return value;
+}
+
 // One at a time, since torch 2.11 cannot squeeze several dims of a DTensor.
 Tensor drop_dims(Tensor result, at::IntArrayRef dims) {
   for (size_t i = dims.size(); i-- > 0;) {

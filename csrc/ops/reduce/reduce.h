@@ -25,6 +25,9 @@ Tensor sum_to_shape(Tensor grad, c10::SymIntArrayRef shape);
 
 double check_correction(Name op, const at::Scalar& correction);
 
+// The quantile that a function asks for. Only "quantile" takes a `q`, and it must have one.
+double check_q(Name op, Name function, bool is_quantile, const std::optional<at::Scalar>& q);
+
 // The values, and 0 where the mask is true, whatever they are there. The two broadcast.
 Tensor zero_where(const Tensor& mask, const Tensor& values);
 

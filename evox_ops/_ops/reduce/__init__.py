@@ -16,9 +16,9 @@ from ..._transforms.fx import has_proxy, record
 from ..arguments import (
     as_bool,
     as_constant,
-    as_correction,
     as_dim,
     as_one_or_more_ints,
+    as_real,
     check_tensor,
     refuse_type,
 )
@@ -163,7 +163,7 @@ def reduce(
     skip_nan = as_bool("reduce", "skip_nan", skip_nan)
     function = as_function_name("reduce", function)
     dim = as_dims("reduce", dim)
-    correction = as_correction("reduce", correction)
+    correction = as_real("reduce", "correction", correction)
     return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan))
 
 

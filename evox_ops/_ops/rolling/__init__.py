@@ -12,10 +12,10 @@ from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import (
     as_constant,
-    as_correction,
     as_flat_pads,
     as_int,
     as_one_or_more_ints,
+    as_real,
     check_tensor,
 )
 from ..reduce import ReduceFunction, as_function_name
@@ -75,7 +75,7 @@ def rolling(
         as_one_or_more_ints(_OP, "stride", stride, _INTS),
         padding if is_named else as_flat_pads(_OP, padding, len(dims)),
         None if min_count is None else as_int(_OP, "min_count", min_count, "an int or None"),
-        as_correction(_OP, correction),
+        as_real(_OP, "correction", correction),
     )
     return cast(Tensor, result)
 
