@@ -138,6 +138,12 @@ def calls(x, labels):
         costs,
         ranks,
         crowding,
+        torch.ops.evox_ops.rank(x),
+        torch.ops.evox_ops._rank(x, 0),
+        torch.ops.evox_ops.reduce(x, "count", [0]),
+        torch.ops.evox_ops.reduce(x, "median", [1]),
+        torch.ops.evox_ops.reduce(x, "quantile", None, False, 1, True, 0.3),
+        torch.ops.evox_ops._quantile(x, [0], 0.75, True),
     ]
 
 
@@ -217,4 +223,10 @@ def answers(x, labels):
         pareto.first_front(x),
         *variation.keep_better(x, x[:, 0], -x, x[:, 2]),
         *variation.crowded_selection([x[:2], -x[2:]], x, 3),
+        sort.rank(x),
+        sort.rank(x, 0),
+        reduce.reduce(x, "count", [0]),
+        reduce.reduce(x, "median", [1]),
+        reduce.reduce(x, "quantile", skip_nan=True, q=0.3),
+        reduce.quantile(x, [0], 0.75, skip_nan=True),
     ]

@@ -15,7 +15,11 @@ from tests.support.inductor import generated_code, kernel_calls
 from tests.support.tensors import DTYPES, FLOATS, LAYOUTS, Maker, ordinary, sparse, special
 
 ops = torch.ops.evox_ops
-FUSED = [function.value for function in ReduceFunction if function != "multiply"]
+FUSED = [
+    function.value
+    for function in ReduceFunction
+    if function not in ("multiply", "count", "median", "quantile")
+]
 
 
 def hard_rows(length, dtype=torch.float32, device="cpu"):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import evox_ops
+from tests.families.reduce import reference as reduce_reference
 from tests.families.window.table import Geometry, window_sample
 from tests.support.checks import Match, assert_matches, profile, tensors_in
 from tests.support.table import for_each_operator
@@ -83,7 +84,7 @@ def test_switch_holds_no_result_for_each_value(spell, is_mapped, device):
 
 @pytest.mark.kernels
 @pytest.mark.usefixtures("one_thread")
-@pytest.mark.parametrize("function", [*evox_ops.ReduceFunction])
+@pytest.mark.parametrize("function", reduce_reference.FUNCTIONS)
 def test_skipping_nan_takes_no_masked_copy(function, device):
     x = Maker(device=device, values=gappy(0.1))(500, 500)
     for dim in (0, 1):

@@ -15,7 +15,10 @@ pytestmark = pytest.mark.quick
 
 
 def test_every_name_has_a_rule():
-    assert {function.value for function in evox_ops.ReduceFunction} <= set(_FUNCTIONS)
+    assert {function.value for function in evox_ops.ReduceFunction} - set(_FUNCTIONS) == {
+        "median",
+        "quantile",
+    }
     assert {name for name, _ in _NAMED_CALLABLES} <= set(COMPUTATIONS)
 
 

@@ -42,6 +42,9 @@ constexpr DType accumulator_dtype(Reduction reduction, DType input, int64_t coun
     }
     return needs_64_bits ? DType::kInt64 : DType::kInt32;
   }
+  if (traits_of(reduction).domain == Domain::kCounted && count > int64_t{1} << 24U) {
+    return DType::kFloat64;
+  }
   if (is_floating(input) || is_selection(reduction)) {
     return arithmetic_dtype(input);
   }

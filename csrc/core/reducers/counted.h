@@ -22,7 +22,7 @@ inline constexpr bool kIsCounted = std::is_base_of_v<SkipsAndCounts, R>;
 
 template <class V>
 EVOX_INLINE V count_of(V x) {
-  return x == x ? splat<V>(1) : V{};
+  return Count::term(x);
 }
 
 struct CountedSum : Defaults, SkipsAndCounts {

@@ -30,6 +30,14 @@ struct L1 : Additive<L1> {
   }
 };
 
+// Of the elements that are not NaN.
+struct Count : Additive<Count> {
+  template <class V>
+  static EVOX_INLINE V term(V x) {
+    return x == x ? splat<V>(1) : V{};
+  }
+};
+
 // Both return `a` if `b` is NaN. A GPU does that in one instruction only under these names.
 template <class V>
 EVOX_INLINE V lower_bound(V a, V b) {
@@ -355,6 +363,7 @@ enum class Reduction : uint8_t {
   kArgMax,
   kArgMin,
   kAverage,
+  kCount,
   kL1,
   kL2,
   kLogSum,
@@ -375,6 +384,7 @@ enum class Domain : uint8_t {
   kReal,       // Integers give floats.
   kSelection,  // The result is an element.
   kIndexed,    // The result is an index or a count, as int64.
+  kCounted,    // The same, but the kernels give the count as a float that holds it.
 };
 
 // What becomes of the result if each element is there c times.
@@ -404,6 +414,8 @@ constexpr decltype(auto) visit_row(Reduction reduction, const Visitor& visitor) 
       return visitor(ReductionRow<Arg<Min>, Domain::kIndexed>{"argmin", Copies::kSame});
     case Reduction::kAverage:
       return visitor(ReductionRow<Average, Domain::kReal>{"average", Copies::kSame});
+    case Reduction::kCount:
+      return visitor(ReductionRow<Count, Domain::kCounted>{"count", Copies::kTimesC});
     case Reduction::kL1:
       return visitor(ReductionRow<FromZero<L1>, Domain::kRing>{"l1", Copies::kTimesC});
     case Reduction::kL2:

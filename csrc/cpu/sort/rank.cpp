@@ -1,7 +1,4 @@
-// rank. A tile is a few neighbouring lines, so that strided ones share their cache lines. Short
-// lines are placed side by side by counting, and long ones are sorted.
-
-#include "cpu/sort/rank.h"
+// rank. Short lines are placed side by side by counting, and long ones are sorted.
 
 #include <algorithm>
 #include <array>
@@ -10,7 +7,8 @@
 
 #include "core/sort/ties.h"
 #include "cpu/base/staging.h"
-#include "cpu/sort/line_sorter.h"
+#include "cpu/sort/line_tiles.h"
+#include "cpu/sort/statistics.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -41,48 +39,63 @@ void place_block(
   }
 }
 
-// Places the tiles of one thread. A row of a tile is a line.
-class TilePlacer {
+class PlacesByCounting {
  public:
-  TilePlacer(DType from, Steps from_steps, DType to, Steps to_steps, int64_t length)
-      : from_(from),
-        to_(to),
-        from_steps_(from_steps),
-        to_steps_(to_steps),
-        length_(length),
-        keys_{line_key(from, 1)},
-        sorter_(keys_, length),
-        reader_(from, from),
-        from_float_(DType::kFloat32, to),
-        copy_(EVOX_LOOP(copy_loop)(size_of(to))) {}
+  explicit PlacesByCounting(const LineTiles& tiles)
+      : tiles_(&tiles),
+        reader_(tiles.source_dtype(), tiles.source_dtype()),
+        converter_(DType::kFloat32, tiles.target_dtype()),
+        place_(EVOX_LOOP(key_loops)(tiles.source_dtype()).place_columns),
+        copy_(EVOX_LOOP(copy_loop)(size_of(tiles.target_dtype()))) {}
 
-  void count(std::byte* target, const std::byte* source, int64_t lines) {
-    const auto transposed = [](Steps steps) { return Steps{steps.column, steps.row}; };
-    const Extent extent{length_, lines};
-    const int64_t size = length_ * lines;
-    auto* spare = order_.reserve<uint64_t>(size + kPlacedLines);
-    auto* places = places_.reserve<float>(size);
-    keys_[0].loops.place_columns(places, reader_.read(source, transposed(from_steps_), extent),
-                                 extent, spare);
-    copy_(target, transposed(to_steps_), from_float_.read(places_.data(), {0, 1}, {1, size}),
-          {lines, 1}, extent);
+  void operator()(const LineTile& tile) {
+    const Extent extent{tiles_->length(), tile.lines};
+    const int64_t size = extent.rows * extent.columns;
+    place_(places_.reserve<float>(size),
+           reader_.read(tile.source, transposed(tiles_->source_steps()), extent), extent,
+           spare_.reserve<uint64_t>(size + kPlacedLines));
+    copy_(tile.target, transposed(tiles_->target_steps()),
+          converter_.read(places_.data(), {0, 1}, {1, size}), {tile.lines, 1}, extent);
   }
 
-  void sort(std::byte* target, const std::byte* source, int64_t lines) {
-    const Extent extent{lines, length_};
-    const std::byte* elements = reader_.read(source, from_steps_, extent);
-    const int64_t line_bytes = length_ * size_of(to_);
-    std::byte* places = is_dense(to_steps_, extent) ? target : places_.reserve(lines * line_bytes);
-    const std::span order(order_.reserve<int64_t>(length_), length_);
-    for (int64_t line = 0; line < lines; ++line) {
-      keys_[0].data = elements + line * length_ * size_of(from_);
+ private:
+  const LineTiles* tiles_;
+  BlockReader reader_;
+  BlockReader converter_;
+  decltype(KeyLoops::place_columns) place_;
+  CopyLoop copy_;
+  Scratch places_;
+  Scratch spare_;
+};
+
+class PlacesBySorting {
+ public:
+  explicit PlacesBySorting(const LineTiles& tiles)
+      : tiles_(&tiles),
+        from_(tiles.source_dtype()),
+        to_(tiles.target_dtype()),
+        keys_{line_key(from_, 1)},
+        sorter_(keys_, tiles.length()),
+        reader_(from_, from_) {}
+
+  void operator()(const LineTile& tile) {
+    const int64_t length = tiles_->length();
+    const Extent extent{tile.lines, length};
+    const std::byte* elements = reader_.read(tile.source, tiles_->source_steps(), extent);
+    const bool is_direct = is_dense(tiles_->target_steps(), extent);
+    std::byte* places =
+        is_direct ? tile.target : places_.reserve(tile.lines * length * size_of(to_));
+    const std::span order(order_.reserve<int64_t>(length), length);
+    for (int64_t line = 0; line < tile.lines; ++line) {
+      keys_[0].data = elements + line * length * size_of(from_);
       sorter_.sort(order.data());
-      parallel_for(length_, kGrainElements, [&](int64_t begin, int64_t end) {
-        scatter(places + line * line_bytes, order, begin, end);
+      parallel_for(length, kGrainElements, [&](int64_t begin, int64_t end) {
+        scatter(places + line * length * size_of(to_), order, begin, end);
       });
     }
-    if (places != target) {
-      copy_(target, to_steps_, places, {length_, 1}, extent);
+    if (!is_direct) {
+      EVOX_LOOP(copy_loop)(size_of(to_))(tile.target, tiles_->target_steps(), places, {length, 1},
+                                         extent);
     }
   }
 
@@ -104,16 +117,12 @@ class TilePlacer {
     }
   }
 
+  const LineTiles* tiles_;
   DType from_;
   DType to_;
-  Steps from_steps_;
-  Steps to_steps_;
-  int64_t length_;
   std::vector<LineKey> keys_;
   LineSorter sorter_;
   BlockReader reader_;
-  BlockReader from_float_;
-  CopyLoop copy_;
   Scratch order_;
   Scratch places_;
 };
@@ -121,30 +130,13 @@ class TilePlacer {
 }  // namespace
 
 void rank(const Dims& sizes, size_t dim, const Input& input, const Output& out) {
-  Layout others = make_layout(sizes, {&out.strides, &input.strides},
-                              [&](size_t other) { return other != dim; });
-  const Layout::Loop across = others.take();
-  const int64_t length = sizes[dim];
-  const bool counts =
-      length <= kMaxCountedLength && across.size >= smaller(length, kPlacedLines) / 2;
-  const int64_t tile_lines = counts ? kPlacedLines * larger<int64_t>(32 / length, 1)
-                                    : std::clamp<int64_t>(4 * kGrainElements / length, 1, 16);
-  const int64_t tiles_across = ceil_div(across.size, tile_lines);
-  const auto place_tiles = [&](int64_t begin, int64_t end) {
-    TilePlacer placer(input.dtype, {across.strides[1], input.strides[dim]}, out.dtype,
-                      {across.strides[0], out.strides[dim]}, length);
-    for (int64_t tile = begin; tile < end; ++tile) {
-      const int64_t first = tile % tiles_across * tile_lines;
-      const auto offset = [&](size_t operand) {
-        return others.offset(tile / tiles_across, operand) + first * across.strides[operand];
-      };
-      (placer.*(counts ? &TilePlacer::count : &TilePlacer::sort))(
-          out.data + offset(0) * size_of(out.dtype), input.data + offset(1) * size_of(input.dtype),
-          smaller(tile_lines, across.size - first));
-    }
-  };
-  const int64_t tiles = tiles_across * others.count();
-  for_lines(tiles, smaller(tile_lines, across.size) * length, place_tiles);
+  const LineTiles tiles(sizes, dim, input, out);
+  const int64_t length = tiles.length();
+  if (length <= kMaxCountedLength && tiles.width() >= smaller(length, kPlacedLines) / 2) {
+    tiles.run<PlacesByCounting>(kPlacedLines * larger<int64_t>(32 / length, 1));
+  } else {
+    tiles.run<PlacesBySorting>(std::clamp<int64_t>(4 * kGrainElements / length, 1, 16));
+  }
 }
 
 }  // namespace evox_ops::cpu

@@ -11,7 +11,7 @@
 #include "cpu/base/staging.h"
 #include "cpu/sort/line_sorter.h"
 #include "cpu/sort/monotone.h"
-#include "cpu/sort/rank.h"
+#include "cpu/sort/statistics.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -157,4 +157,4 @@ void lexsort(const Dims& sizes, size_t dim, Inputs keys, const Output& out) {
 }  // namespace
 }  // namespace evox_ops::cpu
 
-const evox_ops::SortKernels evox_ops::SortKernels::kCpu{cpu::lexsort, cpu::rank};
+const evox_ops::SortKernels evox_ops::SortKernels::kCpu{cpu::lexsort, cpu::rank, cpu::quantile};

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/base/order.h"
+#include "core/sort/kernels.h"
 #include "cuda/base/operands.h"
 
 namespace evox_ops::cuda {
@@ -76,5 +77,8 @@ EVOX_INLINE uint64_t pack_keys(const Keys& keys, int first, int end, int64_t ele
 }
 
 void sort_short_rows(const Rows& rows, Inputs keys, const Output& out);
+
+void rank(const Dims& sizes, size_t dim, const Input& input, const Output& out);
+void quantile(const QuantileCall& call);
 
 }  // namespace evox_ops::cuda

@@ -1,10 +1,9 @@
-// lexsort and rank. Long rows share one radix sort for each word, with the row's number above the
+// lexsort. Long rows share one radix sort for each word, with the row's number above the
 // keys.
 
 #include <utility>
 
 #include "core/sort/kernels.h"
-#include "core/sort/ties.h"
 #include "cuda/block/teams.h"
 #include "cuda/sort/rows.h"
 
@@ -87,40 +86,8 @@ void lexsort(const Dims& sizes, size_t dim, Inputs keys, const Output& out) {
   }
 }
 
-// A thread takes a position in a row's sorted order.
-struct WritePlaces {
-  const int64_t* order;
-  Divisor row_length;
-  RowOutput out;
-  Operands<1> input{};
-
-  EVOX_INLINE void operator()(int64_t index) const {
-    const int64_t position = row_length.divide(index).remainder;
-    const int64_t row_start = index - position;
-    const int64_t element = row_start + order[index];
-    const auto key_at = [&](int64_t at) {
-      return pack_keys(input, 0, 1, row_start + order[row_start + at]);
-    };
-    if (input.map(0, element, [](auto x) { return is_nan(x); })[0]) {
-      out.put_place(element, kNan<double>);
-    } else {
-      out.put_place(element, shared_place(end_of_tie(key_at, position, 0),
-                                          end_of_tie(key_at, position, row_length.value() - 1)));
-    }
-  }
-};
-
-void rank(const Dims& sizes, size_t dim, const Input& input, const Output& out) {
-  const Rows rows(sizes, dim);
-  const Scratch<int64_t> order(element_count(sizes));
-  lexsort(sizes, dim, {&input, 1},
-          {reinterpret_cast<std::byte*>(order.data()), DType::kInt64, rows.order});
-  WritePlaces kernel{order.data(), rows.length, {rows, out}};
-  kernel.input.add(input, sizes, rows.order);
-  launch(element_count(sizes), kernel);
-}
-
 }  // namespace
 }  // namespace evox_ops::cuda
 
-const evox_ops::SortKernels evox_ops::SortKernels::EVOX_CUDA_TABLE{cuda::lexsort, cuda::rank};
+const evox_ops::SortKernels evox_ops::SortKernels::EVOX_CUDA_TABLE{cuda::lexsort, cuda::rank,
+                                                                   cuda::quantile};

@@ -239,6 +239,7 @@ Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x, const Tensor&
     case Reduction::kVar:
     case Reduction::kStd:
       return weights_of_spread(reduced, x, factor);
+    case Reduction::kCount:
     case Reduction::kMax:
     case Reduction::kMin:
     case Reduction::kArgMax:
@@ -247,7 +248,7 @@ Tensor weights_of_numbers(const Reduced& reduced, const Tensor& x, const Tensor&
     case Reduction::kNanArgMin:
       break;
   }
-  C10_THROW_ERROR(Error, "evox_ops.reduce: selections need no weights");
+  C10_THROW_ERROR(Error, "evox_ops.reduce: selections and counts need no weights");
 }
 
 // In float32 or wider.

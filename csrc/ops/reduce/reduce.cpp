@@ -19,10 +19,24 @@ namespace {
 
 constexpr Name kOp = "reduce";
 
-Reduction parse_public_reduction(Name function) {
-  static const auto kNames = names_of(all_rows<Reduction>(), [](Reduction reduction) {
-    return traits_of(reduction).flag != Flag::kPrivate;
-  });
+// A function of `reduce`. The quantiles have the checks and the dtypes of an average.
+struct PublicFunction {
+  Reduction reduction;
+  enum : uint8_t { kFold, kMedian, kQuantile } kind = kFold;
+};
+
+PublicFunction parse_public_function(Name function) {
+  static const auto kNames = [] {
+    std::vector<Named<PublicFunction>> names{
+        {"median", {Reduction::kAverage, PublicFunction::kMedian}},
+        {"quantile", {Reduction::kAverage, PublicFunction::kQuantile}}};
+    const auto is_public = [](Reduction row) { return traits_of(row).flag != Flag::kPrivate; };
+    for (const auto& [name, reduction] : names_of(all_rows<Reduction>(), is_public)) {
+      names.push_back({name, {reduction}});
+    }
+    std::ranges::sort(names, {}, &Named<PublicFunction>::name);
+    return names;
+  }();
   return parse_name(kOp, "function", function, kNames);
 }
 
@@ -36,8 +50,7 @@ Request check_reduction(Name op,
   check_tensor(op, argument, input, Also::kWideUnsigned);
   EVOX_CHECK(TypeError, is_selection(reduction) || !is_wide_unsigned(input.scalar_type()), op,
              argument, " has dtype ", dtype_name(input.scalar_type()),
-             ", expected another for function '", traits_of(reduction).name,
-             "': only max, min, argmax and argmin take it");
+             ", expected another: of the functions only max, min, argmax and argmin take it");
   Request request{op, reduction,
                   dims ? sorted_dims(op, *dims, input.dim()) : at::DimVector(input.dim()), keepdim};
   request.skips_nan = skip_nan;
@@ -66,10 +79,15 @@ Request check_reduce(const Tensor& input,
                      at::OptionalIntArrayRef dim,
                      bool keepdim,
                      const at::Scalar& correction,
-                     bool skip_nan) {
-  Request request = check_reduction(kOp, {"input"}, input, parse_public_reduction(function), dim,
-                                    keepdim, skip_nan);
+                     bool skip_nan,
+                     const std::optional<at::Scalar>& q) {
+  const auto [reduction, kind] = parse_public_function(function);
+  Request request = check_reduction(kOp, {"input"}, input, reduction, dim, keepdim, skip_nan);
   request.correction = check_correction(kOp, correction);
+  const double quantile = check_q(kOp, function, kind == PublicFunction::kQuantile, q);
+  if (kind != PublicFunction::kFold) {
+    request.q = quantile;
+  }
   return request;
 }
 
@@ -79,34 +97,54 @@ Tensor reduce(const Tensor& input,
               at::OptionalIntArrayRef dim,
               bool keepdim,
               const at::Scalar& correction,
-              bool skip_nan) {
-  const Request request = check_reduce(input, function, dim, keepdim, correction, skip_nan);
-  return kIsComposite ? request.shaped(call_reduce(input, request.reduction, request.dims,
-                                                   request.correction, skip_nan))
-                      : run_kernel(request, input);
+              bool skip_nan,
+              const std::optional<at::Scalar>& q) {
+  const Request request = check_reduce(input, function, dim, keepdim, correction, skip_nan, q);
+  if (!kIsComposite) {
+    return request.q ? compute_quantile(request, input) : run_kernel(request, input);
+  }
+  return request.shaped(request.q ? call_quantile(request, input)
+                                  : call_reduce(input, request.reduction, request.dims,
+                                                request.correction, skip_nan));
 }
 
 // One node, where the composite has another for each dim that it drops.
 void reduce_with_formula(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-  const auto arguments = torch::jit::last(*stack, 6);
+  const auto arguments = torch::jit::last(*stack, 7);
   const Tensor& input = arguments[0].toTensor();
   const at::DimVector dims = arguments[2].isNone() ? at::DimVector() : arguments[2].toDimVector();
   const Request request =
       check_reduce(input, arguments[1].toStringView(),
                    arguments[2].isNone() ? at::OptionalIntArrayRef() : at::IntArrayRef(dims),
-                   arguments[3].toBool(), arguments[4].toScalar(), arguments[5].toBool());
+                   arguments[3].toBool(), arguments[4].toScalar(), arguments[5].toBool(),
+                   arguments[6].toOptional<at::Scalar>());
+  if (request.q) {
+    run_composite(op, stack);
+    return;
+  }
   Call call{{input},
             {arguments[1], at::IntArrayRef(request.dims), request.correction, request.skips_nan,
              request.keepdim}};
   call_with_formula(kReduceFormula, std::move(call), op, keys, stack);
 }
 
+Request check_private(
+    Name op, const Tensor& input, Reduction reduction, at::IntArrayRef dims, bool skip_nan) {
+  Request request = check_reduction(kOp, {"input"}, input, reduction, dims, true, skip_nan);
+  EVOX_CHECK(ValueError, dims == at::IntArrayRef(request.dims), op, "dims is ", dims,
+             ", expected ascending, non-negative dims of the input");
+  return request;
+}
+
+Tensor private_quantile(const Tensor& input, at::IntArrayRef dims, double q, bool skip_nan) {
+  Request request = check_private("_quantile", input, Reduction::kAverage, dims, skip_nan);
+  request.q = check_q(kOp, "quantile", /*is_quantile=*/true, q);
+  return compute_quantile(request, input);
+}
+
 Tensor private_reduce_by_kernel(
     const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
-  Request request =
-      check_reduction(kOp, {"input"}, input, parse_reduction(function), dims, true, skip_nan);
-  EVOX_CHECK(ValueError, dims == at::IntArrayRef(request.dims), "_reduce", "dims is ", dims,
-             ", expected ascending, non-negative dims of the input");
+  Request request = check_private("_reduce", input, parse_reduction(function), dims, skip_nan);
   request.correction = check_correction(kOp, correction);
   if (!input.is_meta()) {
     return run_kernel(request, input);
@@ -223,7 +261,7 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   define_nan_extreme<Reduction::kNanArgMax>(library, "nanmax");
   Operator(library,
            "reduce(Tensor input, str function, int[1]? dim=None, bool keepdim=False, "
-           "Scalar correction=1, bool skip_nan=False) -> Tensor")
+           "Scalar correction=1, bool skip_nan=False, Scalar? q=None) -> Tensor")
       .composite(TORCH_FN(reduce<true>))
       .kernel<reduce_with_formula>(TORCH_FN(reduce<false>))
       .batched_by_composite();
@@ -232,6 +270,9 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
            "skip_nan=False) -> Tensor")
       .kernel(TORCH_FN(private_reduce_by_kernel))
       .autograd(Boxed<differentiate<kReduceFormula>>{});
+  Operator(library, "_quantile(Tensor input, int[] dims, float q, bool skip_nan) -> Tensor")
+      .kernel(TORCH_FN(private_quantile))
+      .autograd(Boxed<differentiate<kQuantileFormula>>{});
 }
 
 }  // namespace evox_ops::ops

@@ -44,6 +44,7 @@ Tensor drop_dims(Tensor result, at::IntArrayRef dims);
 
 // For a call of _reduce, whose options may end with one more: keepdim.
 extern const Formula kReduceFormula;
+extern const Formula kQuantileFormula;
 // For a call of nanmin or nanmax.
 extern const Formula kNanExtremeFormula;
 

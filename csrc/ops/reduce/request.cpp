@@ -84,6 +84,34 @@ void reduce_expanded(Request request,
   }
 }
 
+void fold_slices(const Request& request,
+                 const Tensor& input,
+                 const Tensor& values,
+                 const Tensor& indices) {
+  ReduceCall call{request.reduction,  Dims(input.sizes()),
+                  Dims(request.dims), as_input(input),
+                  as_output(values),  as_output(indices),
+                  request.correction, request.skips_nan && input.is_floating_point()};
+  call.values.strides = call.indices.strides =
+      row_major_strides(Dims(request.result_shape(input.sizes(), /*keeps_dims=*/true)));
+  OnDevice<ReduceKernels>(request.op, input.device())->reduce(call);
+}
+
+void count_numbers(Request request, const Tensor& input, const Tensor& counts) {
+  const int64_t length = input.numel() / counts.numel();
+  if (!input.is_floating_point()) {
+    counts.fill_(length);
+    return;
+  }
+  const DType held_in = accumulator_dtype(request.reduction, as_input(input).dtype, length);
+  const Tensor floats =
+      allocate(request.op, counts.sizes(),
+               input.options().dtype(held_in == DType::kFloat32 ? at::kFloat : at::kDouble));
+  request.skips_nan = false;  // That would put a number in each NaN's place.
+  fold_slices(request, input, floats, {});
+  counts.copy_(floats);
+}
+
 std::tuple<Tensor, Tensor> call_kernel(const Request& request, const Tensor& input, Wanted wanted) {
   const auto shape = request.result_shape(input.sizes(), request.keepdim);
   const auto allocate_unless = [&](Wanted other, at::ScalarType dtype) {
@@ -94,14 +122,10 @@ std::tuple<Tensor, Tensor> call_kernel(const Request& request, const Tensor& inp
   const Tensor indices = allocate_unless(Wanted::kValues, at::kLong);
   if (is_vastly_expanded(input)) {
     reduce_expanded(request, input, wanted, values, indices);
+  } else if (input.numel() > 0 && request.reduction == Reduction::kCount) {
+    count_numbers(request, input, values);
   } else if (input.numel() > 0) {
-    ReduceCall call{request.reduction,  Dims(input.sizes()),
-                    Dims(request.dims), as_input(input),
-                    as_output(values),  as_output(indices),
-                    request.correction, request.skips_nan && input.is_floating_point()};
-    call.values.strides = call.indices.strides =
-        row_major_strides(Dims(request.result_shape(input.sizes(), /*keeps_dims=*/true)));
-    OnDevice<ReduceKernels>(request.op, input.device())->reduce(call);
+    fold_slices(request, input, values, indices);
   } else if (values.defined() && values.numel() > 0) {
     values.fill_(result_over_nothing(request.reduction, as_input(input).dtype));
   } else if (indices.defined()) {
@@ -113,6 +137,9 @@ std::tuple<Tensor, Tensor> call_kernel(const Request& request, const Tensor& inp
 }  // namespace
 
 at::ScalarType value_dtype(Domain domain, at::ScalarType input) {
+  if (domain == Domain::kCounted) {
+    return at::kLong;
+  }
   if (domain == Domain::kSelection || domain == Domain::kIndexed || at::isFloatingType(input)) {
     return input;
   }

@@ -17,6 +17,8 @@ struct Request {
   bool keepdim;
   double correction = 1;
   bool skips_nan = false;
+  // For a quantile, which is no fold. Its dims and dtypes are checked as its `reduction`'s are.
+  std::optional<double> q{};
 
   Request with(Reduction other) const {
     return {op, other, dims, keepdim, correction, skips_nan};
@@ -60,6 +62,10 @@ enum class Wanted : uint8_t { kValues, kIndices, kBoth };
 
 // The values and the indices. What is not wanted is undefined.
 std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted);
+
+// The kernel of _quantile, and a call of that operator.
+Tensor compute_quantile(const Request& request, const Tensor& input);
+Tensor call_quantile(const Request& request, const Tensor& input);
 
 // A shorter way to the gradient of l2, var, std or log_sum, in float32 or wider. It looks at the
 // values, and is undefined unless the tensors are plain and no step leaves the range.

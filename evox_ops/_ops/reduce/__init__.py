@@ -25,18 +25,21 @@ from ..arguments import (
 
 
 class ReduceFunction(str, Enum):
-    """The functions that `reduce` takes: DirectML's twelve, `STD` and `VAR`."""
+    """The functions that `reduce` takes: DirectML's twelve, and five statistics."""
 
     ARGMAX = "argmax"
     ARGMIN = "argmin"
     AVERAGE = "average"
+    COUNT = "count"
     L1 = "l1"
     L2 = "l2"
     LOG_SUM = "log_sum"
     LOG_SUM_EXP = "log_sum_exp"
     MAX = "max"
+    MEDIAN = "median"
     MIN = "min"
     MULTIPLY = "multiply"
+    QUANTILE = "quantile"
     STD = "std"
     SUM = "sum"
     SUM_SQUARE = "sum_square"
@@ -132,6 +135,7 @@ def reduce(
     keepdim: bool = False,
     correction: float = 1,
     skip_nan: bool = False,
+    q: float | None = None,
 ) -> Tensor:
     """Reduce `input` over any set of dims. NaN propagates unless skipped, and integers wrap.
 
@@ -140,32 +144,33 @@ def reduce(
             for sums and products, and the default float for all others but the selections.
         function: A `ReduceFunction`, or in any letter case "sum" ("add"), "sum_square", "l1", "l2",
             "multiply" ("mul", "prod"), "average" ("mean"), "var", "std", "log_sum", "log_sum_exp"
-            ("logsumexp", "logaddexp"), "max", "min", "argmax" or "argmin". Over several dims, an
-            index is row-major in those dims.
+            ("logsumexp", "logaddexp"), "max", "min", "argmax", "argmin", "median", "quantile" or
+            "count". Over several dims, an index is row-major in those dims. "count" is int64, and
+            always leaves NaN out.
         dim: One dim, several in any order, or None for all. An empty sequence reduces nothing.
         keepdim: Whether [a, b, c] over `dim=(0, 2)` gives [1, b, 1] rather than [b].
         correction: `var` and `std` divide by the count minus this. Other functions ignore it.
         skip_nan: Whether to read each slice as if its NaNs were not there. One that has no number
             gives the function's value over nothing, and the index -1.
+        q: For "quantile" alone, from 0 to 1. It interpolates linearly, as NumPy's does.
 
     >>> reduce(torch.arange(1, 9).view(2, 2, 2), "multiply", dim=(1, 2))
     tensor([  24, 1680])
     """
-    if (
-        not is_dynamo_compiling()
-        and (result := _REDUCE(input, function, dim, keepdim, correction, skip_nan)) is not None
-    ):
+    options = function, dim, keepdim, correction, skip_nan, q
+    if not is_dynamo_compiling() and (result := _REDUCE(input, *options)) is not None:
         return result
-    if has_proxy(input, function, dim, keepdim, correction, skip_nan):
-        return record(reduce, input, function, dim, keepdim, correction, skip_nan)
+    if has_proxy(input, options):
+        return record(reduce, input, *options)
     check_tensor("reduce", "input", input)
     keepdim = as_bool("reduce", "keepdim", keepdim)
     skip_nan = as_bool("reduce", "skip_nan", skip_nan)
     function = as_function_name("reduce", function)
     dim = as_dims("reduce", dim)
     correction = as_real("reduce", "correction", correction)
-    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan))
+    q = None if q is None else as_real("reduce", "q", q)
+    return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan, q))
 
 
 declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)
-declare(Along("dims"), ops._reduce)
+declare(Along("dims"), ops._reduce, ops._quantile)

@@ -154,6 +154,11 @@ def _count(slices: _Slices) -> Value:
     return opset.Cast(functools.reduce(opset.Mul, sizes, 1), to=DOUBLE)
 
 
+def _count_of_numbers(slices: _Slices) -> Value:
+    x = widen(slices.x)
+    return opset.Cast(_total(opset.Cast(opset.Equal(x, x), to=DOUBLE), slices.dims), to=INT64)
+
+
 def _scaled(slices: _Slices) -> tuple[Value, Value]:
     """The input over a scale, and that scale, so that only a result out of range is lost."""
     largest = _extreme_number(_finite_or(opset.Abs(slices.x), 0.0), slices.dims, is_max=True)
@@ -226,6 +231,7 @@ _FUNCTIONS: dict[str, _Function] = {
     "argmax": partial(_index, is_max=True),
     "argmin": partial(_index, is_max=False),
     "average": _accumulated(_average),
+    "count": _count_of_numbers,
     "l1": _sum_of(lambda x: opset.Abs(x)),
     "l2": _accumulated(_l2),
     "log_sum": _accumulated(_log_sum),
@@ -251,4 +257,9 @@ def _reduce(
     return rule(_Slices(input, dims, float(correction), is_skipped))
 
 
-TRANSLATIONS: Translations = {ops._reduce.default: _reduce}
+def _quantile(input: Value, dims: Sequence[int], q: float, skip_nan: bool) -> Value:
+    """It is refused under the name that it was called by."""
+    return _reduce(input, "median" if q == 0.5 else "quantile", dims)
+
+
+TRANSLATIONS: Translations = {ops._reduce.default: _reduce, ops._quantile.default: _quantile}

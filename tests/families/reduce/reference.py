@@ -3,6 +3,7 @@ import enum
 import functools
 import math
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ class Kind(enum.Enum):
     REAL = enum.auto()  # Integers give the default float.
     ELEMENT = enum.auto()  # The element at an index.
     INDEX = enum.auto()
+    COUNT = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +67,10 @@ FUNCTIONS = {
     "min": Function(Kind.ELEMENT, lambda x: x.argmin(-1)),
     "argmax": Function(Kind.INDEX, lambda x: x.argmax(-1)),
     "argmin": Function(Kind.INDEX, lambda x: x.argmin(-1)),
+    "count": Function(Kind.COUNT, lambda x: (x == x).sum(-1)),
 }
+# These are no folds, and so have a private operator of their own.
+QUANTILES = ("median", "quantile")
 ALIASES = {alias: name for name, function in FUNCTIONS.items() for alias in function.aliases}
 
 
@@ -98,10 +103,34 @@ def _of_numbers(rows, function, correction):
     return torch.stack(results).view(rows.shape[:-1])
 
 
+def _quantile_of_row(row, q, skip_nan):
+    """In exact arithmetic, from the position that float64 gives."""
+    numbers = sorted(x for x in row if x == x)
+    if len(numbers) < max(1 if skip_nan else len(row), 1):
+        return math.nan
+    position = q * (len(numbers) - 1)
+    low, high = numbers[math.floor(position)], numbers[math.ceil(position)]
+    if low == high or math.isinf(low) or math.isinf(high):
+        return low if low == high else low + high
+    return float(Fraction(low) + Fraction(position % 1) * (Fraction(high) - Fraction(low)))
+
+
+def quantile(input, dim, q, skip_nan, keepdim=True):
+    assert 0 <= q <= 1
+    rows = as_rows(input, dim, keepdim)
+    flat = to_numpy(rows).reshape(math.prod(rows.shape[:-1]), rows.shape[-1]).tolist()
+    results = torch.tensor([_quantile_of_row(row, q, skip_nan) for row in flat], dtype=torch.double)
+    dtype = input.dtype if input.is_floating_point() else torch.get_default_dtype()
+    return results.view(rows.shape[:-1]).to(dtype)
+
+
 @np.errstate(all="ignore")
-def reduce(input, function, dim=None, keepdim=False, correction=1, skip_nan=False):
+def reduce(input, function, dim=None, keepdim=False, correction=1, skip_nan=False, q=None):
     assert math.isfinite(correction)
     function = ALIASES.get(function.lower(), function.lower())
+    assert (q is not None) == (function == "quantile")
+    if function in QUANTILES:
+        return quantile(input, dim, 0.5 if q is None else q, skip_nan, keepdim)
     rows, kind = as_rows(input, dim, keepdim), FUNCTIONS[function].kind
     if skip_nan and kind is Kind.INDEX and rows.shape[-1] == 0:
         return torch.full(rows.shape[:-1], -1)
@@ -110,6 +139,8 @@ def reduce(input, function, dim=None, keepdim=False, correction=1, skip_nan=Fals
     of_rows, is_float = FUNCTIONS[function].of_rows, input.is_floating_point()
     if FUNCTIONS[function].takes_correction:
         of_rows = functools.partial(of_rows, correction=correction)
+    if kind is Kind.COUNT:
+        return to_torch(of_rows(to_numpy(rows)), torch.int64)
     if kind is Kind.RING:
         return to_torch(of_rows(to_numpy(rows)), input.dtype if is_float else torch.int64)
     if kind is Kind.REAL:

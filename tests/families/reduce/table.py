@@ -143,18 +143,81 @@ REDUCE = Samples(
 )
 
 
+SIGNATURE = "input, function, dim=None, keepdim=False, correction=1, skip_nan=False, q=None"
+
+LARGE_QUANTILES = [
+    *(((37, length), 1) for length in (2, 9, 333)),  # side by side, in whole and partial tiles
+    ((101, 33), 0),
+    ((9, 5, 2), 1),  # tiled along an outer dim
+    *(((lines, 201), 1) for lines in (7, 8)),  # too few for that, and enough
+    *(((8, length), 1) for length in (4_096, 4_097)),  # too long, in float64
+    ((8_193, 8), 0),
+    ((7, 5, 67), [0, 2]),
+    ((14_009, 5), 1),  # threads
+    ((140_003,), None),
+]
+
+
+def quantile_sample(make, function, shape, dim, keepdim=False, skip_nan=False, q=0.3):
+    options = dim, keepdim, 1, skip_nan, *[q] * (function == "quantile")
+    return input_for("average", make, shape), function, *options
+
+
+def small_quantile(make, function):
+    for shape, dim in [*SMALL_ONE_DIM, *SMALL_ANY_DIMS, ((3, 0), 1)]:
+        yield quantile_sample(make, function, shape, dim)
+    yield quantile_sample(make, function, (2, 3, 4), [0, 1], keepdim=True, q=1)
+    yield quantile_sample(make, function, (3, 6), 1, skip_nan=True, q=0)
+
+
+def large_quantile(make, function):
+    for number, (shape, dim) in enumerate(LARGE_QUANTILES):
+        yield quantile_sample(make, function, shape, dim, False, True, (0.3, 0.99, 1)[number % 3])
+
+
+def typical_quantile(make, rows, columns, function):
+    return quantile_sample(make, function, (rows, columns), 1)
+
+
+def random_quantile(make, rng, function):
+    x, _, dims, keepdim, _, skip_nan = random_reduce(make, rng, "average")
+    q = rng.choice([0, 0.25, 1, rng.random()])
+    return quantile_sample(make, function, x.shape, dims, keepdim, skip_nan, q)
+
+
+def private_quantile_sample(make, rng):
+    x, _, dims, _, skip_nan = private_sample(make, rng)
+    return x, dims, rng.choice([0.0, 0.5, 0.9]), skip_nan
+
+
+def quantile_operator(name):
+    samples = Samples(small_quantile, large_quantile, typical_quantile, random_quantile)
+    return Operator(
+        "reduce",
+        "reduce",
+        reference.reduce,
+        samples.given(function=name),
+        SIGNATURE,
+        variant=name,
+        match=Match.UP_TO_ROUNDING,
+        traces_like_another=name == "median",
+        onnx_refuses=DTYPES,
+    )
+
+
 def reduce_operator(name, function):
     accumulates = function.kind in (Kind.RING, Kind.REAL)
+    selects = function.kind in (Kind.ELEMENT, Kind.INDEX)
     return Operator(
         "reduce",
         "reduce",
         reference.reduce,
         REDUCE.given(function=name),
-        "input, function, dim=None, keepdim=False, correction=1, skip_nan=False",
+        SIGNATURE,
         variant=name,
-        dtypes=DTYPES if accumulates else DTYPES + WIDE_UNSIGNED,
+        dtypes=DTYPES + WIDE_UNSIGNED * selects,
         match=Match.UP_TO_ROUNDING if accumulates else Match.UP_TO_ZERO_SIGN,
-        differentiable=function.kind is not Kind.INDEX,
+        differentiable=function.kind not in (Kind.INDEX, Kind.COUNT),
         is_representative=name == "l2",
         onnx_refuses=function.onnx_refuses,
         has_no_temporaries=True,
@@ -187,9 +250,13 @@ OPERATORS = [
         for name in ["nanmin", "nanmax"]
     ),
     *(reduce_operator(name, function) for name, function in FUNCTIONS.items()),
+    *map(quantile_operator, reference.QUANTILES),
 ]
 
-PRIVATE_OPERATORS = [PrivateOperator("_reduce", private_sample, reference.private_reduce, "reduce")]
+PRIVATE_OPERATORS = [
+    PrivateOperator("_reduce", private_sample, reference.private_reduce, "reduce"),
+    PrivateOperator("_quantile", private_quantile_sample, reference.quantile, "reduce"),
+]
 
 HELPERS = [
     *(cntk_helper(name) for name in evox_ops.compat.__all__ if name.startswith("Reduce")),

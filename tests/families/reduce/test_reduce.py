@@ -7,7 +7,7 @@ import torch
 
 import evox_ops
 from evox_ops import ReduceFunction, nanmax, nanmin, reduce
-from tests.families.reduce.reference import ALIASES, FUNCTIONS
+from tests.families.reduce.reference import ALIASES, FUNCTIONS, QUANTILES
 from tests.families.reduce.table import input_for
 from tests.support.checks import (
     TOLERANCES,
@@ -159,7 +159,7 @@ def test_indices_outgrow_the_width_of_the_dtype(dtype, shape, dim, device):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@for_each_operator(lambda op: op.name == "reduce")
+@for_each_operator(lambda op: op.name == "reduce" and op.variant in FUNCTIONS)
 def test_every_subset_of_dims(op, layout, device):
     x = input_for(op.variant, Maker(device=device, layout=layout), (3, 37, 2, 19))
     for is_reduced in itertools.product([False, True], repeat=x.ndim):
@@ -186,9 +186,9 @@ def test_every_short_length(dtype, dim):
 
 @pytest.mark.quick
 def test_every_function_has_a_reference_and_an_enum_member():
-    assert accepted_names(lambda name: reduce(X, name)) == {*FUNCTIONS, *ALIASES}
+    assert accepted_names(lambda name: reduce(X, name)) == {*FUNCTIONS, *QUANTILES, *ALIASES}
     members = {member.name: member.value for member in ReduceFunction}
-    assert members == {name.upper(): name for name in FUNCTIONS}
+    assert members == {name.upper(): name for name in [*FUNCTIONS, *QUANTILES]}
 
 
 def test_every_spelling_of_a_function(compiled, device):
@@ -287,7 +287,7 @@ def test_sum_reads_every_16_bit_float_exactly(dtype, dim, device):
 
 @pytest.mark.quick
 @pytest.mark.parametrize("shape", [(16, 3, 31, 7), (15, 3, 31, 7), (16, 32, 5, 7), (16, 3, 9, 7)])
-@for_each_operator(lambda op: op.name == "reduce")
+@for_each_operator(lambda op: op.name == "reduce" and op.variant in FUNCTIONS)
 def test_dims_that_stay_in_another_order_than_the_result(op, shape, device):
     x = input_for(op.variant, Maker(device=device, layout=channels_last), shape)
     for sample in [(x, op.variant, 0), (x, op.variant, [0, 2], True)]:

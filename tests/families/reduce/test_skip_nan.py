@@ -15,7 +15,9 @@ from tests.support.known_answers import KnownAnswer, check_known_answers, floats
 from tests.support.table import check
 from tests.support.tensors import LAYOUTS, Maker, contiguous, gappy, special
 
-DIFFERENTIABLE = [name for name, entry in FUNCTIONS.items() if entry.kind is not Kind.INDEX]
+DIFFERENTIABLE = [
+    name for name, entry in FUNCTIONS.items() if entry.kind not in (Kind.INDEX, Kind.COUNT)
+]
 # Long and short rows, wide and narrow columns, several leaves, and threads that share an output.
 SHAPES = [((5, 333), 1), ((41, 3), 1), ((83, 37), 0), ((1031, 3), 0), ((7, 5, 67), [0, 2])]
 LONG_SHAPES = [((2, 9001), 1), ((140_003,), 0), ((300, 35), 0)]

@@ -43,7 +43,8 @@ def test_more_loops_than_one_launch_takes(device):
 
 @pytest.mark.parametrize("shape", [(17, 65), (2, 2048), (2, 2049), (5, 2049)])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.bool], ids=str)
-def test_places_of_short_and_long_rows(shape, dtype, device):
+def test_places_and_quantiles_of_short_and_long_rows(shape, dtype, device):
     x = Maker(dtype, device, (ordinary, special))(*shape)
     check("rank", x, 1)
     check("rank", x.T, 0)
+    check("reduce.quantile", x.T, "quantile", 0, False, 1, True, 0.3)
