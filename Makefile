@@ -18,7 +18,7 @@ TIDY_FLAGS = -x c++ -std=c++20 -Icsrc -Wall -Wextra -DAT_PER_OPERATOR_HEADERS -i
   $(shell $(BIN)/python -c 'import torch.utils.cpp_extension as e; print(e.include_paths()[0])') \
   -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: build demo demo-evox test bench lint format clean
+.PHONY: build demo demo-evox demo-features test bench lint format clean
 
 build: $(VENV)/torch-$(TORCH).done
 	python setup.py --quiet build_ext --inplace
@@ -28,6 +28,9 @@ demo: build
 
 demo-evox: build $(VENV)/evox-$(EVOX).done $(VENV)/plot.done
 	python examples/evox_run.py $(ARGS)
+
+demo-features: build $(VENV)/plot.done
+	python examples/panel_features.py $(ARGS)
 
 test: build $(VENV)/$(TEST_GROUP).done
 	python -m pytest -n $(JOBS) $(ARGS)

@@ -66,3 +66,26 @@ def jax_peer(build: Callable[[ModuleType], Function], target: float | None = Non
         return lambda: jax.block_until_ready(jitted(*arrays))
 
     return Peer("jax.jit", bind, target, requires=("jax",))
+
+
+def kunquant_peer(build: Function, target: float | None) -> Peer:
+    """Times one compiled kernel, whose outputs `build(ops, *inputs)` lists for [time, series]."""
+
+    def bind(inputs: Inputs) -> Call:
+        graph, runner = import_module("KunQuant.Op"), import_module("KunQuant.runner.KunRunner")
+        arrays = {f"input{i}": tensor.numpy() for i, tensor in enumerate(inputs)}
+        with (builder := graph.Builder()):
+            outputs = build(import_module("KunQuant.ops"), *map(graph.Input, arrays))
+            for i, output in enumerate(outputs):
+                graph.Output(output, f"output{i}")
+        function = import_module("KunQuant.Stage").Function(builder.ops)
+        layouts = import_module("KunQuant.Driver").KunCompilerConfig(
+            input_layout="TS", output_layout="TS"
+        )
+        jit = import_module("KunQuant.jit.cfake")
+        library = jit.compileit([("features", function, layouts)], "peer", jit.CppCompilerConfig())
+        executor, steps = runner.createSingleThreadExecutor(), len(inputs[0])
+        return lambda: runner.runGraph(executor, library.getModule("features"), arrays, 0, steps)
+
+    # It does not skip NaN.
+    return Peer("KunQuant", bind, target, same_result=False, requires=("KunQuant",))

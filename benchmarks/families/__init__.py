@@ -7,6 +7,7 @@ from ..rows import Row
 from ..workloads import Workload
 from . import (
     elementwise,
+    features,
     generations,
     images,
     pareto,
@@ -39,6 +40,7 @@ FAMILIES: tuple[Family, ...] = (
     window,
     images,
     rolling,
+    features,
     pareto,
     search,
     generations,

@@ -118,7 +118,7 @@ Tensor quantile_forward(const Call& call, const std::vector<Tensor>& tangents) {
 }  // namespace
 
 Tensor compute_quantile(const Request& request, const Tensor& input) {
-  const Tensor out =
+  Tensor out =
       allocate_result(request.op, request.result_shape(input.sym_sizes(), request.keepdim),
                       input.options().dtype(value_dtype(Domain::kReal, input.scalar_type())));
   if (!needs_values(out)) {
