@@ -84,7 +84,7 @@ def train(model: Forecaster, readings: Tensor, epochs: int) -> list[float]:
     for _ in range(epochs):
         optimiser.zero_grad()
         loss = reduce((model(past)[:-1] - following), "l1", skip_nan=True) / following.numel()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         losses.append(loss.item())
     return losses
@@ -121,9 +121,7 @@ def main() -> None:
         forecast = model(readings)[TRAINING_STEPS - 1 : -1]
     drift, readings = drift[TRAINING_STEPS:], readings[:, TRAINING_STEPS:]
     error, of_zero = (forecast - drift).abs().mean(), drift.abs().mean()
-    print(
-        f"{len(FEATURES)} features of {SERIES} series: {options.epochs} epochs in {seconds:.1f} s"
-    )
+    print(f"{len(FEATURES)} features of {SERIES} series, trained in {seconds:.1f} s")
     print(f"  share of the better sensor   0.50 -> {model.preference.sigmoid().item():.2f}")
     print(f"  error on unseen steps        {of_zero:.2f} -> {error:.2f}")
     plot(losses, drift, readings, forecast, options.plot)
