@@ -12,22 +12,6 @@ namespace {
 
 constexpr size_t kNumbersPerRolledDim = 4;
 
-// A symbolic value is checked when the kernel runs.
-WindowDim checked_dim(const c10::SymInt& size, c10::SymIntArrayRef row) {
-  WindowDim dim{size, row[0], row[1], row[2], row[3], 1, 1};
-  EVOX_CHECK_SYM(dim.window.sym_ge(1), kRolling, "window has ", dim.window,
-                 ", expected at least 1");
-  EVOX_CHECK_SYM(dim.stride.sym_ge(1), kRolling, "stride has ", dim.stride,
-                 ", expected at least 1");
-  for (const auto& [name, number] :
-       {std::pair("window", row[0]), {"padding", row[2]}, {"padding", row[3]}}) {
-    const int64_t known = number.maybe_as_int().value_or(0);
-    EVOX_CHECK(ValueError, known >= -kMaxWindowSpan && known <= kMaxWindowSpan, kRolling, name,
-               " has ", known, ", expected a magnitude of at most 2^61");
-  }
-  return dim;
-}
-
 Statistic parse_statistic(Name function) {
   static const auto kNames = names_of(all_rows<Statistic>(), [](Statistic) { return true; });
   return parse_name(kRolling, "function", function, kNames);
@@ -40,6 +24,19 @@ at::IntArrayRef ordered_dims(const RollingRequest& request) {
 }
 
 }  // namespace
+
+WindowDim checked_dim(Name op, const c10::SymInt& size, c10::SymIntArrayRef row) {
+  WindowDim dim{size, row[0], row[1], row[2], row[3], 1, 1};
+  EVOX_CHECK_SYM(dim.window.sym_ge(1), op, "window has ", dim.window, ", expected at least 1");
+  EVOX_CHECK_SYM(dim.stride.sym_ge(1), op, "stride has ", dim.stride, ", expected at least 1");
+  for (const auto& [name, number] :
+       {std::pair("window", row[0]), {"padding", row[2]}, {"padding", row[3]}}) {
+    const int64_t known = number.maybe_as_int().value_or(0);
+    EVOX_CHECK(ValueError, known >= -kMaxWindowSpan && known <= kMaxWindowSpan, op, name, " has ",
+               known, ", expected a magnitude of at most 2^61");
+  }
+  return dim;
+}
 
 RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
                                   Name function,
@@ -58,8 +55,8 @@ RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
   }
   for (size_t i = 0; i < dims.size(); ++i) {
     const int64_t dim = wrap_dim(kRolling, dims[i], std::ssize(sizes));
-    all[dim] =
-        checked_dim(sizes[dim], geometry.slice(kNumbersPerRolledDim * i, kNumbersPerRolledDim));
+    all[dim] = checked_dim(kRolling, sizes[dim],
+                           geometry.slice(kNumbersPerRolledDim * i, kNumbersPerRolledDim));
   }
   at::DimVector ascending = sorted_dims(kRolling, dims, std::ssize(sizes));
   EVOX_CHECK_SYM(min_count.sym_ge(0), kRolling, "min_count is ", min_count,

@@ -16,6 +16,10 @@ inline constexpr Name kRolling = "rolling";
 // Of a window, and at most the highest int64.
 c10::SymInt positions_of(c10::SymIntArrayRef windows);
 
+// From a window, a stride, and a low and a high pad. A symbolic one is checked when the kernel
+// runs.
+WindowDim checked_dim(Name op, const c10::SymInt& size, c10::SymIntArrayRef row);
+
 // A call whose arguments have been checked.
 struct RollingRequest {
   Statistic statistic;
