@@ -15,6 +15,7 @@ from ._ops.elementwise import (
     minimum_int,
     switch,
 )
+from ._ops.pair import rolling_pair
 from ._ops.pareto import crowding_distance, non_dominate_rank
 from ._ops.random import randint
 from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
@@ -72,6 +73,7 @@ __all__ = [
     "reduce",
     "reduce_window",
     "rolling",
+    "rolling_pair",
     "simulated_binary",
     "swarm_step",
     "switch",

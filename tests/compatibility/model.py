@@ -5,6 +5,7 @@ from math import inf, nan
 import torch
 
 from tests.families.elementwise import reference as elementwise
+from tests.families.pair import reference as pair
 from tests.families.pareto import reference as pareto
 from tests.families.reduce import reference as reduce
 from tests.families.rolling import reference as rolling
@@ -138,6 +139,10 @@ def calls(x, labels):
         costs,
         ranks,
         crowding,
+        torch.ops.evox_ops.rolling_pair(x, x[:, 1:2], "corr", 4, 0, 1, "SAME", 3),
+        torch.ops.evox_ops.rolling_pair(x, labels, "cov", 2, 1, 1, [1, 1]),
+        torch.ops.evox_ops._rolling_pair(x, -x, "slope", 0, [3, 1, 2, 0], 2, 1.0),
+        torch.ops.evox_ops._spelled_rolling_pair(x, -x, "cov", 2),
     ]
 
 
@@ -217,4 +222,8 @@ def answers(x, labels):
         pareto.first_front(x),
         *variation.keep_better(x, x[:, 0], -x, x[:, 2]),
         *variation.crowded_selection([x[:2], -x[2:]], x, 3),
+        pair.rolling_pair(x, x[:, 1:2], "corr", 4, 0, 1, "SAME", 3),
+        pair.rolling_pair(x, labels, "cov", 2, 1, 1, [(1, 1)]),
+        pair.rolling_pair(x, -x, "slope", 3, 0, 1, "CAUSAL", 2),
+        pair.rolling_pair(x, -x, "cov", 2),
     ]

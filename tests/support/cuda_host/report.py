@@ -74,6 +74,11 @@ def rolling(function):
     return lambda x: evox_ops.rolling(x, function, 250, 0)
 
 
+def rolling_pair(window, *budgets):
+    corr = functools.partial(evox_ops.rolling_pair, function="corr", window=window)
+    return Case(f"`rolling_pair` corr, window {window}", corr, [(N,)] * 2, *budgets)
+
+
 def lexsort(*keys):
     return evox_ops.lexsort(keys, -1)
 
@@ -132,6 +137,8 @@ CASES = [
         for name in ("mean", "std")
     ),
     Case("`rolling` std, window 250, down columns", rolling("std"), [(SIDE, SIDE)], 1, 0, 200),
+    rolling_pair(20, 1, 0, 1300),
+    rolling_pair(250, 5, 8 * N, 12_000),
     Case("3x3 stride-2 pooling", max_window([1, 3, 3], [1, 2, 2]), [(4096, 128, 128)], 1, 0),
     Case("`lexsort`, 2 keys, rows of 2048", lexsort, [(N // 2048, 2048)] * 2, 1, 0),
     Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
