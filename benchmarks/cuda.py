@@ -74,7 +74,8 @@ def _bandwidth_row(
     workload: Workload, shape: tuple[int, ...], dtype: torch.dtype = torch.float32
 ) -> Row:
     eager = workload.torch_peer(1)
-    fused = replace(eager, name=f"compiled {eager.name}", bind=compiling(workload.torch_way))
+    # The eager peer checks our result. Inductor's can be wrong, as for the least of uint8 rows.
+    fused = Peer(f"compiled {eager.name}", compiling(workload.torch_way), 1, same_result=False)
     copy = _copy_of_equal_traffic(workload.ours, 0.8)
     return _row(workload, shape, copy, eager, fused, dtype=dtype)
 
@@ -136,7 +137,9 @@ def _rolling_rows(side: int) -> Iterator[Row]:
 
 
 def _backward_row(workload: Workload, shape: tuple[int, ...], target: float | None) -> Row:
-    peer = Peer(f"{workload.torch_name} backward", backward_of(workload.torch_way), target)
+    # Large inputs have ties, at which torch splits these gradients and we do not.
+    agrees = workload.name not in ("maximum", "reduce max dim 1")
+    peer = Peer(f"{workload.torch_name} backward", backward_of(workload.torch_way), target, agrees)
     row = _row(workload, shape, peer)
     return replace(row, name=f"backward {row.name}", bind=backward_of(workload.ours), exact=False)
 
@@ -228,7 +231,7 @@ def _generation_rows(population: int, device: str) -> Iterator[Row]:
 
 
 def cuda_rows(device: str) -> Iterator[Row]:
-    """The rows with targets come early, in case a run is cut short."""
+    """In case a run is cut short, the rows with targets come early, and the most compiling last."""
     divisor, populations = (1, (100, 2000)) if device == "cuda" else (_STAND_IN_DIVISOR, (100,))
     side = 2**13 // divisor
     rows = [
@@ -239,9 +242,9 @@ def cuda_rows(device: str) -> Iterator[Row]:
         *_backward_rows(side),
         *_variation_rows((100, 12)),
         *_variation_rows((100_000 // divisor // 2 * 2, 500)),
-        *_narrow_rows(side),
         *_bandwidth_rows(side),
     ]
     for population in populations:
         rows += [*_population_rows(population), *_generation_rows(population, device)]
+    rows += _narrow_rows(side)
     return (replace(row, device=device) for row in rows)

@@ -6,7 +6,8 @@
 #   tools/check_on_gpu.sh suite FOLDER      every test that uses the GPU
 #   tools/check_on_gpu.sh sanitize FOLDER   compute-sanitizer's memcheck, racecheck and synccheck
 #
-# LIMIT is the seconds for a whole command. DEVICE=cpu rehearses one with no GPU and no sanitizer.
+# LIMIT is the seconds for a whole command, and a stage may take 20 more to stop. DEVICE=cpu
+# rehearses one with no GPU and no sanitizer. ROWS keeps the benchmark's rows whose names have it.
 # WHEELS is a folder of wheels, such as EvoX's and EvoMO's, which are unpacked under build/.
 set -euo pipefail
 
@@ -36,7 +37,7 @@ else
   TOOLS=(none)
   BENCHMARK=(--cuda --stand-in)
 fi
-PYTEST=(-m pytest -q --tb=short --disable-warnings --durations=10)
+PYTEST=(-m pytest -q -rfEs --tb=short --disable-warnings --durations=10)
 # Each worker has a context of its own, and these take turns on the GPU.
 WORKERS=(-n auto --maxprocesses=4)
 # These tests need much of the GPU's memory, and some of them are marked slow.
@@ -57,6 +58,10 @@ stage() {
   fi
   "${SANITIZER[@]}" timeout --signal=INT --kill-after=20 "$seconds" \
     bash -c '"$0" "$@"; exit' "$PYTHON" "$@" >"$FOLDER/$name.log" 2>&1 || status=$?
+  # A stage that had to be killed was out of time too.
+  if ((status == 137 && SECONDS - start >= seconds)); then
+    status=124
+  fi
   case $status in
     0) verdict=passed ;;
     124) verdict=interrupted ;;
@@ -74,14 +79,16 @@ bench() {
   stage registration 10 "${PYTEST[@]}" tests/packaging/test_cuda_build.py
   stage smoke 35 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and kernels and quick" \
     tests/families tests/contracts/test_values.py
-  stage benchmark 100 -m benchmarks "${BENCHMARK[@]}" --markdown --json "$FOLDER/benchmark.json"
+  stage benchmark 100 -m benchmarks "${BENCHMARK[@]}" --markdown --json "$FOLDER/benchmark.json" \
+    ${ROWS:+"$ROWS"}
 }
 
 suite() {
   export OMP_NUM_THREADS=1
   stage eager 50 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and not inductor" -k "not ($HUGE)"
-  stage inductor 70 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and inductor"
-  stage huge 100 "${PYTEST[@]}" "${HUGE_TESTS[@]}" -k "$HUGE"
+  stage inductor 60 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and inductor"
+  stage huge 60 "${PYTEST[@]}" "${HUGE_TESTS[@]}" -k "$HUGE"
+  stage slow 100 "${PYTEST[@]}" "${WORKERS[@]}" -m "$ON_DEVICE and slow" -k "not ($HUGE)"
 }
 
 sanitize_with() {

@@ -31,7 +31,7 @@ exec "$@"
 """
 STAGES = {
     "bench": ["registration", "smoke", "benchmark"],
-    "suite": ["eager", "inductor", "huge"],
+    "suite": ["eager", "inductor", "huge", "slow"],
     "sanitize": ["memcheck", "racecheck", "synccheck", "memcheck-huge"],
 }
 
@@ -77,6 +77,11 @@ def test_wheels_are_installed_for_the_later_stages(run, tmp_path):
         1,
         {"wheels": "failed", "build": "passed"},
     )
+
+
+def test_benchmark_can_keep_to_some_rows(run, tmp_path):
+    assert run("bench", ROWS="rolling std")[0] == 0
+    assert "benchmark.json rolling std" in (tmp_path / "results/benchmark.log").read_text()
 
 
 def test_later_stages_follow_a_failure(run):
