@@ -131,9 +131,18 @@ def as_flat_pads(op: str, padding: Any, count: int) -> list[int]:
     return [pad for pair in pairs for pad in pair]
 
 
+def as_real(op: str, name: str, value: Any) -> float:
+    number = from_numpy(as_constant(op, name, value))
+    if not isinstance(number, float):
+        return as_int(op, name, number, "a number")
+    # A kernel needs its value, and Dynamo would trace everything again on finding that out.
+    if is_dynamo_compiling():
+        return torch.fx.experimental.symbolic_shapes.guard_scalar(number)
+    return number
+
+
 def as_correction(op: str, value: Any) -> float:
-    number = from_numpy(as_constant(op, "correction", value))
-    return number if isinstance(number, float) else as_int(op, "correction", number, "a number")
+    return as_real(op, "correction", value)
 
 
 def as_list(op: str, name: str, items: object) -> list[Any]:

@@ -1,0 +1,160 @@
+// ewm. Each lane takes a line, or if those are few, a chunk of one. Only the shape decides which,
+// so threads cannot change the bits.
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "cpu/base/runtime.h"
+#include "cpu/ewm/walker.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+// Lines that are transposed: enough to fill a shuffle, and few enough for the prefetcher.
+constexpr int64_t kNarrowStrip = 16;
+// The states of this many stay in the cache.
+constexpr int64_t kWideStrip = 512;
+// A narrow strip of chunks is one tile. Chunks a power of two apart would share the cache's sets.
+constexpr int64_t kChunk = 120;
+// Chunks take two passes, which a full strip of them repays.
+constexpr int64_t kLeastChunkedLength = kNarrowStrip * kChunk;
+
+template <class Scan>
+constexpr int kFieldCount = ewm::Fields<typename Scan::State, double>::kCount;
+
+int64_t start_of_line(const EwmCall& call, int64_t line) {
+  return line / call.inner * call.length * call.inner + line % call.inner;
+}
+
+// For a line with extreme numbers. Only kCarry is ever reversed, and it has none.
+void redo_ranged(const EwmCall& call, int64_t start) {
+  ewm::visit_scan<Ranged>(call.ewm.term, [&]<class Scan>() {
+    const Scan scan(call.ewm);
+    typename Scan::State state{};
+    const ConvertLoop narrow =
+        EVOX_WIDE_LOOP_IF(false, convert_loop)(call.out_dtype, DType::kFloat64);
+    for (int64_t i = 0; i < call.length; ++i) {
+      const int64_t offset = start + i * call.inner;
+      const auto bits = load<int64_t>(call.inputs[0] + offset * sizeof(int64_t));
+      const double result = ewm::step_exactly(scan, state, bits, call.dtype);
+      std::byte* target = call.out + offset * size_of(call.out_dtype);
+      narrow != nullptr ? narrow(target, &result, 1) : store(target, result);
+    }
+  });
+}
+
+int64_t strip_width(const EwmCall& call, int64_t planes, int64_t columns, bool is_dense) {
+  const int64_t widest = is_dense ? kWideStrip : kScanTileElements / call.length;
+  const int64_t sharing = ceil_div(thread_count(), planes);
+  const int64_t strips =
+      ceil_div(columns, std::clamp(widest, kNarrowStrip, kWideStrip) * sharing) * sharing;
+  return ceil_div(columns, strips * kNarrowStrip) * kNarrowStrip;
+}
+
+void scan_lines(const EwmCall& call, int fields) {
+  const int64_t slab = call.length * call.inner;
+  const bool is_dense = call.inner >= smaller(call.outer, kScanLanes);
+  const int64_t planes = is_dense ? call.outer : call.inner;
+  const int64_t columns = is_dense ? call.inner : call.outer;
+  const int64_t plane_step = is_dense ? slab : 1;
+  const Steps steps{call.inner, is_dense ? 1 : slab};
+  const int64_t width = strip_width(call, planes, columns, is_dense);
+  const int64_t strips = ceil_div(columns, width);
+  const int64_t grain = kGrainElements / (smaller(width, columns) * call.length);
+  parallel_for(planes * strips, grain, [&](int64_t begin, int64_t end) {
+    Walker walker(call);
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t first = task % strips * width;
+      const int64_t count = smaller(width, columns - first);
+      const int64_t offset = task / strips * plane_step + first * steps.column;
+      walker.begin({offset, steps, {call.length, count}}, fields);
+      walker.walk(/*writes=*/true);
+      for (int64_t column = 0; column < count; ++column) {
+        if (walker.met_extreme(column)) {
+          redo_ranged(call, offset + column * steps.column);
+        }
+      }
+    }
+  });
+}
+
+// Calls `body(walker, first, count)` for each strip of chunks, which are numbered line by line. A
+// line's last chunk may be short, and so is a strip by itself.
+void for_chunks(const EwmCall& call,
+                int fields,
+                const std::function<void(Walker&, int64_t, int64_t)>& body) {
+  const int64_t last = ceil_div(call.length, kChunk) - 1;
+  const int64_t strips = ceil_div(last, kNarrowStrip) + 1;
+  const int64_t lines = call.outer * call.inner;
+  const int64_t grain = kGrainElements / (kNarrowStrip * kChunk);
+  parallel_for(lines * strips, grain, [&](int64_t begin, int64_t end) {
+    Walker walker(call);
+    for (int64_t task = begin; task < end; ++task) {
+      // Lines that are interleaved in memory take turns.
+      const int64_t line = task / (strips * call.inner) * call.inner + task % call.inner;
+      const int64_t first = smaller(task / call.inner % strips * kNarrowStrip, last);
+      const Extent extent = first < last ? Extent{kChunk, smaller(kNarrowStrip, last - first)}
+                                         : Extent{call.length - last * kChunk, 1};
+      const Steps steps{call.inner, kChunk * call.inner};
+      walker.begin({start_of_line(call, line) + first * steps.column, steps, extent}, fields);
+      body(walker, line * (last + 1) + first, extent.columns);
+    }
+  });
+}
+
+template <class Scan>
+void scan_chunks(const EwmCall& call) {
+  using State = typename Scan::State;
+  const int64_t lines = call.outer * call.inner;
+  const int64_t chunks = ceil_div(call.length, kChunk);
+  Scratch memory;
+  auto* states = memory.reserve<State>(lines * chunks);
+  std::vector<uint8_t> is_extreme(lines * chunks);
+  for_chunks(call, kFieldCount<Scan>, [&](Walker& walker, int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      walker.set_state(i, Scan::identity());
+    }
+    walker.walk(/*writes=*/false);
+    for (int64_t i = 0; i < count; ++i) {
+      states[first + i] = walker.state<State>(i);
+      is_extreme[first + i] = walker.met_extreme(i);
+    }
+  });
+  const Scan scan(call.ewm);
+  for (int64_t line = 0; line < lines; ++line) {
+    State before{};
+    for (int64_t i = 0; i < chunks; ++i) {
+      State& state = states[line * chunks + (call.is_reversed ? chunks - 1 - i : i)];
+      state = std::exchange(before, scan.merge(before, state));
+    }
+  }
+  for_chunks(call, kFieldCount<Scan>, [&](Walker& walker, int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      walker.set_state(i, states[first + i]);
+    }
+    walker.walk(/*writes=*/true);
+  });
+  for (int64_t line = 0; line < lines; ++line) {
+    const uint8_t* marks = is_extreme.data() + line * chunks;
+    if (std::count(marks, marks + chunks, 1) > 0) {
+      redo_ranged(call, start_of_line(call, line));
+    }
+  }
+}
+
+void scan(const EwmCall& call) {
+  ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() {
+    if (larger(call.outer, call.inner) < kScanLanes && call.length >= kLeastChunkedLength) {
+      scan_chunks<Scan>(call);
+    } else {
+      scan_lines(call, kFieldCount<Scan>);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace evox_ops::cpu
+
+const evox_ops::EwmKernels evox_ops::EwmKernels::kCpu{cpu::scan};

@@ -1,0 +1,52 @@
+// The inner loop of ewm.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/ewm/scans.h"
+#include "cpu/base/block.h"
+#include "cpu/base/isa.h"
+
+namespace evox_ops::cpu {
+
+// Tiles are padded to this many columns, so that every line meets the same instructions.
+inline constexpr int64_t kScanLanes = 8;
+
+// Each column is scanned by itself. Elements are float32 or float64.
+struct ScanTile {
+  const std::byte* inputs[2];
+  std::byte* out;  // null if only the states are wanted
+  bool reads_float32;
+  bool writes_float32;
+  int64_t pitch;  // negative to scan upwards
+  Extent extent;
+  double* states;  // a dense row for each field
+  // Set to 1 for each column with a number that float64 arithmetic does not suit.
+  double* marks;
+  double least_huge;
+};
+
+using ScanLoop = void (*)(const ScanTile& tile, const Ewm& ewm);
+
+template <Isa = Isa::kAvx512>
+ScanLoop scan_loop(Term term);
+
+template <class State, class V>
+static EVOX_INLINE State load_fields(const double* column, int64_t pitch) {
+  ewm::Fields<State, V> fields;
+  for (int i = 0; i < fields.kCount; ++i) {
+    fields.at[i] = load<V>(column + i * pitch);
+  }
+  return bit_cast<State>(fields);
+}
+
+template <class V, class State>
+static EVOX_INLINE void store_fields(double* column, int64_t pitch, const State& state) {
+  const auto fields = bit_cast<ewm::Fields<State, V>>(state);
+  for (int i = 0; i < fields.kCount; ++i) {
+    store(column + i * pitch, fields.at[i]);
+  }
+}
+
+}  // namespace evox_ops::cpu

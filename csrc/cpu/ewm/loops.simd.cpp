@@ -1,0 +1,78 @@
+#include "cpu/ewm/loops.h"
+
+#include "cpu/base/intrinsics.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+using V = Vector<double>;
+
+// A state stays in registers for this many rows. With more, rows that lie a power of two apart
+// would push each other out of the cache.
+constexpr int64_t kRowsAtOnce = 4;
+
+template <class In>
+EVOX_INLINE V read(const std::byte* data, int64_t offset, int64_t pitch) {
+  const In* source = reinterpret_cast<const In*>(data) + offset;
+  prefetch(source, 2 * kRowsAtOnce * pitch * sizeof(In));
+  return load_widened<V>(source);
+}
+
+EVOX_INLINE void write(const ScanTile& tile, int64_t offset, V result) {
+  if (tile.writes_float32) {
+    store(reinterpret_cast<float*>(tile.out) + offset,
+          __builtin_convertvector(result, Lanes<float, kLanes<double>>));
+  } else {
+    store(reinterpret_cast<double*>(tile.out) + offset, result);
+  }
+}
+
+EVOX_INLINE void mark_extremes(double* marks, V x, double least_huge) {
+  const V size = wrapping_abs(x);
+  V marked = load<V>(marks);
+  marked = (size > 0 ? size : splat<V>(1)) < ewm::kLeastOrdinary ? splat<V>(1) : marked;
+  store(marks, (size < kHighest<double> ? size : V{}) >= least_huge ? splat<V>(1) : marked);
+}
+
+// The tile is a copy, which no store can change.
+template <class Scan, class In>
+void scan_rows(const ScanTile tile, const Ewm& ewm) {
+  const Scan scan(ewm);
+  const auto [rows, columns] = tile.extent;
+  for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
+    const int64_t bottom = smaller(top + kRowsAtOnce, rows);
+    for (int64_t column = 0; column < columns; column += kLanes<double>) {
+      auto state = load_fields<typename Scan::State, V>(tile.states + column, columns);
+#pragma GCC unroll 1
+      for (int64_t row = top; row < bottom; ++row) {
+        const int64_t offset = row * tile.pitch + column;
+        const V x = read<In>(tile.inputs[0], offset, tile.pitch);
+        const V y = Scan::kInputs == 2 ? read<In>(tile.inputs[1], offset, tile.pitch) : V{};
+        if constexpr (Scan::kInputs == 1 && std::is_same_v<In, double>) {
+          mark_extremes(tile.marks + column, x, tile.least_huge);
+        }
+        const V result = scan.step(state, x, y);
+        if (tile.out != nullptr) {
+          write(tile, offset, result);
+        }
+      }
+      store_fields<V>(tile.states + column, columns, state);
+    }
+  }
+}
+
+template <class Scan>
+void scan_tile(const ScanTile& tile, const Ewm& ewm) {
+  (tile.reads_float32 ? scan_rows<Scan, float> : scan_rows<Scan, double>)(tile, ewm);
+}
+
+}  // namespace
+
+template <Isa>
+ScanLoop scan_loop(Term term) {
+  return ewm::visit_scan<V>(term, []<class Scan>() -> ScanLoop { return scan_tile<Scan>; });
+}
+
+template ScanLoop scan_loop<kIsa>(Term);
+
+}  // namespace evox_ops::cpu

@@ -1,0 +1,104 @@
+#include "cpu/ewm/walker.h"
+
+namespace evox_ops::cpu {
+namespace {
+
+// The dtype in which the loop reads or writes these elements.
+DType loop_dtype(DType dtype) {
+  return size_of(dtype) <= 2 || dtype == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64;
+}
+
+std::byte* room(std::vector<double>& buffer, int64_t count) {
+  buffer.resize(larger<size_t>(buffer.size(), count));
+  return reinterpret_cast<std::byte*>(buffer.data());
+}
+
+}  // namespace
+
+void Walker::begin(const Strip& strip, int fields) {
+  strip_ = strip;
+  pitch_ = ceil_div(strip.extent.columns, kScanLanes) * kScanLanes;
+  states_.assign(fields * pitch_, 0);
+  marks_.assign(pitch_, 0);
+}
+
+void Walker::walk(bool writes) {
+  const auto [offset, steps, extent] = strip_;
+  const int input_count = call_.inputs[1] != nullptr ? 2 : 1;
+  ScanTile tile{};
+  tile.reads_float32 = loop_dtype(call_.dtype) == DType::kFloat32;
+  tile.writes_float32 = loop_dtype(call_.out_dtype) == DType::kFloat32;
+  tile.states = states_.data();
+  tile.marks = marks_.data();
+  tile.least_huge = is_floating(call_.dtype) ? ewm::kLeastHuge : ewm::kLeastHugeInteger;
+  if (steps.column == 1 && extent.columns == pitch_ && loop_dtype(call_.dtype) == call_.dtype &&
+      loop_dtype(call_.out_dtype) == call_.out_dtype) {
+    for (int i = 0; i < input_count; ++i) {
+      tile.inputs[i] = call_.inputs[i] + offset * size_of(call_.dtype);
+    }
+    tile.out = writes ? call_.out + offset * size_of(call_.out_dtype) : nullptr;
+    scan(tile, steps.row, extent.rows);
+    return;
+  }
+  const int64_t height = ceil_div(extent.rows, ceil_div(extent.rows * pitch_, kScanTileElements));
+  for (int64_t done = 0; done < extent.rows; done += height) {
+    const int64_t rows = smaller(height, extent.rows - done);
+    const int64_t top = call_.is_reversed ? extent.rows - done - rows : done;
+    const Strip part{offset + top * steps.row, steps, {rows, extent.columns}};
+    for (int i = 0; i < input_count; ++i) {
+      tile.inputs[i] = stage(i, part);
+    }
+    tile.out = writes ? room(results_, rows * pitch_) : nullptr;
+    scan(tile, pitch_, rows);
+    if (writes) {
+      unstage(part);
+    }
+  }
+}
+
+void Walker::scan(ScanTile tile, int64_t pitch, int64_t rows) const {
+  tile.extent = {rows, pitch_};
+  tile.pitch = call_.is_reversed ? -pitch : pitch;
+  const int64_t first = call_.is_reversed ? (rows - 1) * pitch : 0;
+  for (const std::byte*& input : tile.inputs) {
+    input += input != nullptr ? first * size_of(loop_dtype(call_.dtype)) : 0;
+  }
+  tile.out += tile.out != nullptr ? first * size_of(loop_dtype(call_.out_dtype)) : 0;
+  EVOX_LOOP(scan_loop)(call_.ewm.term)(tile, call_.ewm);
+}
+
+const std::byte* Walker::stage(int input, const Strip& part) {
+  const DType dtype = call_.dtype;
+  const int64_t count = part.extent.rows * pitch_;
+  const bool converts = loop_dtype(dtype) != dtype;
+  std::byte* staged = room(inputs_[input], count);
+  std::byte* copied = converts ? room(unconverted_, count) : staged;
+  EVOX_LOOP(copy_loop)(size_of(dtype))(copied, {pitch_, 1},
+                                       call_.inputs[input] + part.offset * size_of(dtype),
+                                       part.steps, part.extent);
+  if (converts) {
+    EVOX_LOOP(convert_loop)(loop_dtype(dtype), dtype)(staged, copied, count);
+  }
+  return staged;
+}
+
+void Walker::unstage(const Strip& part) {
+  const DType dtype = call_.out_dtype;
+  const auto [rows, columns] = part.extent;
+  const void* results = results_.data();
+  if (loop_dtype(dtype) != dtype) {
+    std::byte* converted = room(unconverted_, rows * pitch_);
+    EVOX_LOOP(convert_loop)(dtype, loop_dtype(dtype))(converted, results, rows * pitch_);
+    results = converted;
+  }
+  const CopyLoop copy = EVOX_LOOP(copy_loop)(size_of(dtype));
+  std::byte* target = call_.out + part.offset * size_of(dtype);
+  // The copy is fast along the target's dense dim.
+  if (part.steps.row < part.steps.column) {
+    copy(target, {part.steps.column, part.steps.row}, results, {1, pitch_}, {columns, rows});
+  } else {
+    copy(target, part.steps, results, {pitch_, 1}, part.extent);
+  }
+}
+
+}  // namespace evox_ops::cpu

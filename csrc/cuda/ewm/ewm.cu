@@ -1,0 +1,162 @@
+// ewm. A thread walks a chunk of a line. If a line has several, a first walk finds their states,
+// and a second one starts from what lies before. The host cannot look at the data, so the dtypes
+// that may hold extreme numbers always take Ranged.
+
+#include "core/ewm/scans.h"
+#include "cuda/base/pack.h"
+#include "cuda/ewm/starts.h"
+
+namespace evox_ops::cuda {
+namespace {
+
+// Enough to fill a large GPU.
+constexpr int64_t kWantedChunks = int64_t{1} << 17;
+// This keeps the states smaller than the input.
+constexpr int64_t kLeastChunk = 128;
+// The positions of each chunk that pass through shared memory together: a sector of float32.
+constexpr int kBatch = 8;
+
+template <class Scan, bool kIsRanged, bool kWrites>
+struct WalkChunks {
+  using State = typename Scan::State;
+  static constexpr int kThreads = 128;
+  static constexpr int kResidentBlocks = 1;
+
+  struct Shared {
+    int64_t first[kThreads];
+    int length[kThreads];
+    // The bits of a float64, or of an int64 for Ranged. An odd pitch spreads them over the banks.
+    int64_t words[Scan::kInputs][kThreads][kBatch + 1];
+  };
+
+  Scan scan;
+  EwmCall call;
+  int chunk;
+  int64_t chunks;
+  State* states;  // null if a line is one chunk
+
+  // Ranged has a second loop within the first, which this could not describe.
+  int64_t rounds() const {
+    return kIsRanged ? 0 : ceil_div(chunk, kBatch);
+  }
+
+  EVOX_INLINE void operator()(Block block, Shared& shared) const {
+    const int64_t index = block.index * kThreads + block.thread;
+    const int64_t column = index % call.inner;
+    const int64_t number = index / call.inner % chunks;
+    const int64_t plane = index / call.inner / chunks;
+    const int64_t top = call.is_reversed ? call.length - 1 - number * chunk : number * chunk;
+    const int64_t left = plane < call.outer ? call.length - number * chunk : 0;
+    const auto length = static_cast<int>(smaller<int64_t>(chunk, left));
+    const int64_t place = (number * call.outer + plane) * call.inner + column;
+    const bool has_state = length > 0 && states != nullptr;
+    shared.first[block.thread] = (plane * call.length + top) * call.inner + column;
+    shared.length[block.thread] = length;
+    State state = kWrites ? (has_state ? states[place] : State{}) : Scan::identity();
+    block.sync();
+    EVOX_NO_UNROLL
+    for (int done = 0; done < chunk; done += kBatch) {
+      fetch(block, shared, done);
+      block.sync();
+      EVOX_UNROLL_BY(kIsRanged ? 1 : kBatch)
+      for (int i = 0; i < kBatch; ++i) {
+        if (done + i < length) {
+          shared.words[0][block.thread][i] =
+              bit_cast<int64_t>(step(state, shared, block.thread, i));
+        }
+      }
+      block.sync();
+      if constexpr (kWrites) {
+        deliver(block, shared, done);
+      }
+    }
+    if (has_state && !kWrites) {
+      states[place] = state;
+    }
+  }
+
+  EVOX_INLINE double step(State& state, const Shared& shared, int owner, int i) const {
+    const int64_t word = shared.words[0][owner][i];
+    if constexpr (kIsRanged) {
+      return ewm::step_exactly(scan, state, word, call.dtype);
+    } else {
+      const int64_t second = Scan::kInputs == 2 ? shared.words[Scan::kInputs - 1][owner][i] : 0;
+      return scan.step(state, bit_cast<double>(word), bit_cast<double>(second));
+    }
+  }
+
+  // Calls `move(owner, i, offset)` for this thread's share of a batch. Neighbouring threads get
+  // neighbours in memory, and each the same share every time.
+  template <class Move>
+  EVOX_INLINE void for_share(Block block, const Shared& shared, int done, const Move& move) const {
+    const bool is_along = call.inner < kBatch;
+    const int64_t stride = call.is_reversed ? -call.inner : call.inner;
+    EVOX_UNROLL
+    for (int turn = 0; turn < kBatch; ++turn) {
+      const int owner =
+          is_along ? turn * (kThreads / kBatch) + block.thread / kBatch : block.thread;
+      const int i = is_along ? block.thread % kBatch : turn;
+      if (done + i < shared.length[owner]) {
+        move(owner, i, shared.first[owner] + (done + i) * stride);
+      }
+    }
+  }
+
+  EVOX_INLINE void fetch(Block block, Shared& shared, int done) const {
+    const auto fetch_as = [&]<class T>() {
+      for_share(block, shared, done, [&](int owner, int i, int64_t offset) {
+        for (int input = 0; input < Scan::kInputs; ++input) {
+          const T element = reinterpret_cast<const T*>(call.inputs[input])[offset];
+          shared.words[input][owner][i] = bit_cast<int64_t>(
+              convert_natively<std::conditional_t<kIsRanged, T, double>>(element));
+        }
+      });
+    };
+    if constexpr (kIsRanged) {
+      fetch_as.template operator()<int64_t>();
+    } else {
+      visit_stored(call.dtype, fetch_as);
+    }
+  }
+
+  EVOX_INLINE void deliver(Block block, const Shared& shared, int done) const {
+    with_store<double>(call.out, call.out_dtype, [&](const auto& store) {
+      for_share(block, shared, done, [&](int owner, int i, int64_t offset) {
+        store(offset, bit_cast<double>(shared.words[0][owner][i]));
+      });
+    });
+  }
+};
+
+template <class Scan, bool kIsRanged>
+void scan_chunks(const EwmCall& call) {
+  using Total = WalkChunks<Scan, kIsRanged, false>;
+  using Walk = WalkChunks<Scan, kIsRanged, true>;
+  const int64_t lines = call.outer * call.inner;
+  const int64_t fair = ceil_div(lines * call.length, kWantedChunks * kBatch) * kBatch;
+  const auto chunk = static_cast<int>(smaller(larger(fair, kLeastChunk), call.length));
+  const int64_t chunks = ceil_div(call.length, chunk);
+  const int64_t blocks = ceil_div(lines * chunks, Walk::kThreads);
+  const Scan scan(call.ewm);
+  Scratch<typename Scan::State> states;
+  if (chunks > 1) {
+    states = Scratch<typename Scan::State>(lines * chunks);
+    launch_blocks(blocks, Total{scan, call, chunk, chunks, states.data()});
+    find_starts(scan, states.data(), lines, chunks);
+  }
+  launch_blocks(blocks, Walk{scan, call, chunk, chunks, states.data()});
+}
+
+void scan(const EwmCall& call) {
+  if (ewm::may_be_extreme(call.dtype)) {
+    ewm::visit_scan<Ranged>(call.ewm.term,
+                            [&]<class Scan>() { scan_chunks<Scan, Scan::kInputs == 1>(call); });
+  } else {
+    ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() { scan_chunks<Scan, false>(call); });
+  }
+}
+
+}  // namespace
+}  // namespace evox_ops::cuda
+
+const evox_ops::EwmKernels evox_ops::EwmKernels::EVOX_CUDA_TABLE{cuda::scan};

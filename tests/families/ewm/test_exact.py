@@ -1,0 +1,78 @@
+"""Data on which the usual recurrences drift, underflow or overflow."""
+
+from math import nan
+
+import pytest
+import torch
+
+from evox_ops import ewm
+from tests.families.ewm import exact
+from tests.families.ewm.reference import FUNCTIONS
+from tests.support.exact import HARD_SERIES
+
+pytestmark = pytest.mark.parametrize("function", FUNCTIONS)
+for_wide_floats = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+# On the CPU, long enough for a single line to be cut into chunks.
+LONG = 2_000
+
+
+def check(line, function, alpha, device):
+    """Alone, and as one of enough lines to fill the lanes."""
+    expected = exact.ewm(line, function, alpha)
+    for lines in (1, 8):
+        actual = ewm(line.to(device).expand(lines, -1), function, alpha)[-1].cpu()
+        limits = torch.finfo(actual.dtype)
+        torch.testing.assert_close(
+            actual,
+            expected.to(actual.dtype),
+            rtol=max(limits.eps, 1e-12),
+            atol=limits.tiny * limits.eps,
+            equal_nan=True,
+        )
+
+
+def noise(count, dtype=torch.float64):
+    return torch.rand(count, dtype=dtype, generator=torch.Generator().manual_seed(0)) + 1
+
+
+@pytest.mark.parametrize("series", HARD_SERIES)
+@pytest.mark.parametrize(("dtype", "size"), [(torch.float32, 1e7), (torch.float64, 1e15)], ids=str)
+def test_level_that_dwarfs_the_spread(function, series, dtype, size, device):
+    line = series(LONG, size, torch.Generator().manual_seed(0)) + size + 20
+    check(line.abs().to(dtype), function, 0.375, device)
+
+
+@for_wide_floats
+@pytest.mark.parametrize("alpha", [0.875, 1 - 2**-53])
+def test_gaps_across_which_weights_underflow(function, alpha, dtype, device):
+    line = noise(3_000, dtype)
+    for begin, end in [(0, 130), (140, 700), (701, 1_400), (1_401, 1_900), (1_902, 2_500)]:
+        line[begin:end] = nan
+    check(line, function, alpha, device)
+
+
+@for_wide_floats
+@pytest.mark.parametrize("alpha", [1e-7, 1e-17])
+def test_tiny_alpha(function, alpha, dtype, device):
+    check(noise(LONG, dtype).cumsum(0), function, alpha, device)
+
+
+@for_wide_floats
+def test_both_ends_of_the_range_in_one_line(function, dtype, device):
+    limits = torch.finfo(dtype)
+    line = noise(LONG, dtype) * limits.tiny * 2**10
+    line[:4] = torch.tensor([-1, 1, 1, 0.5], dtype=dtype) * limits.max
+    line[1_000:1_010] /= 2**20
+    line[1_500] = limits.max
+    line[1_501:1_700] = nan
+    check(line, function, 63 / 64, device)
+
+
+@pytest.mark.parametrize("scale", [2.0**-201, 2.0**-200, 2.0**199, 2.0**200, 2.0**-530, 2.0**510])
+def test_float64_on_either_side_of_ordinary(function, scale, device):
+    check(noise(50) * scale, function, 0.25, device)
+
+
+@pytest.mark.parametrize("level", [2**53 - 100, 2**53, 2**63 - 100, -(2**63)])
+def test_integers_that_float64_cannot_hold(function, level, device):
+    check((noise(50) * 40).long() + level, function, 0.25, device)
