@@ -11,20 +11,21 @@ using V = Vector<double>;
 // would push each other out of the cache.
 constexpr int64_t kRowsAtOnce = 4;
 
+// The processor's own prefetcher does not follow a walk down columns.
+constexpr int64_t kRowsAhead = 2 * kRowsAtOnce;
+
 template <class In>
 EVOX_INLINE V read(const std::byte* data, int64_t offset, int64_t pitch) {
   const In* source = reinterpret_cast<const In*>(data) + offset;
-  prefetch(source, 2 * kRowsAtOnce * pitch * sizeof(In));
+  prefetch(source, kRowsAhead * pitch * sizeof(In));
   return load_widened<V>(source);
 }
 
-EVOX_INLINE void write(const ScanTile& tile, int64_t offset, V result) {
-  if (tile.writes_float32) {
-    store(reinterpret_cast<float*>(tile.out) + offset,
-          __builtin_convertvector(result, Lanes<float, kLanes<double>>));
-  } else {
-    store(reinterpret_cast<double*>(tile.out) + offset, result);
-  }
+template <class Out>
+EVOX_INLINE void write(std::byte* data, int64_t offset, int64_t pitch, V result) {
+  Out* target = reinterpret_cast<Out*>(data) + offset;
+  prefetch(target, kRowsAhead * pitch * sizeof(Out));
+  store(target, __builtin_convertvector(result, Lanes<Out, kLanes<double>>));
 }
 
 EVOX_INLINE void mark_extremes(double* marks, V x, double least_huge) {
@@ -52,8 +53,10 @@ void scan_rows(const ScanTile tile, const Ewm& ewm) {
           mark_extremes(tile.marks + column, x, tile.least_huge);
         }
         const V result = scan.step(state, x, y);
-        if (tile.out != nullptr) {
-          write(tile, offset, result);
+        if (tile.out != nullptr && tile.writes_float32) {
+          write<float>(tile.out, offset, tile.pitch, result);
+        } else if (tile.out != nullptr) {
+          write<double>(tile.out, offset, tile.pitch, result);
         }
       }
       store_fields<V>(tile.states + column, columns, state);
