@@ -17,9 +17,9 @@ constexpr int64_t kNarrowStrip = 16;
 // The states of this many stay in the cache.
 constexpr int64_t kWideStrip = 512;
 // A narrow strip of chunks is one tile. Chunks a power of two apart would share the cache's sets.
-constexpr int64_t kChunk = 120;
-// Chunks take two passes, which a full strip of them repays.
-constexpr int64_t kLeastChunkedLength = kNarrowStrip * kChunk;
+constexpr int64_t kChunk = 240;
+// Chunks take two passes, which a full vector of them repays.
+constexpr int64_t kLeastChunkedLength = kScanLanes * kChunk;
 
 template <class Scan>
 constexpr int kFieldCount = ewm::Fields<typename Scan::State, double>::kCount;

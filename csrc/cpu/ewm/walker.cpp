@@ -1,5 +1,8 @@
 #include "cpu/ewm/walker.h"
 
+#include <algorithm>
+#include <cstring>
+
 namespace evox_ops::cpu {
 namespace {
 
@@ -8,18 +11,24 @@ DType loop_dtype(DType dtype) {
   return size_of(dtype) <= 2 || dtype == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64;
 }
 
-std::byte* room(std::vector<double>& buffer, int64_t count) {
-  buffer.resize(larger<size_t>(buffer.size(), count));
-  return reinterpret_cast<std::byte*>(buffer.data());
-}
+// Tiles of a multiple of this height keep their lines' alignment, and fill each shuffle.
+constexpr int64_t kRowsInStep = 16;
 
 }  // namespace
+
+std::byte* Walker::Buffer::reserve(int64_t count) {
+  if (count > count_) {
+    std::fill_n(memory_.reserve<double>(count), count, 0);
+    count_ = count;
+  }
+  return memory_.data();
+}
 
 void Walker::begin(const Strip& strip, int fields) {
   strip_ = strip;
   pitch_ = ceil_div(strip.extent.columns, kScanLanes) * kScanLanes;
-  states_.assign(fields * pitch_, 0);
-  marks_.assign(pitch_, 0);
+  memset(states_.reserve(fields * pitch_), 0, fields * pitch_ * sizeof(double));
+  memset(marks_.reserve(pitch_), 0, pitch_ * sizeof(double));
 }
 
 void Walker::walk(bool writes) {
@@ -40,7 +49,7 @@ void Walker::walk(bool writes) {
     scan(tile, steps.row, extent.rows);
     return;
   }
-  const int64_t height = ceil_div(extent.rows, ceil_div(extent.rows * pitch_, kScanTileElements));
+  const int64_t height = ceil_div(kScanTileElements, pitch_ * kRowsInStep) * kRowsInStep;
   for (int64_t done = 0; done < extent.rows; done += height) {
     const int64_t rows = smaller(height, extent.rows - done);
     const int64_t top = call_.is_reversed ? extent.rows - done - rows : done;
@@ -48,7 +57,7 @@ void Walker::walk(bool writes) {
     for (int i = 0; i < input_count; ++i) {
       tile.inputs[i] = stage(i, part);
     }
-    tile.out = writes ? room(results_, rows * pitch_) : nullptr;
+    tile.out = writes ? results_.reserve(rows * pitch_) : nullptr;
     scan(tile, pitch_, rows);
     if (writes) {
       unstage(part);
@@ -71,8 +80,8 @@ const std::byte* Walker::stage(int input, const Strip& part) {
   const DType dtype = call_.dtype;
   const int64_t count = part.extent.rows * pitch_;
   const bool converts = loop_dtype(dtype) != dtype;
-  std::byte* staged = room(inputs_[input], count);
-  std::byte* copied = converts ? room(unconverted_, count) : staged;
+  std::byte* staged = inputs_[input].reserve(count);
+  std::byte* copied = converts ? unconverted_.reserve(count) : staged;
   EVOX_LOOP(copy_loop)(size_of(dtype))(copied, {pitch_, 1},
                                        call_.inputs[input] + part.offset * size_of(dtype),
                                        part.steps, part.extent);
@@ -87,7 +96,7 @@ void Walker::unstage(const Strip& part) {
   const auto [rows, columns] = part.extent;
   const void* results = results_.data();
   if (loop_dtype(dtype) != dtype) {
-    std::byte* converted = room(unconverted_, rows * pitch_);
+    std::byte* converted = unconverted_.reserve(rows * pitch_);
     EVOX_LOOP(convert_loop)(dtype, loop_dtype(dtype))(converted, results, rows * pitch_);
     results = converted;
   }

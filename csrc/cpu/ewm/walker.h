@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
+#include "cpu/base/runtime.h"
 #include "cpu/ewm/loops.h"
 
 namespace evox_ops::cpu {
@@ -17,7 +17,7 @@ struct Strip {
 };
 
 // A tile of about this many elements stays in the L1 cache while it is transposed and scanned.
-inline constexpr int64_t kScanTileElements = 2048;
+inline constexpr int64_t kScanTileElements = 4096;
 
 // One thread's.
 class Walker {
@@ -39,10 +39,23 @@ class Walker {
 
   // Whether the column held a number that makes its results unreliable.
   bool met_extreme(int64_t column) const {
-    return marks_[column] != 0;
+    return marks_.data()[column] != 0;
   }
 
  private:
+  // Room for float64s. It starts as zeros, since padding is read too.
+  class Buffer {
+   public:
+    std::byte* reserve(int64_t count);
+    double* data() const {
+      return memory_.data<double>();
+    }
+
+   private:
+    Scratch memory_;
+    int64_t count_ = 0;
+  };
+
   void scan(ScanTile tile, int64_t pitch, int64_t rows) const;
   const std::byte* stage(int input, const Strip& part);
   void unstage(const Strip& part);
@@ -50,12 +63,11 @@ class Walker {
   const EwmCall& call_;
   Strip strip_{};
   int64_t pitch_ = 0;
-  std::vector<double> states_;
-  std::vector<double> marks_;
-  // In float64 for its size and alignment. Padding keeps zeros, or an earlier tile's elements.
-  std::vector<double> inputs_[2];
-  std::vector<double> results_;
-  std::vector<double> unconverted_;
+  Buffer states_;
+  Buffer marks_;
+  Buffer inputs_[2];
+  Buffer results_;
+  Buffer unconverted_;
 };
 
 }  // namespace evox_ops::cpu
