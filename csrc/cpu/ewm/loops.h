@@ -13,6 +13,15 @@ namespace evox_ops::cpu {
 // Tiles are padded to this many columns, so that every line meets the same instructions.
 inline constexpr int64_t kScanLanes = 8;
 
+// Memory that the next transposing copy will touch: a dense run for each column of the tile. The
+// loop asks for it bit by bit, so that it arrives meanwhile. It need not be valid.
+struct Upcoming {
+  const std::byte* data;
+  int64_t offset;  // this and the pitch count elements
+  int64_t pitch;
+  int64_t element_size;  // 0 for none
+};
+
 // Each column is scanned by itself. Elements are float32 or float64.
 struct ScanTile {
   const std::byte* inputs[2];
@@ -25,6 +34,7 @@ struct ScanTile {
   // Set to 1 for each column with a number that float64 arithmetic does not suit.
   double* marks;
   double least_huge;
+  Upcoming upcoming[2];
 };
 
 using ScanLoop = void (*)(const ScanTile& tile, const Ewm& ewm);

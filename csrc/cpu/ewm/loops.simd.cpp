@@ -35,12 +35,25 @@ EVOX_INLINE void mark_extremes(double* marks, V x, double least_huge) {
   store(marks, (size < kHighest<double> ? size : V{}) >= least_huge ? splat<V>(1) : marked);
 }
 
+EVOX_INLINE void prefetch_run(const Upcoming& next, int64_t column, int64_t first, int64_t count) {
+  const int64_t start = (next.offset + column * next.pitch + first) * next.element_size;
+  for (int64_t byte = 0; byte < count * next.element_size; byte += kCacheLineBytes) {
+    prefetch(next.data, start + byte);
+  }
+}
+
 // The tile is a copy, which no store can change.
 template <class Scan, class In>
 void scan_rows(const ScanTile tile, const Ewm& ewm) {
   const Scan scan(ewm);
   const auto [rows, columns] = tile.extent;
+  int64_t turn = 0;
   for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
+    // As many elements as these rows hold, from each column in turn.
+    for (const Upcoming& next : tile.upcoming) {
+      prefetch_run(next, turn, top - turn * kRowsAtOnce, kRowsAtOnce * columns);
+    }
+    turn = turn + 1 < columns ? turn + 1 : 0;
     const int64_t bottom = smaller(top + kRowsAtOnce, rows);
     for (int64_t column = 0; column < columns; column += kLanes<double>) {
       auto state = load_fields<typename Scan::State, V>(tile.states + column, columns);

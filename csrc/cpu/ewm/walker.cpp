@@ -33,7 +33,6 @@ void Walker::begin(const Strip& strip, int fields) {
 
 void Walker::walk(bool writes) {
   const auto [offset, steps, extent] = strip_;
-  const int input_count = call_.inputs[1] != nullptr ? 2 : 1;
   ScanTile tile{};
   tile.reads_float32 = loop_dtype(call_.dtype) == DType::kFloat32;
   tile.writes_float32 = loop_dtype(call_.out_dtype) == DType::kFloat32;
@@ -42,22 +41,36 @@ void Walker::walk(bool writes) {
   tile.least_huge = is_floating(call_.dtype) ? ewm::kLeastHuge : ewm::kLeastHugeInteger;
   if (steps.column == 1 && extent.columns == pitch_ && loop_dtype(call_.dtype) == call_.dtype &&
       loop_dtype(call_.out_dtype) == call_.out_dtype) {
-    for (int i = 0; i < input_count; ++i) {
+    for (int i = 0; i < input_count(); ++i) {
       tile.inputs[i] = call_.inputs[i] + offset * size_of(call_.dtype);
     }
     tile.out = writes ? call_.out + offset * size_of(call_.out_dtype) : nullptr;
     scan(tile, steps.row, extent.rows);
-    return;
+  } else {
+    walk_staged(tile, writes);
   }
+}
+
+void Walker::walk_staged(ScanTile tile, bool writes) {
+  const auto [offset, steps, extent] = strip_;
   const int64_t height = ceil_div(kScanTileElements, pitch_ * kRowsInStep) * kRowsInStep;
   for (int64_t done = 0; done < extent.rows; done += height) {
     const int64_t rows = smaller(height, extent.rows - done);
     const int64_t top = call_.is_reversed ? extent.rows - done - rows : done;
     const Strip part{offset + top * steps.row, steps, {rows, extent.columns}};
-    for (int i = 0; i < input_count; ++i) {
+    for (int i = 0; i < input_count(); ++i) {
       tile.inputs[i] = stage(i, part);
     }
     tile.out = writes ? results_.reserve(rows * pitch_) : nullptr;
+    if (steps.row == 1) {
+      // After a strip's last tile comes the first of the strip beside it.
+      const int64_t next = done + rows == extent.rows ? offset + extent.columns * steps.column
+                           : call_.is_reversed        ? part.offset - height
+                                                      : part.offset + height;
+      tile.upcoming[0] = {call_.inputs[0], next, steps.column, size_of(call_.dtype)};
+      tile.upcoming[1] = {call_.out, part.offset, steps.column,
+                          writes ? size_of(call_.out_dtype) : 0};
+    }
     scan(tile, pitch_, rows);
     if (writes) {
       unstage(part);

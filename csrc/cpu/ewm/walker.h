@@ -56,6 +56,10 @@ class Walker {
     int64_t count_ = 0;
   };
 
+  int input_count() const {
+    return call_.inputs[1] != nullptr ? 2 : 1;
+  }
+  void walk_staged(ScanTile tile, bool writes);
   void scan(ScanTile tile, int64_t pitch, int64_t rows) const;
   const std::byte* stage(int input, const Strip& part);
   void unstage(const Strip& part);
