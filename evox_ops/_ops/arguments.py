@@ -133,12 +133,7 @@ def as_flat_pads(op: str, padding: Any, count: int) -> list[int]:
 
 def as_real(op: str, name: str, value: Any) -> float:
     number = from_numpy(as_constant(op, name, value))
-    if not isinstance(number, float):
-        return as_int(op, name, number, "a number")
-    # A kernel needs its value, and Dynamo would trace everything again on finding that out.
-    if is_dynamo_compiling():
-        return torch.fx.experimental.symbolic_shapes.guard_scalar(number)
-    return number
+    return number if isinstance(number, float) else as_int(op, name, number, "a number")
 
 
 def as_correction(op: str, value: Any) -> float:
