@@ -15,6 +15,7 @@ from ._ops.elementwise import (
     minimum_int,
     switch,
 )
+from ._ops.ewm import ewm
 from ._ops.pareto import crowding_distance, non_dominate_rank
 from ._ops.random import randint
 from ._ops.reduce import ReduceFunction, ValuesAndIndices, nanmax, nanmin, reduce
@@ -51,6 +52,7 @@ __all__ = [
     "crowding_distance",
     "differential_trial",
     "dominance_sum",
+    "ewm",
     "lexsort",
     "library_path",
     "maximum",

@@ -7,6 +7,7 @@ from ..rows import Row
 from ..workloads import Workload
 from . import (
     elementwise,
+    ewm,
     generations,
     images,
     pareto,
@@ -37,6 +38,7 @@ FAMILIES: tuple[Family, ...] = (
     window,
     images,
     rolling,
+    ewm,
     pareto,
     search,
     generations,

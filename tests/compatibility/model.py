@@ -5,6 +5,7 @@ from math import inf, nan
 import torch
 
 from tests.families.elementwise import reference as elementwise
+from tests.families.ewm import reference as ewm
 from tests.families.pareto import reference as pareto
 from tests.families.reduce import reference as reduce
 from tests.families.rolling import reference as rolling
@@ -138,6 +139,14 @@ def calls(x, labels):
         costs,
         ranks,
         crowding,
+        torch.ops.evox_ops.ewm(x, "std", 0.25, 0, 3),
+        torch.ops.evox_ops._ewm(x, "mean", 0.5, 1, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "old_share", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "new_share", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "old_pairs", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "new_pairs", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "half_deviation", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm_carry(x[:, 1], -x[:, 1], 0, True),
     ]
 
 
@@ -217,4 +226,8 @@ def answers(x, labels):
         pareto.first_front(x),
         *variation.keep_better(x, x[:, 0], -x, x[:, 2]),
         *variation.crowded_selection([x[:2], -x[2:]], x, 3),
+        ewm.ewm(x, "std", 0.25, 0, 3),
+        ewm.private_ewm(x, "mean", 0.5, 1, 1, torch.float64),
+        *(ewm.private_ewm(x, name, 0.5, 0, 1, torch.float64) for name in ewm.COEFFICIENTS),
+        ewm.carry(x[:, 1], -x[:, 1], 0, True),
     ]

@@ -81,7 +81,8 @@ def check_dynamic_graph(operators, backend, compiled, device):
             with_gradients(function(calls), inputs) for function in (compiled_call_each, call_each)
         )
         assert_matches(actual, expected, Match.UP_TO_ROUNDING)
-    assert counter.frame_count == 1
+    # Dynamo compiles twice for a float argument of any operator, and ewm's alpha has to be one.
+    assert counter.frame_count == 1 + any(op.name == "ewm" for op in operators)
 
 
 @for_each_operator()

@@ -31,7 +31,7 @@ FUNCTION_OF = {
 }
 REFERENCE = [
     section
-    for page in ("operators.md", "pareto.md", "variation.md")
+    for page in ("operators.md", "pareto.md", "statistics.md", "variation.md")
     for section in manual.sections(ROOT / "docs" / page)
 ]
 

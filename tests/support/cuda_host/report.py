@@ -74,6 +74,13 @@ def rolling(function):
     return lambda x: evox_ops.rolling(x, function, 250, 0)
 
 
+def ewm(function, dim, instructions, shape=(SIDE, SIDE), launches=3, dtype=torch.float32):
+    name = f"`ewm` {function}, " + ("one line" if len(shape) == 1 else f"dim {dim}")
+    name += "" if dtype == torch.float32 else ", " + str(dtype).removeprefix("torch.")
+    call = functools.partial(evox_ops.ewm, function=function, alpha=0.1, dim=dim)
+    return Case(name, call, [shape], launches, N // 2, instructions, dtype)
+
+
 def lexsort(*keys):
     return evox_ops.lexsort(keys, -1)
 
@@ -132,6 +139,10 @@ CASES = [
         for name in ("mean", "std")
     ),
     Case("`rolling` std, window 250, down columns", rolling("std"), [(SIDE, SIDE)], 1, 0, 200),
+    ewm("mean", 1, 240),
+    ewm("std", 0, 600),
+    ewm("mean", 0, 240, (N,), 7),
+    ewm("mean", 1, math.inf, dtype=torch.float64),
     Case("3x3 stride-2 pooling", max_window([1, 3, 3], [1, 2, 2]), [(4096, 128, 128)], 1, 0),
     Case("`lexsort`, 2 keys, rows of 2048", lexsort, [(N // 2048, 2048)] * 2, 1, 0),
     Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
