@@ -7,6 +7,7 @@ from ..rows import Row
 from ..workloads import Workload
 from . import (
     elementwise,
+    ewm,
     features,
     generations,
     images,
@@ -43,6 +44,7 @@ FAMILIES: tuple[Family, ...] = (
     rolling,
     features,
     pair,
+    ewm,
     pareto,
     search,
     generations,

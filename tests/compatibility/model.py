@@ -5,6 +5,7 @@ from math import inf, nan
 import torch
 
 from tests.families.elementwise import reference as elementwise
+from tests.families.ewm import reference as ewm
 from tests.families.pair import reference as pair
 from tests.families.pareto import reference as pareto
 from tests.families.reduce import reference as reduce
@@ -149,6 +150,14 @@ def calls(x, labels):
         torch.ops.evox_ops.rolling_pair(x, labels, "cov", 2, 1, 1, [1, 1]),
         torch.ops.evox_ops._rolling_pair(x, -x, "slope", 0, [3, 1, 2, 0], 2, 1.0),
         torch.ops.evox_ops._spelled_rolling_pair(x, -x, "cov", 2),
+        torch.ops.evox_ops.ewm(x, "std", 0.25, 0, 3),
+        torch.ops.evox_ops._ewm(x, "mean", 0.5, 1, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "old_share", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "new_share", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "old_pairs", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "new_pairs", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm(x, "half_deviation", 0.5, 0, 1, torch.float64),
+        torch.ops.evox_ops._ewm_carry(x[:, 1], -x[:, 1], 0, True),
     ]
 
 
@@ -238,4 +247,8 @@ def answers(x, labels):
         pair.rolling_pair(x, labels, "cov", 2, 1, 1, [(1, 1)]),
         pair.rolling_pair(x, -x, "slope", 3, 0, 1, "CAUSAL", 2),
         pair.rolling_pair(x, -x, "cov", 2),
+        ewm.ewm(x, "std", 0.25, 0, 3),
+        ewm.private_ewm(x, "mean", 0.5, 1, 1, torch.float64),
+        *(ewm.private_ewm(x, name, 0.5, 0, 1, torch.float64) for name in ewm.COEFFICIENTS),
+        ewm.carry(x[:, 1], -x[:, 1], 0, True),
     ]
