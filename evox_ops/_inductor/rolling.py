@@ -23,6 +23,7 @@ class Rolling:
     geometry: Sequence[int]
     min_count: int
     correction: float
+    q: float | None = None
 
     def formula_for(self, x: Tensor) -> Formula | None:
         """Only for windows that must be whole, so that a NaN or a pad makes their result NaN."""

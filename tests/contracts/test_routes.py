@@ -45,7 +45,7 @@ def run_large_samples(family):
     [
         ("elementwise", "Elementwise", set()),
         ("reduce", "Reduce", set()),
-        ("window", "Window", {"Series", "Direct"}),
+        ("window", "Window", {"Series", "Direct", "Lanes", "Strips"}),
         ("rolling", "Window", {"Pooling", "Morphology"}),
     ],
 )
@@ -77,6 +77,8 @@ def pool(x, window, strides=None):
         ("Window", "Series", (600,), lambda x: evox_ops.rolling(x, "mean", 20)),
         ("Window", "Direct", (30, 800), lambda x: evox_ops.rolling(x, "mean", 3, 0)),
         ("Window", "Passes", (30, 30), lambda x: evox_ops.rolling(x, "mean", (3, 3), (0, 1))),
+        ("Window", "Lanes", (30, 30), lambda x: evox_ops.rolling(x, "median", (5, 5), (0, 1))),
+        ("Window", "Strips", (3000,), lambda x: evox_ops.rolling(x, "median", 1000)),
     ],
 )
 def test_usual_call_takes_the_route_made_for_it(family, route, shape, call):

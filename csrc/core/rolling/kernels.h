@@ -13,6 +13,9 @@ namespace evox_ops {
 // A statistic that is an index or a count goes to `picks`.
 struct RollingCall : Windows {
   Rolling rolling;
+  // An order statistic with `picks` gives its lower element there, and the upper one here. Their
+  // index_step is 1, and `out` gets the upper one's share.
+  Output upper_picks{};
 
   // The narrowest that holds every element, count and index exactly.
   DType accumulator() const {

@@ -10,7 +10,24 @@
 
 namespace evox_ops {
 
-enum class Statistic : uint8_t { kSum, kMean, kVar, kStd, kMin, kMax, kArgMin, kArgMax, kCount };
+enum class Statistic : uint8_t {
+  kSum,
+  kMean,
+  kVar,
+  kStd,
+  kMin,
+  kMax,
+  kArgMin,
+  kArgMax,
+  kCount,
+  kMedian,
+  kQuantile,
+  kRank,
+  kLast
+};
+
+// In place of the reducer of an order statistic, which has kernels of its own (order.h).
+struct NoReducer : reducers::Defaults {};
 
 // The row of a statistic. Its `name` is null past the last one.
 template <class Reducer>
@@ -44,6 +61,14 @@ constexpr decltype(auto) visit_row(Statistic statistic, const Visitor& visitor) 
       return visitor(StatisticRow<CountedArgMax>{"argmax", kIndexed, Reduction::kArgMax});
     case Statistic::kCount:
       return visitor(StatisticRow<CountedSum>{"count", kIndexed});
+    case Statistic::kMedian:
+      return visitor(StatisticRow<NoReducer>{"median", kReal});
+    case Statistic::kQuantile:
+      return visitor(StatisticRow<NoReducer>{"quantile", kReal});
+    case Statistic::kRank:
+      return visitor(StatisticRow<NoReducer>{"rank", kReal});
+    case Statistic::kLast:
+      return visitor(StatisticRow<NoReducer>{"last", kSelection});
   }
   return visitor(StatisticRow<CountedSum>{});
 }
@@ -52,25 +77,33 @@ constexpr bool is_spread(Statistic statistic) {
   return statistic == Statistic::kVar || statistic == Statistic::kStd;
 }
 
+constexpr bool is_quantile(Statistic statistic) {
+  return statistic == Statistic::kMedian || statistic == Statistic::kQuantile;
+}
+
 struct StatisticTraits {
   const char* name;
   Domain domain;
   std::optional<Reduction> reduction;
   bool is_selection;
   bool is_indexed;
+  bool is_order;
 };
 
 constexpr StatisticTraits traits_of(Statistic statistic) {
   return visit_row(statistic, []<class R>(StatisticRow<R> row) {
-    return StatisticTraits{row.name, row.domain, row.reduction, R::kAlgebra == Algebra::kSelection,
-                           R::kIndexed};
+    return StatisticTraits{row.name,      row.domain,
+                           row.reduction, R::kAlgebra == Algebra::kSelection,
+                           R::kIndexed,   std::is_same_v<R, NoReducer>};
   });
 }
 
 // Calls `visitor.template operator()<Reducer, T>()`. Only an index takes int64 as `accumulator`.
 template <class Visitor>
 decltype(auto) visit_statistic(Statistic statistic, DType accumulator, const Visitor& visitor) {
-  return visit_row(statistic, [&]<class R>(StatisticRow<R>) {
+  return visit_row(statistic, [&]<class Reducer>(StatisticRow<Reducer>) {
+    // No order statistic comes here, so any reducer can stand in.
+    using R = std::conditional_t<std::is_same_v<Reducer, NoReducer>, reducers::CountedSum, Reducer>;
     if constexpr (R::kIndexed) {
       if (accumulator == DType::kInt64) {
         return visitor.template operator()<R, int64_t>();
@@ -88,6 +121,12 @@ struct Rolling {
   // The index of the element at an offset is offset / index_step % index_count.
   int64_t index_step = 1;
   int64_t index_count = 1;
+  double q = 0.5;
+
+  // The fewest numbers that give a result.
+  EVOX_INLINE int64_t least_count() const {
+    return larger<int64_t>(min_count, statistic != Statistic::kSum);
+  }
 };
 
 // Below this, floats of a type are whole numbers or finer.
@@ -103,7 +142,7 @@ class StatisticEnds {
 
   EVOX_INLINE explicit StatisticEnds(const Rolling& rolling)
       : statistic_(rolling.statistic),
-        least_(static_cast<T>(larger<int64_t>(rolling.min_count, statistic_ != Statistic::kSum))),
+        least_(static_cast<T>(rolling.least_count())),
         correction_(std::is_same_v<R, reducers::CountedVariance> ? rolling.correction : 0),
         reversal_(statistic_ == Statistic::kMin || statistic_ == Statistic::kArgMin
                       ? (kIsFloat<T> ? kLowest<Signed<T>> : -1)

@@ -5,6 +5,7 @@
 
 #include "cpu/base/range_watch.h"
 #include "cpu/base/staging.h"
+#include "cpu/rolling/order/order.h"
 #include "cpu/rolling/series.h"
 #include "cpu/rolling/spread_gradient.h"
 #include "cpu/window/passes/tiles.h"
@@ -78,6 +79,14 @@ int fold_in(DType accumulator, const RollingCall& call) {
   const WindowRoute route = choose_route(call, accumulator);
   if (route == WindowRoute::kSlices) {
     fold_slices(call);
+    return 0;
+  }
+  if (route == WindowRoute::kLanes) {
+    slide_in_lanes(call, accumulator);
+    return 0;
+  }
+  if (route == WindowRoute::kStrips) {
+    call.rolling.statistic == Statistic::kLast ? find_lasts(call) : slide_over_ranks(call);
     return 0;
   }
   const RangeWatch watch;

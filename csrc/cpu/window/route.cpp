@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/base/routes.h"
+#include "cpu/rolling/order/order.h"
 #include "cpu/window/morphology/morphology.h"
 #include "cpu/window/slices.h"
 
@@ -79,6 +80,28 @@ bool suits_direct(const RollingCall& call) {
          axis.size >= 2 * axis.window;
 }
 
+// The most positions for which lanes, whose time grows with the window, beat strips.
+int64_t max_lane_positions(const RollingCall& call, DType accumulator) {
+  if (call.rolling.statistic == Statistic::kLast) {
+    // Only memory limits these: a tile takes about 1 KB a position.
+    return std::max<int64_t>(call.form.input_count() * size_of(call.input.dtype) / 1024, 1024);
+  }
+  return (call.rolling.statistic == Statistic::kRank ? 4096 : 2048) / size_of(accumulator);
+}
+
+bool suits_lanes(const RollingCall& call, DType accumulator) {
+  // Lanes slide along the first axis, even if another would save more.
+  const int64_t handicap = most_shared_axis(call.form)->reads() / call.form.axes[0].reads();
+  int64_t room = max_lane_positions(call, accumulator) / handicap;
+  for (const WindowAxis& axis : call.form.axes) {
+    room /= axis.window;
+  }
+  // Float64 would make ties among large integers.
+  const bool is_exact =
+      call.rolling.statistic != Statistic::kRank || call.input.dtype != DType::kInt64;
+  return room > 0 && is_exact && call.picks.data == nullptr && call.form.input_count() > 0;
+}
+
 }  // namespace
 
 WindowRoute choose_route(const WindowCall& call) {
@@ -91,6 +114,9 @@ WindowRoute choose_route(const WindowCall& call) {
 
 WindowRoute choose_route(const RollingCall& call, DType accumulator) {
   using enum WindowRoute;
+  if (traits_of(call.rolling.statistic).is_order) {
+    return recorded(Family::kWindow, suits_lanes(call, accumulator) ? kLanes : kStrips);
+  }
   return recorded(Family::kWindow, call.reduction_of_slices()         ? kSlices
                                    : !suits_series(call, accumulator) ? kPasses
                                    : suits_direct(call)               ? kDirect

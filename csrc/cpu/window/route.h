@@ -16,6 +16,8 @@ enum class WindowRoute : uint8_t {
   kMorphology,  // [outer, H, W, few], max or min at every place of long rows: a row at a time
   kSeries,      // [outer, N, inner], a statistic: block scans in registers
   kDirect,      // the same with a short window: each by itself
+  kLanes,   // [outer, A, ..., B, inner], an order statistic of short windows: a line in each lane
+  kStrips,  // the same with any window, and the picks: a line at a time, in O(log w)
 };
 
 WindowRoute choose_route(const WindowCall& call);

@@ -6,6 +6,7 @@
 
 #include "core/window/kernels.h"
 #include "cuda/window/derivatives.h"
+#include "cuda/window/order.h"
 #include "cuda/window/strips.h"
 
 namespace evox_ops::cuda {
@@ -146,6 +147,10 @@ DType accumulator_of(const RollingCall& call) {
 }
 
 RangeFaults rolling(const RollingCall& call) {
+  if (traits_of(call.rolling.statistic).is_order) {
+    order_statistic(call);
+    return {};
+  }
   if (const auto reduction = call.reduction_of_slices(); reduction && !is_indexed(*reduction)) {
     ReduceKernels::EVOX_CUDA_TABLE.reduce(reduce_slices(call, *reduction, call.rolling.correction));
     return {};

@@ -5,7 +5,6 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "ops/base/tensors.h"
@@ -16,12 +15,11 @@
 namespace evox_ops::ops {
 namespace {
 
-// With every dim named, an index is a flat one.
-Tensor flat_picks(RollingRequest request, const Tensor& input) {
-  request.dims.resize(input.dim());
-  std::iota(request.dims.begin(), request.dims.end(), 0);
+Tensor flat_picks(const RollingRequest& request, const Tensor& input) {
   const bool is_max = request.statistic == Statistic::kMax;
-  return request.with(is_max ? Statistic::kArgMax : Statistic::kArgMin).call(input);
+  return request.with_every_dim()
+      .with(is_max ? Statistic::kArgMax : Statistic::kArgMin)
+      .call(input);
 }
 
 Tensor window_sums(const Tensor& x, const WindowShape& shape) {
@@ -96,6 +94,13 @@ Tensor derivative(const Call& call, const Tensor& given, bool is_gradient) {
     case Statistic::kMax:
       return is_gradient ? pass_to_picks(given, flat_picks(request, input), request.shape)
                          : take_picks(given, flat_picks(request, input));
+    case Statistic::kMedian:
+    case Statistic::kQuantile:
+    case Statistic::kLast:
+      return (is_gradient ? order_gradient : order_tangent)(request, input, given);
+    case Statistic::kRank:
+      return given.new_zeros_symint(is_gradient ? request.shape.sizes()
+                                                : request.shape.out_sizes());
     case Statistic::kArgMin:
     case Statistic::kArgMax:
     case Statistic::kCount:

@@ -6,6 +6,7 @@
 
 #include "core/rolling/kernels.h"
 #include "ops/base/devices.h"
+#include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/request.h"
 #include "ops/rolling/rolling.h"
@@ -21,8 +22,32 @@ Tensor allocate_statistic(const Tensor& input, const RollingRequest& request) {
   return allocate_result(kRolling, request.shape.out_sizes(), input.options().dtype(dtype));
 }
 
+// With no NaN to skip, a window gives its last position, or past the input's end the last element.
+Tensor last_of_integers(const Tensor& input, const RollingRequest& request) {
+  Tensor out = allocate_statistic(input, request);
+  if (out.numel() == 0) {
+    return out;
+  }
+  const int64_t dim = request.dims[0];
+  const WindowDim& along = request.shape.dims()[dim];
+  const int64_t size = input.size(dim);
+  EVOX_CHECK(ValueError, size > 0 && along.low < along.window && along.high < along.window,
+             kRolling, "geometry is ", request.geometry(), " for a size of ", size,
+             ", expected no window of only padding, since the last of integers has no NaN to give");
+  const int64_t first = (along.window - 1 - along.low).expect_int();
+  const int64_t step = std::min(along.stride.expect_int(), size);
+  const Tensor elements = with_plain_bools(input);
+  const Tensor ends = elements.slice(dim, first, size, step).slice(dim, 0, out.size(dim));
+  out.slice(dim, 0, ends.size(dim)).copy_(ends);
+  out.slice(dim, ends.size(dim)).copy_(elements.slice(dim, size - 1));
+  return out;
+}
+
 // These need no count, and a float would not hold them.
 Tensor fold_integers(const Tensor& input, const RollingRequest& request) {
+  if (request.statistic == Statistic::kLast) {
+    return last_of_integers(input, request);
+  }
   if (request.statistic == Statistic::kSum) {
     Tensor sums = allocate_statistic(input, request);
     run_window_kernel(kRolling,
@@ -45,8 +70,8 @@ std::pair<Tensor, RangeFaults> run_statistic_kernel(const Tensor& input,
     return {out, {}};
   }
   const Tensor dense = as_contiguous(input);
-  RollingCall call{{request.shape.to_form(), as_input(dense), {}, {}},
-                   {request.statistic, request.min_count.expect_int(), request.correction}};
+  const Rolling rolling = request.to_rolling();
+  RollingCall call{{request.shape.to_form(), as_input(dense), {}, {}}, rolling};
   (out.is_floating_point() ? call.out : call.picks) = as_output(out);
   if (const at::IntArrayRef dims = request.dims; !dims.empty() && input.numel() > 0) {
     call.rolling.index_step = c10::multiply_integers(input.sizes().slice(dims.back() + 1));
@@ -66,6 +91,12 @@ Tensor indices_in_scattered_dims(const Tensor& input, const RollingRequest& requ
   }
   order.append(request.dims);
   return in_order(order, input, request, compute_statistic).contiguous();
+}
+
+// Whether even the first window does. The kernels are not told of positions that are always
+// padding.
+bool ends_in_padding(const WindowDim& dim) {
+  return dim.window - dim.low > dim.size;
 }
 
 // No wider type can take float64's sums and squares. So as in `reduce`, the windows in which they
@@ -93,7 +124,7 @@ Tensor rescaled_statistic(const Tensor& input, const RollingRequest& request, Sc
 bool folds_short_windows(Statistic statistic, const Tensor& input) {
   return !input.is_floating_point() &&
          (statistic == Statistic::kSum || statistic == Statistic::kMin ||
-          statistic == Statistic::kMax);
+          statistic == Statistic::kMax || statistic == Statistic::kLast);
 }
 
 Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
@@ -106,6 +137,9 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
                     result_dtype(traits.domain, input.scalar_type()));
   if (folds_short_windows(request.statistic, input)) {
     return fold_integers(input, request);
+  }
+  if (request.statistic == Statistic::kRank && ends_in_padding(request.shape.dims()[dims[0]])) {
+    return allocate_statistic(input, request).fill_(kNan<double>);
   }
   if (traits.is_indexed && !dims.empty() && dims.back() - dims.front() >= std::ssize(dims)) {
     return indices_in_scattered_dims(input, request);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "ops/base/names.h"
@@ -35,8 +36,8 @@ Statistic parse_statistic(Name function) {
 
 // Indices and ties go by the order of the dims.
 at::IntArrayRef ordered_dims(const RollingRequest& request) {
-  return traits_of(request.statistic).is_selection ? at::IntArrayRef(request.dims)
-                                                   : at::IntArrayRef();
+  const StatisticTraits traits = traits_of(request.statistic);
+  return traits.is_selection || traits.is_order ? at::IntArrayRef(request.dims) : at::IntArrayRef();
 }
 
 }  // namespace
@@ -46,7 +47,8 @@ RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
                                   at::IntArrayRef dims,
                                   c10::SymIntArrayRef geometry,
                                   c10::SymInt min_count,
-                                  double correction) {
+                                  double correction,
+                                  const std::optional<at::Scalar>& q) {
   EVOX_CHECK(ValueError, geometry.size() == kNumbersPerRolledDim * dims.size(), kRolling,
              "geometry is ", geometry, ", expected four numbers for each of the dims ", dims);
   EVOX_CHECK(ValueError, dims.empty() || !sizes.empty(), kRolling, "dims is ", dims,
@@ -64,20 +66,45 @@ RollingRequest RollingRequest::of(c10::SymIntArrayRef sizes,
   at::DimVector ascending = sorted_dims(kRolling, dims, std::ssize(sizes));
   EVOX_CHECK_SYM(min_count.sym_ge(0), kRolling, "min_count is ", min_count,
                  ", expected at least 0");
-  return {parse_statistic(function), std::move(ascending), WindowShape(std::move(all)),
-          std::move(min_count), check_correction(kRolling, correction)};
+  const Statistic statistic = parse_statistic(function);
+  return {statistic,
+          std::move(ascending),
+          WindowShape(std::move(all)),
+          std::move(min_count),
+          check_correction(kRolling, correction),
+          check_q(kRolling, function, statistic == Statistic::kQuantile, q)};
 }
 
 RollingRequest RollingRequest::of(const Call& call) {
+  const bool has_q = call.options.size() > 5;
   return of(call.shapes[0], call.options[0].toStringView(), call.options[1].toDimVector(),
             call.options[2].toSymIntVector(), call.options[3].toSymInt(),
-            call.options[4].toDouble());
+            call.options[4].toDouble(),
+            has_q ? call.options[5].toOptional<at::Scalar>() : std::nullopt);
 }
 
 RollingRequest RollingRequest::with(Statistic other) const {
   RollingRequest request = *this;
   request.statistic = other;
   return request;
+}
+
+RollingRequest RollingRequest::with_every_dim() const {
+  RollingRequest request = *this;
+  request.dims.resize(shape.dims().size());
+  std::iota(request.dims.begin(), request.dims.end(), 0);
+  return request;
+}
+
+std::optional<at::Scalar> RollingRequest::given_q() const {
+  return statistic == Statistic::kQuantile ? std::optional<at::Scalar>(q) : std::nullopt;
+}
+
+Rolling RollingRequest::to_rolling() const {
+  return {.statistic = statistic,
+          .min_count = min_count.expect_int(),
+          .correction = correction,
+          .q = q};
 }
 
 std::vector<c10::SymInt> RollingRequest::geometry() const {
@@ -119,7 +146,7 @@ RollingRequest RollingRequest::permuted(at::IntArrayRef order) const {
   at::DimVector moved(dims.size());
   std::transform(dims.begin(), dims.end(), moved.begin(), [&](int64_t d) { return inverse[d]; });
   std::sort(moved.begin(), moved.end());
-  return {statistic, moved, shape.permuted(order), min_count, correction};
+  return {statistic, moved, shape.permuted(order), min_count, correction, q};
 }
 
 Tensor RollingRequest::compute(const Tensor& input) const {
@@ -127,13 +154,15 @@ Tensor RollingRequest::compute(const Tensor& input) const {
 }
 
 Tensor RollingRequest::call(const Tensor& input) const {
-  static const auto kPrivate = find_operator<Tensor(
-      const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt, double)>("_rolling");
-  return in_memory_order(
-      input, *this, ordered_dims(*this), [](const Tensor& tensor, const RollingRequest& request) {
-        return kPrivate.call(tensor, traits_of(request.statistic).name, request.dims,
-                             request.geometry(), request.min_count, request.correction);
-      });
+  static const auto kPrivate =
+      find_operator<Tensor(const Tensor&, Name, at::IntArrayRef, c10::SymIntArrayRef, c10::SymInt,
+                           double, const std::optional<at::Scalar>&)>("_rolling");
+  return in_memory_order(input, *this, ordered_dims(*this),
+                         [](const Tensor& tensor, const RollingRequest& request) {
+                           return kPrivate.call(tensor, traits_of(request.statistic).name,
+                                                request.dims, request.geometry(), request.min_count,
+                                                request.correction, request.given_q());
+                         });
 }
 
 }  // namespace evox_ops::ops

@@ -13,7 +13,7 @@
 namespace evox_ops::ops {
 namespace {
 
-constexpr size_t kArguments = 8;
+constexpr size_t kArguments = 9;
 
 std::vector<c10::SymInt> one_or_more(const c10::IValue& numbers) {
   return numbers.isList() ? numbers.toSymIntVector() : std::vector{numbers.toSymInt()};
@@ -56,22 +56,27 @@ void check_input(const Tensor& input, const RollingRequest& request) {
              "input has dtype ", dtype_name(input.scalar_type()),
              ", expected another for function '", traits.name,
              "': only max, min, argmax and argmin take it");
+  const bool takes_any_dims = !traits.is_order || is_quantile(request.statistic);
+  EVOX_CHECK(ValueError, takes_any_dims || request.dims.size() == 1, kRolling, "dim is ",
+             at::IntArrayRef(request.dims), ", expected one dim for function '", traits.name, "'");
 }
 
 // Whether some window may have fewer than min_count elements. So that the result's dtype does not
 // depend on the input's size, it assumes the worst.
 bool may_be_short(const RollingRequest& request, const c10::IValue& padding) {
-  if (!TORCH_GUARD_OR_TRUE(request.min_count.sym_gt(1))) {
+  const bool needs_several = TORCH_GUARD_OR_TRUE(request.min_count.sym_gt(1));
+  // The others have a value for a window of only padding.
+  if (!needs_several && request.statistic != Statistic::kLast) {
     return false;
   }
   if (padding.isString()) {
-    return parse_padding(kRolling, padding.toStringView()) != Padding::kValid;
+    return needs_several && parse_padding(kRolling, padding.toStringView()) != Padding::kValid;
   }
   at::SymDimVector inside;
   for (const WindowDim& dim : request.shape.dims()) {
     inside.push_back((dim.window - dim.low.max(0) - dim.high.max(0)).max(0));
   }
-  return TORCH_GUARD_OR_TRUE(positions_of(inside).sym_lt(request.min_count));
+  return TORCH_GUARD_OR_TRUE(positions_of(inside).sym_lt(needs_several ? request.min_count : 1));
 }
 
 // A min_count of None lets the sum, min and max of integers fold what a window holds, since models
@@ -86,17 +91,17 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   // As in torch, a 0-d tensor passes for a 1-d one.
   Tensor input = given.dim() == 0 ? given.unsqueeze(0) : given;
   const bool has_min_count = !arguments[6].isNone();
-  RollingRequest request =
-      RollingRequest::of(input.sym_sizes(), arguments[1].toStringView(), dims,
-                         geometry_of(input.sym_sizes(), dims, arguments.slice(2, 4)),
-                         has_min_count ? arguments[6].toSymInt() : 0,
-                         check_correction(kRolling, arguments[7].toScalar()));
+  RollingRequest request = RollingRequest::of(
+      input.sym_sizes(), arguments[1].toStringView(), dims,
+      geometry_of(input.sym_sizes(), dims, arguments.slice(2, 4)),
+      has_min_count ? arguments[6].toSymInt() : 0,
+      check_correction(kRolling, arguments[7].toScalar()), arguments[8].toOptional<at::Scalar>());
   const bool is_of_integers = folds_short_windows(request.statistic, input);
   if (request.statistic != Statistic::kCount) {
     const c10::SymInt positions = request.positions();
     EVOX_CHECK_SYM(request.min_count.sym_le(positions), kRolling, "min_count is ",
                    request.min_count, ", expected at most the window's ", positions, " positions");
-    if (!has_min_count && !is_of_integers) {
+    if (!has_min_count && (!is_of_integers || request.statistic == Statistic::kLast)) {
       request.min_count = positions;
     }
   }
@@ -109,6 +114,9 @@ void rolling(const c10::OperatorHandle& /*op*/, Stack* stack) {
   EVOX_CHECK(ValueError, given.dim() > 0 || request.shape.out_sizes()[0] == 1, kRolling,
              "window and padding give ", request.shape.out_sizes()[0],
              " windows, expected one for a 0-d input");
+  if (kIsComposite && request.statistic == Statistic::kRank) {
+    input = as_fixed(input);
+  }
   Tensor out = kIsComposite ? request.call(input) : request.compute(input);
   out = given.dim() == 0 ? out.squeeze(0) : out;
   torch::jit::drop(*stack, kArguments);
@@ -120,10 +128,11 @@ Tensor private_rolling(const Tensor& input,
                        at::IntArrayRef dims,
                        c10::SymIntArrayRef geometry,
                        c10::SymInt min_count,
-                       double correction) {
+                       double correction,
+                       const std::optional<at::Scalar>& q) {
   check_tensor(kRolling, {"input"}, input, Also::kWideUnsigned);
   const auto request = RollingRequest::of(input.sym_sizes(), function, dims, geometry,
-                                          std::move(min_count), correction);
+                                          std::move(min_count), correction, q);
   check_input(input, request);
   if (folds_short_windows(request.statistic, input)) {
     EVOX_CHECK_SYM(request.min_count.sym_le(1), kRolling, "min_count is ", request.min_count,
@@ -169,8 +178,9 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
        {std::pair("", "SymInt window, int dim=-1, SymInt stride=1, str padding=\"CAUSAL\""),
         {".dims", "SymInt[1] window, int[1] dim=-1, SymInt[1] stride=1, str padding=\"CAUSAL\""},
         {".pads", "SymInt[1] window, int[1] dim, SymInt[1] stride, SymInt[] padding"}}) {
-    const std::string rest = c10::str(overload, "(Tensor input, str function, ", options,
-                                      ", SymInt? min_count=None, Scalar correction=1) -> Tensor");
+    const std::string rest =
+        c10::str(overload, "(Tensor input, str function, ", options,
+                 ", SymInt? min_count=None, Scalar correction=1, Scalar? q=None) -> Tensor");
     Operator(library, "rolling" + rest)
         .composite(Boxed<rolling<true>>{})
         .kernel(Boxed<rolling<false>>{})
@@ -181,7 +191,7 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
   }
   Operator(library,
            "_rolling(Tensor input, str function, int[] dims, SymInt[] geometry, SymInt min_count, "
-           "float correction) -> Tensor")
+           "float correction, Scalar? q=None) -> Tensor")
       .kernel(TORCH_FN(private_rolling))
       .autograd(Boxed<differentiate<kRollingFormula>>{});
   const std::string lists = "int[1] window, int[1] dim=-1, int[1] stride=1, ";
@@ -191,8 +201,9 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
            {"lists", lists + "int[][] padding"},
            {"tuples", lists + "(int, int)[] padding"},
            {"flat", lists + "int[] padding"}}) {
-    Operator(library, c10::str("_spelled_rolling.", name, "(Tensor input, str function, ", options,
-                               ", int? min_count=None, Scalar correction=1) -> Tensor"))
+    Operator(library,
+             c10::str("_spelled_rolling.", name, "(Tensor input, str function, ", options,
+                      ", int? min_count=None, Scalar correction=1, Scalar? q=None) -> Tensor"))
         .respelled_by<respell_rolling>();
   }
 }

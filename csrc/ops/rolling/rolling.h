@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <vector>
 
 #include "core/rolling/statistic.h"
@@ -23,6 +24,7 @@ struct RollingRequest {
   WindowShape shape;   // of all the input's dims
   c10::SymInt min_count;
   double correction;
+  double q;
 
   // From the arguments of _rolling. `geometry` has a window, a stride, and a low and a high pad for
   // each of `dims`.
@@ -31,14 +33,21 @@ struct RollingRequest {
                            at::IntArrayRef dims,
                            c10::SymIntArrayRef geometry,
                            c10::SymInt min_count,
-                           double correction);
+                           double correction,
+                           const std::optional<at::Scalar>& q = std::nullopt);
 
   // Of a call of a private operator whose first tensor is the input.
   static RollingRequest of(const Call& call);
 
   RollingRequest with(Statistic other) const;
+  // Its indices are flat ones.
+  RollingRequest with_every_dim() const;
   RollingRequest permuted(at::IntArrayRef order) const;
   std::vector<c10::SymInt> geometry() const;
+  // None unless the function takes one.
+  std::optional<at::Scalar> given_q() const;
+  // For a concrete min_count.
+  Rolling to_rolling() const;
 
   c10::SymInt positions() const;
   // Whether a window is known to have no result unless all its positions hold numbers.
@@ -66,6 +75,10 @@ Tensor compute_spread_gradient(const RollingRequest& request,
 Tensor compute_spread_tangent(const RollingRequest& request,
                               const Tensor& input,
                               const Tensor& tangent);
+
+// The derivatives of median, quantile and last.
+Tensor order_gradient(const RollingRequest& request, const Tensor& input, const Tensor& grad);
+Tensor order_tangent(const RollingRequest& request, const Tensor& input, const Tensor& tangent);
 
 extern const Formula kRollingFormula;
 

@@ -35,6 +35,7 @@ def rolling(
     padding: str | Sequence[Sequence[int]] = "CAUSAL",
     min_count: int | None = None,
     correction: float = 1,
+    q: float | None = None,
 ) -> Tensor:
     """A statistic of each window's numbers. NaN and padding are skipped.
 
@@ -43,22 +44,25 @@ def rolling(
 
     Args:
         input: A tensor. The result's dtype is that of `reduce`, and int64 for "count".
-        function: "sum", "mean", "var", "std", "min", "max", "argmin", "argmax" or "count". An index
-            is one into the input along `dim`, and row-major over several dims in ascending order.
+        function: "sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "count", "median"
+            or "quantile", and along one dim "rank" or "last". An index is one into the input along
+            `dim`, and row-major over several dims in ascending order. "rank" is the place, from 1,
+            of the window's last position, with ties averaged. "last" is its last number.
         window: The window's length, or one for each of `dim`.
         dim: One dim, or several.
         stride: The step between windows, for all of `dim` or for each.
         padding: "CAUSAL", where a window ends at its own element, "VALID", "SAME", "SAME_LOWER",
             or a (low, high) pair for each of `dim`. A negative pad crops.
         min_count: A window with fewer numbers gives NaN, or the index -1. None means the whole
-            window. If that is above 1 and the padding can leave a window short of it, the sum, min
-            and max of integers are float64.
+            window. If that is above 1 and the padding can leave a window short of it, the sum,
+            min, max and last of integers are float64.
         correction: "var" and "std" divide by the count minus this.
+        q: From 0 to 1, and only for "quantile", which interpolates linearly as NumPy does.
 
     >>> rolling(torch.tensor([1.0, torch.nan, 3.0, 5.0]), "mean", 2, min_count=1)
     tensor([1., 1., 3., 4.])
     """
-    options = function, window, dim, stride, padding, min_count, correction
+    options = function, window, dim, stride, padding, min_count, correction, q
     if not is_dynamo_compiling() and (result := _ENTRY(input, *options)) is not None:
         return result
     if has_proxy(input, options):
@@ -76,9 +80,12 @@ def rolling(
         padding if is_named else as_flat_pads(_OP, padding, len(dims)),
         None if min_count is None else as_int(_OP, "min_count", min_count, "an int or None"),
         as_real(_OP, "correction", correction),
+        None if q is None else as_real(_OP, "q", q),
     )
     return cast(Tensor, result)
 
 
 declare(Along("dim"), ops.rolling)
-declare(Along("dims"), ops._rolling, ops._rolling_gradient, ops._rolling_tangent)
+declare(
+    Along("dims"), ops._rolling, ops._rolling_gradient, ops._rolling_tangent, ops._rolling_picks
+)

@@ -114,6 +114,7 @@ def _rolling(
     geometry: Sequence[Any],
     min_count: Value,
     correction: float,
+    q: float | None = None,
 ) -> Value:
     def fold(x: Value, combine: Combine, identity: float) -> Value:
         for i, dim in enumerate(dims):

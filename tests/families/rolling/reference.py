@@ -8,7 +8,9 @@ from tests.families.window.reference import highest, lowest
 from tests.support.tensors import WIDE_UNSIGNED
 
 ALIASES = {"average": "mean", "add": "sum"}
-FUNCTIONS = ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "count")
+ALONG_ONE_DIM = ("rank", "last")
+ORDER = ("median", "quantile", *ALONG_ONE_DIM)
+FUNCTIONS = ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "count", *ORDER)
 
 
 def named_pads(size, window, stride, padding):
@@ -73,12 +75,58 @@ def _select(input, x, is_number, is_max):
     return slots, x.gather(-1, slots)[..., 0]
 
 
-def private_rolling(input, function, dims, geometry, min_count, correction):
+def _quantile_slots(x, is_number, q):
+    """Those of the two numbers around a quantile in a stable sort, and the second's share."""
+    by_value = x.argsort(stable=True)
+    order = by_value.gather(-1, (~is_number).gather(-1, by_value).long().argsort(stable=True))
+    position = (is_number.sum(-1, keepdim=True) - 1).clamp(min=0).double() * float(q)
+    lower, upper = (order.gather(-1, end.long()) for end in (position.floor(), position.ceil()))
+    return lower, upper, position.frac()[..., 0]
+
+
+def _last_slots(is_number):
+    return (is_number * torch.arange(is_number.shape[-1])).argmax(-1, keepdim=True)
+
+
+def _quantile(x, is_number, q):
+    *slots, fraction = _quantile_slots(x, is_number, q)
+    low, high = (x.double().gather(-1, slot)[..., 0] for slot in slots)
+    return low * (1 - fraction) + high.where(fraction > 0, 0) * fraction
+
+
+def _rank(x, indices, is_number, dim, window, stride, low, _high):
+    ends = torch.arange(x.shape[dim]) * min(stride, 2**62) + (window - 1 - low)
+    is_last = is_number & (indices == ends.view(-1, *[1] * (x.ndim - 1 - dim)))
+    last = x.gather(-1, _last_slots(is_last))
+    below, equal = ((is_number & holds).sum(-1).double() for holds in (x < last, x == last))
+    return (below + (equal + 1) / 2).where(is_last.any(-1), math.nan)
+
+
+def _rows_of(input, dims, geometry):
+    rows = {range(input.ndim)[dim]: geometry[4 * i : 4 * i + 4] for i, dim in enumerate(dims)}
+    assert 4 * len(rows) == len(geometry)
+    return rows
+
+
+def private_picks(input, function, dims, geometry, min_count, q=None):
+    x, indices, is_number = _windows(input.detach().double(), _rows_of(input, dims, geometry))
+    if function.lower() == "last":
+        slots, fraction = [_last_slots(is_number)] * 2, x.new_zeros(x.shape[:-1])
+    else:
+        *slots, fraction = _quantile_slots(x, is_number, 0.5 if q is None else q)
+    suffices = is_number.sum(-1) >= max(min_count, 1)
+    lower, upper = (indices.gather(-1, slot)[..., 0].where(suffices, -1) for slot in slots)
+    dtype = torch.promote_types(input.dtype, torch.float32)
+    return lower, upper.where(fraction > 0, -1), fraction.where(suffices, 0).to(dtype)
+
+
+def private_rolling(input, function, dims, geometry, min_count, correction, q=None):
     function = ALIASES.get(function.lower(), function.lower())
     assert function in FUNCTIONS
     assert math.isfinite(correction)
-    rows = {range(input.ndim)[dim]: geometry[4 * i : 4 * i + 4] for i, dim in enumerate(dims)}
-    assert 4 * len(rows) == len(geometry)
+    assert 0 <= q <= 1 if function == "quantile" else q is None
+    assert len(dims) == 1 or function not in ALONG_ONE_DIM
+    rows = _rows_of(input, dims, geometry)
     is_float = input.is_floating_point()
     # Torch cannot compare the wide unsigned dtypes, so they become int64 of the same order.
     flip = -(2**63) if input.dtype in WIDE_UNSIGNED else 0
@@ -97,6 +145,15 @@ def private_rolling(input, function, dims, geometry, min_count, correction):
         result = x.sum(-1)
         if not is_float:
             return result
+    elif function == "last":
+        result = x.gather(-1, _last_slots(is_number))[..., 0]
+        if not is_float:
+            return result.to(input.dtype)
+    elif function == "rank":
+        ((dim, row),) = rows.items()
+        result = _rank(x.detach(), indices, is_number, dim, *row)
+    elif function in ("median", "quantile"):
+        result = _quantile(x, is_number, 0.5 if q is None else q)
     elif function == "mean":
         result = x.double().sum(-1) / count.clamp(min=1)
     else:
@@ -105,20 +162,21 @@ def private_rolling(input, function, dims, geometry, min_count, correction):
     return result.where(suffices, math.nan).to(dtype)
 
 
-def _may_be_short(windows, padding, min_count):
+def _may_be_short(function, windows, padding, min_count):
     if isinstance(padding, str):
         return min_count > 1 and padding.upper() != "VALID"
     pads = [
         max(low, 0) + max(high, 0) for low, high in zip(padding[::2], padding[1::2], strict=True)
     ]
-    return min_count > max(math.prod(max(w - p, 0) for w, p in zip(windows, pads, strict=True)), 1)
+    inside = math.prod(max(w - p, 0) for w, p in zip(windows, pads, strict=True))
+    return max(min_count, 1) > inside if function == "last" else min_count > max(inside, 1)
 
 
-def saved_rolling(input, function, window, dim, stride, padding, min_count, correction):
+def saved_rolling(input, function, window, dim, stride, padding, min_count, *options):
     """The overloads of `rolling` keep the default that models of 0.2.0 were saved with."""
     if min_count is None and function.lower() in ("sum", "add", "min", "max"):
         min_count = None if input.is_floating_point() else 0
-    return registered_rolling(input, function, window, dim, stride, padding, min_count, correction)
+    return registered_rolling(input, function, window, dim, stride, padding, min_count, *options)
 
 
 def private_gradient(input, grad, *options):
@@ -134,7 +192,15 @@ def private_tangent(input, tangent, *options):
 
 
 def registered_rolling(
-    input, function, window, dim=-1, stride=1, padding="CAUSAL", min_count=None, correction=1
+    input,
+    function,
+    window,
+    dim=-1,
+    stride=1,
+    padding="CAUSAL",
+    min_count=None,
+    correction=1,
+    q=None,
 ):
     """Its `padding` is a name or a flat list."""
     windows, dims, strides = ([n] if isinstance(n, int) else n for n in (window, dim, stride))
@@ -149,9 +215,9 @@ def registered_rolling(
             *(named_pads(x.shape[d], w, s, padding) if is_named else padding[2 * i :][:2]),
         ]
     min_count = min(math.prod(windows), 2**62) if min_count is None else min(min_count, 2**62)
-    if function.lower() in ("sum", "add", "min", "max") and not x.is_floating_point():
-        x = x.double() if _may_be_short(windows, padding, min_count) else x
-    result = private_rolling(x, function, dims, geometry, min_count, correction)
+    if function.lower() in ("sum", "add", "min", "max", "last") and not x.is_floating_point():
+        x = x.double() if _may_be_short(function.lower(), windows, padding, min_count) else x
+    result = private_rolling(x, function, dims, geometry, min_count, correction, q)
     return result if input.ndim else result.view(())
 
 

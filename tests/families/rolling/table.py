@@ -66,6 +66,14 @@ HEAVY_CALLS = [
     ((3, 8_001, 3), 2, 1, 1, "VALID"),
     ((190, 187), [2, 2], [0, 1], 1, "SAME", 2),
 ]
+# In their place, for the order statistics.
+HEAVY_ORDER_CALLS = [
+    ((700,), 512, 0, 1, "SAME", 400),  # the longest window in lanes, and then strips
+    ((2, 2_500), 513, 1, 7, "CAUSAL", 1),
+    *(((1_300, 2), w, 0, 13, "SAME", 1) for w in (1_024, 1_025)),  # the same for rank and last
+    ((170, 403), 2, 0, 1, "CAUSAL", 1),  # tiles side by side, in threads
+    ((40, 50), [30, 20], [0, 1], [3, 7], "SAME", 9),
+]
 
 
 def rolling_sample(make, function, shape, *options):
@@ -74,18 +82,30 @@ def rolling_sample(make, function, shape, *options):
     domain = (lambda x: x % 100 - 10) if is_wide else None
     if function == "sum" and make.dtype == torch.int64 and not {0, 1} & {*options[4:5]}:
         domain = partial(torch.bitwise_right_shift, other=24)  # A sum in float64 is then exact.
+    if function == "quantile":
+        options = *options, *(None, -1, 1, "CAUSAL", None, 1, 0.3)[len(options) :]
     return make(*shape, domain=domain), function, *options
 
 
+def calls_for(function, calls):
+    """Those that a function of one dim can take."""
+    takes_any = function not in reference.ALONG_ONE_DIM
+    return [call for call in calls if takes_any or isinstance(call[1], int) or len(call[1]) == 1]
+
+
 def small_rolling(make, function):
-    for call in SMALL_CALLS:
+    if function in reference.ALONG_ONE_DIM:
+        yield rolling_sample(make, function, (2, 9), 4, 1, 1, "CAUSAL", 1)
+        yield rolling_sample(make, function, (5, 4), [3], [0], [2], "CAUSAL", 1)
+    for call in calls_for(function, SMALL_CALLS):
         yield rolling_sample(make, function, *call)
     if function in ("var", "std"):
         yield rolling_sample(make, function, (7,), 4, 0, 1, "CAUSAL", 0, 2.5)
 
 
 def large_rolling(make, function):
-    for call in LARGE_CALLS + HEAVY_CALLS * (make.dtype == torch.float32):
+    heavy = HEAVY_ORDER_CALLS if function in reference.ORDER else HEAVY_CALLS
+    for call in calls_for(function, LARGE_CALLS + heavy * (make.dtype == torch.float32)):
         yield rolling_sample(make, function, *call)
 
 
@@ -93,8 +113,8 @@ def typical_rolling(make, rows, columns, function):
     return rolling_sample(make, function, (rows, columns), 3, 1, 1, "CAUSAL", 2)
 
 
-def random_options(rng, shape):
-    dims = rng.sample(range(len(shape)), rng.randint(0, min(len(shape), 3)))
+def random_options(rng, shape, dim_count=None):
+    dims = rng.sample(range(len(shape)), dim_count or rng.randint(0, min(len(shape), 3)))
     windows = [rng.randint(1, 3 if shape[dim] < 10 else 40) for dim in dims]
     pairs = [(rng.randint(-1, width + 1), rng.randint(-1, width + 1)) for width in windows]
     return (
@@ -108,7 +128,9 @@ def random_options(rng, shape):
 
 def random_rolling(make, rng, function):
     shape = random_shape(rng, min_rank=1)
-    return rolling_sample(make, function, shape, *random_options(rng, shape))
+    options = random_options(rng, shape, 1 if function in reference.ALONG_ONE_DIM else None)
+    rest = (1, rng.choice([0, 1, 0.25, rng.random()])) if function == "quantile" else ()
+    return rolling_sample(make, function, shape, *options, *rest)
 
 
 def private_sample(make, rng):
@@ -116,12 +138,25 @@ def private_sample(make, rng):
     dims = rng.sample(range(len(shape)), rng.randint(0, len(shape)))
     rows = [[rng.randint(1, 4), rng.randint(1, 2), *rng.choices(range(-1, 4), k=2)] for _ in dims]
     geometry = [number for row in rows for number in row]
-    return make(*shape), rng.choice(reference.FUNCTIONS), dims, geometry, rng.randint(0, 1), 1.0
+    x = make(*shape)
+    unfit = reference.ALONG_ONE_DIM if len(dims) != 1 else ("last",) * (not x.is_floating_point())
+    function = rng.choice([name for name in reference.FUNCTIONS if name not in unfit])
+    q = 0.3 if function == "quantile" else None
+    return x, function, dims, geometry, rng.randint(0, 1), 1.0, q
+
+
+def picks_sample(make, rng):
+    x, _, dims, geometry, min_count, *_ = private_sample(
+        partial(make, dtype=rng.choice(FLOATS)), rng
+    )
+    function = rng.choice(["median", "quantile", *["last"] * (len(dims) == 1)])
+    q = 0.3 if function == "quantile" else None
+    return x, function, [*range(x.ndim - len(dims), x.ndim)], geometry, min_count, q
 
 
 def derivative_sample(make, rng, is_gradient):
     dtype = rng.choice(FLOATS)
-    x, _, *options = private_sample(lambda *shape: make(*shape, dtype=dtype), rng)
+    x, _, *options, _ = private_sample(lambda *shape: make(*shape, dtype=dtype), rng)
     options = rng.choice(["var", "std"]), *options
     like = reference.private_rolling(x, *options) if is_gradient else x
     return x, make(*like.shape, dtype=dtype), *options
@@ -135,15 +170,18 @@ OPERATORS = [
         "rolling",
         reference.rolling,
         ROLLING.given(function=name),
-        "input, function, window, dim=-1, stride=1, padding='CAUSAL', min_count=None, correction=1",
+        "input, function, window, dim=-1, stride=1, padding='CAUSAL', min_count=None, "
+        "correction=1, q=None",
         variant=name,
         dtypes=DTYPES + WIDE_UNSIGNED * name.endswith(("min", "max")),
-        match=Match.UP_TO_ROUNDING if name in ("sum", *REAL) else Match.UP_TO_ZERO_SIGN,
-        differentiable=name not in ("argmin", "argmax", "count"),
+        match=Match.UP_TO_ROUNDING
+        if name in ("sum", "median", "quantile", *REAL)
+        else Match.UP_TO_ZERO_SIGN,
+        differentiable=name not in ("argmin", "argmax", "count", "rank"),
         registered_args=reference.registered_args,
         is_representative=name == "std",
-        traces_like_another=name in ("sum", "var", "min", "argmin", "count"),
-        onnx_refuses=DTYPES + WIDE_UNSIGNED if name.startswith("arg") else (),
+        traces_like_another=name in ("sum", "var", "min", "argmin", "count", "median", "last"),
+        onnx_refuses=(DTYPES + WIDE_UNSIGNED) * (name in ("argmin", "argmax", *reference.ORDER)),
         fuzzing=Fuzzing(
             calls=300,
             registered_reference=reference.saved_rolling,
@@ -158,6 +196,7 @@ PRIVATE_OPERATORS = [
     PrivateOperator(name, sample, twin, "rolling")
     for name, sample, twin in [
         ("_rolling", private_sample, reference.private_rolling),
+        ("_rolling_picks", picks_sample, reference.private_picks),
         ("_rolling_v2", None, reference.registered_rolling),
         (
             "_rolling_gradient",

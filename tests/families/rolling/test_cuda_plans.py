@@ -7,10 +7,10 @@ import torch
 
 from evox_ops import rolling
 from tests.families.rolling import reference
-from tests.families.rolling.table import rolling_sample
+from tests.families.rolling.table import calls_for, rolling_sample
 from tests.support.cuda_host import model
 from tests.support.table import check
-from tests.support.tensors import Maker, gappy
+from tests.support.tensors import Maker, gappy, special
 
 pytestmark = pytest.mark.cuda_plans
 
@@ -24,6 +24,20 @@ def test_direct_windows_strips_and_gaps(inner, window, dtype, function, device):
     make, shape = Maker(dtype, device, gappy(0.3)), (2 * window + 9, inner)
     sample = rolling_sample(make, function, shape, window, 0, 1 + window // 99, "SAME", window // 2)
     check(f"rolling.{function}", *sample)
+
+
+@pytest.mark.parametrize("function", reference.ORDER)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int8], ids=str)
+def test_order_statistics_take_a_thread_a_window(dtype, function, device):
+    """One block, and more. The windows lie inside, across an end, and in the padding."""
+    make = Maker(dtype, device, special)
+    calls = [
+        *(((size,), 9, 0, 1, "SAME", 4) for size in (256, 257)),
+        ((2, 30, 5), 40, 1, 3, [(45, 50)], 1),
+        ((2, 9, 3, 8, 2), [3, 5], [1, 3], [2, 1], "SAME", 6),
+    ]
+    for call in calls_for(function, calls):
+        check(f"rolling.{function}", *rolling_sample(make, function, *call))
 
 
 DIRECT, RAW, WIDE = "FoldMomentsDirectly", "FoldRawStrips", "double"

@@ -11,7 +11,9 @@ from tests.families.rolling import reference
 from tests.support.checks import Match, assert_matches, gradient
 from tests.support.tensors import Maker, gappy
 
-for_each_function = pytest.mark.parametrize("function", ["sum", "mean", "var", "std", "min", "max"])
+for_each_function = pytest.mark.parametrize(
+    "function", ["sum", "mean", "var", "std", "min", "max", "median"]
+)
 
 
 @for_each_function

@@ -167,7 +167,7 @@ def test_every_function_has_a_row():
 @pytest.mark.parametrize(
     ("error", "argument", "options"),
     [
-        (ValueError, "function", {"function": "median"}),
+        (ValueError, "function", {"function": "mode"}),
         (TypeError, "function", {"function": torch.mean}),
         (ValueError, "window", {"window": 0}),
         (ValueError, "window", {"window": 2**62}),
@@ -183,6 +183,12 @@ def test_every_function_has_a_row():
         (ValueError, "min_count", {"min_count": -1}),
         (ValueError, "min_count", {"min_count": 3}),
         (ValueError, "correction", {"correction": nan}),
+        (ValueError, "q", {"q": 0.5}),
+        (ValueError, "q", {"function": "median", "q": 0.5}),
+        *((ValueError, "q", {"function": "quantile", "q": q}) for q in (None, -0.1, 1.5, nan)),
+        (TypeError, "q", {"function": "quantile", "q": [0.5]}),
+        (ValueError, "dim", {"function": "rank", "window": [2, 2], "dim": [0, 1]}),
+        (ValueError, "dim", {"function": "last", "window": [], "dim": []}),
         (TypeError, "input", {"input": torch.ones(3, dtype=torch.uint16)}),
     ],
 )
