@@ -95,6 +95,9 @@ def calls(x, labels):
         torch.ops.evox_ops._rolling_tangent(
             x[:, :2], x[:, 1:2].expand(6, 2), "var", [0], [3, 2, 0, 1], 2, 0.5
         ),
+        torch.ops.evox_ops.rolling(x, "quantile", 3, 0, 1, "CAUSAL", 1, 1, 0.25),
+        torch.ops.evox_ops._rolling(x, "rank", [0], [3, 1, 2, 0], 1, 1.0),
+        torch.ops.evox_ops._rolling_picks(x, "median", [1], [2, 1, 1, 0], 1)[0],
         torch.ops.evox_ops.switch(labels, x),
         torch.ops.evox_ops.lexsort(x),
         torch.ops.evox_ops.reduce_window(labels.to(torch.uint8), -1, "and", [2]),
@@ -186,6 +189,9 @@ def answers(x, labels):
         rolling.rolling(labels, "max", 2),
         rolling.private_gradient(x[:, :2], weights, "std", [0], [3, 1, 2, 0], 2, 1.0),
         rolling.private_tangent(x[:, :2], weights, "var", [0], [3, 2, 0, 1], 2, 0.5),
+        rolling.rolling(x, "quantile", 3, 0, 1, "CAUSAL", 1, 1, 0.25),
+        rolling.rolling(x, "rank", 3, 0, 1, "CAUSAL", 1),
+        rolling.private_picks(x, "median", [1], [2, 1, 1, 0], 1)[0],
         elementwise.switch(labels, [*x]),
         sort.lexsort([*x]),
         window.reduce_window(labels.to(torch.uint8), -1, "and", [2]),

@@ -132,6 +132,10 @@ CASES = [
         for name in ("mean", "std")
     ),
     Case("`rolling` std, window 250, down columns", rolling("std"), [(SIDE, SIDE)], 1, 0, 200),
+    *(
+        Case(f"`rolling` {name}, window 250", rolling(name), [(N,)], 1, 0)
+        for name in ("median", "rank", "last")
+    ),
     Case("3x3 stride-2 pooling", max_window([1, 3, 3], [1, 2, 2]), [(4096, 128, 128)], 1, 0),
     Case("`lexsort`, 2 keys, rows of 2048", lexsort, [(N // 2048, 2048)] * 2, 1, 0),
     Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
