@@ -93,8 +93,8 @@ struct Rank {
 #pragma GCC unroll 4
     for (int64_t row = 0; row < windows.window - 1; ++row) {
       const V other = load<V>(rows + row * windows.pitch);
-      below = other < last ? below + 1 : below;
-      not_above = other <= last ? not_above + 1 : not_above;
+      below -= other < last;
+      not_above -= other <= last;
     }
     const V place = __builtin_convertvector(below + not_above, V) / 2 + 1;
     store(results, unless_short(windows, count, last == last ? place : splat<V>(kNan<T>)));
