@@ -12,6 +12,7 @@ from itertools import product
 import torch
 
 import evox_ops
+from examples.panel_features import Feature
 
 from .families import (
     elementwise,
@@ -49,7 +50,7 @@ _MAX_DOWN_COLUMNS = replace(
 )
 
 
-def _copy_of_equal_traffic(ours: Function, target: float) -> Peer:
+def _copy_of_equal_traffic(ours: Function, target: float | None) -> Peer:
     """A copy that moves the bytes of the inputs and the outputs, so its ratio is of bandwidths."""
 
     def bind(inputs: Inputs) -> Call:
@@ -134,6 +135,17 @@ def _rolling_rows(side: int) -> Iterator[Row]:
         name = f"rolling {function} {sampler.shape_name} window {_ROLLING_WINDOW}"
         draw = partial(rolling.draw_gappy, shape)
         yield Row(name, draw, calling(ours), [_copy_of_equal_traffic(ours, 0.25)])
+
+
+def _statistics_rows(side: int) -> Iterator[Row]:
+    sampler = Sampler((side, side // 4))
+    for function in ("median", "rank", "corr", "ewm mean", "rank across"):
+        ours = Feature(function, 20)
+        name, peers = (
+            f"feature {function} {sampler.shape_name}",
+            [_copy_of_equal_traffic(ours, None)],
+        )
+        yield Row(name, lambda: [sampler.values(0.05), sampler.values()], calling(ours), peers)
 
 
 def _backward_row(workload: Workload, shape: tuple[int, ...], target: float | None) -> Row:
@@ -243,6 +255,7 @@ def cuda_rows(device: str) -> Iterator[Row]:
         *_variation_rows((100, 12)),
         *_variation_rows((100_000 // divisor // 2 * 2, 500)),
         *_bandwidth_rows(side),
+        *_statistics_rows(side),
     ]
     for population in populations:
         rows += [*_population_rows(population), *_generation_rows(population, device)]

@@ -114,16 +114,16 @@ def _in_kunquant(ops: Any, x: Any, other: Any) -> Iterator[Any]:
 def _pipeline_row() -> Row:
     ways_for = cache(lambda *inputs: _ways_fastest_first(inputs))
 
-    def preferring(library: str | None, inputs: Inputs) -> Call:
+    def preferring(library: str, inputs: Inputs) -> Call:
         calls = [ways.get(library) or next(iter(ways.values())) for ways in ways_for(*inputs)]
         return lambda: [call() for call in calls]
 
-    def peer(name: str, library: str | None, target: float | None) -> Peer:
+    def peer(name: str, library: str, target: float | None) -> Peer:
         return Peer(
             name, partial(preferring, library), target, same_result=False, requires=_LIBRARIES
         )
 
-    peers = [peer("the best for each", None, 5)]
+    peers = [peer("the best for each", "", 5)]
     peers += [peer(f"{library} where it can", library, None) for library in _LIBRARIES]
     return Row(
         "twenty features 5000x800",
