@@ -7,8 +7,8 @@ forecasts the next reading. The gradient through the features finds the better s
 
 import argparse
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,8 @@ STEPS, SERIES, TRAINING_STEPS = 1000, 48, 700
 MIN_COUNT, UPPER_SHARE = 2, 0.9
 
 
-class Feature(NamedTuple):
+@dataclass(frozen=True)
+class Feature:
     function: str
     window: int = 1
 

@@ -2,6 +2,7 @@
 
 import timeit
 from collections.abc import Iterator
+from dataclasses import astuple
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -89,7 +90,7 @@ def _in_kunquant(ops: Any, x: Any, other: Any) -> Iterator[Any]:
     of_one = {"mean": ops.WindowedAvg, "std": ops.WindowedStddev, "min": ops.WindowedMin}
     of_one |= {"max": ops.WindowedMax, "argmax": ops.TsArgMax, "rank": ops.TsRank}
     of_one["ewm mean"] = ops.ExpMovingAvg
-    for function, window in example.FEATURES:
+    for function, window in map(astuple, example.FEATURES):
         match function:
             case "median" | "quantile":
                 q = 0.5 if function == "median" else example.UPPER_SHARE

@@ -82,7 +82,11 @@ void rolling_pair(const c10::OperatorHandle& /*op*/, Stack* stack) {
              " windows, expected one for 0-d inputs");
   const Tensor first = aligned_operand(x, y, device);
   const Tensor second = aligned_operand(y, x, device);
-  Tensor out = kIsComposite ? request.call(first, second) : request.compute(first, second);
+  Tensor out = request.with_all_digits(first, second, [&](const Tensor& a) {
+    return request.with_all_digits(second, first, [&](const Tensor& b) {
+      return kIsComposite ? request.call(a, b) : request.compute(a, b);
+    });
+  });
   torch::jit::drop(*stack, kPairArguments);
   stack->emplace_back(is_0d ? out.squeeze(0) : std::move(out));
 }

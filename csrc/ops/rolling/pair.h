@@ -1,6 +1,8 @@
 // What rolling_pair and its derivatives share.
 #pragma once
 
+#include <functional>
+
 #include "core/pair/statistic.h"
 #include "ops/rolling/rolling.h"
 
@@ -37,6 +39,10 @@ struct PairRequest {
   // Float64 would round away the differences among large int64, such as timestamps. So each line
   // of those moves as near to 0 as it can without crossing it.
   Tensor without_level(const Tensor& operand) const;
+  // `of_operand(operand)`, with the digits of each window even if an int64 line spans 2^53 or more.
+  Tensor with_all_digits(const Tensor& operand,
+                         const Tensor& other,
+                         const std::function<Tensor(const Tensor&)>& of_operand) const;
 };
 
 extern const Formula kRollingPairFormula;

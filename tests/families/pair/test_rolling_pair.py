@@ -48,6 +48,25 @@ def test_known_answers(device):
     check_known_answers(KNOWN_ANSWERS, device)
 
 
+@pytest.mark.parametrize("function", ["cov", "corr", "slope"])
+def test_distant_integers_spoil_no_other_window(function, device):
+    """The levels lie on either side of each place where residues wrap."""
+    steps, others = integers([-1, 0, 2]), integers([1, 3, 2])
+    levels = integers([0, 2**60, 2**60 + 2**52, 1 - 2**63, 2**63 - 4, -(2**52)])
+    x = (levels[:, None] + steps).flatten().to(device)
+    y = (levels.flip(0)[:, None] + others).flatten().to(device)
+    expected = rolling_pair(steps, others, function, 3)[-1].item()
+    assert rolling_pair(x, y, function, 3)[2::3].tolist() == pytest.approx([expected] * 6)
+
+    # A distant number that has no partner is not in the window.
+    x, y = integers([0, *(steps + 2**60)]), floats([nan, *others])
+    y = y.to(device).requires_grad_()
+    result = rolling_pair(x.to(device), y, function, 4, min_count=3)[-1]
+    near = rolling_pair(steps.to(device), y[1:], function, 3)[-1]
+    assert result.item() == pytest.approx(expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, y) for each in (result, near)))
+
+
 @pytest.mark.parametrize("window", [5, 300])
 def test_agrees_with_pandas(window, device):
     pandas = pytest.importorskip("pandas")
