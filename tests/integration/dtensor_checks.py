@@ -367,7 +367,7 @@ def check_bad_arguments():
         ("lexsort", ValueError, "keys", ([three, four],)),
         ("lexsort", IndexError, "dim", ([three], 2)),
         ("reduce", IndexError, "dim", (three, "sum", -3)),
-        ("reduce", ValueError, "function", (three, "median", 1)),
+        ("reduce", ValueError, "function", (three, "mode", 1)),
         ("crowding_distance", ValueError, "mask", (three, four > 0)),
         ("randint", ValueError, "high", (0, three.long(), (4, 2))),
         ("tournament", ValueError, "keys", ([three, four], 2)),

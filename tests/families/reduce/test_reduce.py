@@ -94,7 +94,7 @@ REFUSALS = [
     ("nanmin", (X, None), TypeError, "dim"),
     ("nanmax", (X.cfloat(),), TypeError, "input_tensor"),
     ("nanmax", ([1.0],), TypeError, "input_tensor"),
-    ("reduce", (X, "median"), ValueError, "function"),
+    ("reduce", (X, "mode"), ValueError, "function"),
     ("reduce", (X, torch.sum), TypeError, "function"),
     ("reduce", (X, "sum", 2), IndexError, "dim"),
     ("reduce", (X, "sum", [0, -3]), IndexError, "dim"),
