@@ -146,7 +146,7 @@ struct PolynomialMutation {
       const V degree = gene[kIndex] + 1;
       const V rest = fraction_power(u + (1 - u) * fraction_power(behind, degree), 1 / degree);
       const V half_step = (1 - rest) * (falls ? -half_range : half_range);
-      x = mutates & (half_range > 0) ? within(x + half_step + half_step, low, high) : x;
+      x = (mutates & (half_range > 0)) ? within(x + half_step + half_step, low, high) : x;
     }
     gene.put(0, x);
   }

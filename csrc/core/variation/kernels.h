@@ -24,11 +24,11 @@ struct VariationCall {
   int64_t rows{};
   int64_t columns{};
   // In the formula's order. None is wider than the dtype that the results are computed in.
-  std::array<Input, kMaxGeneOperands> operands;
+  std::array<Input, kMaxGeneOperands> operands{};
   // int64 [sets, rows, donor_count], and meant to be rows of the first operand.
-  Input donors;
+  Input donors{};
   int64_t donor_count{};
-  std::array<Output, 2> results;  // each set is contiguous
+  std::array<Output, 2> results{};  // each set is contiguous
 };
 
 inline constexpr int kMaxTournamentKeys = 32;

@@ -73,8 +73,11 @@ void play(const Tensor& winners,
                     winners.mutable_data_ptr<int64_t>()});
 }
 
-Tensor tournament_by_kernel(
-    const Tensor& seeds, at::TensorList keys, c10::SymInt count, int64_t size, bool ties_by_row) {
+Tensor tournament_by_kernel(const Tensor& seeds,
+                            at::TensorList keys,
+                            c10::SymInt count,  // NOLINT(*-value-param): as the dispatcher wants it
+                            int64_t size,
+                            bool ties_by_row) {
   const at::SymDimVector shape = check_tournament(keys, count, size);
   check_seeds(kTournament, seeds, c10::SymIntArrayRef(shape).slice(0, shape.size() - 1),
               keys[0].device());
