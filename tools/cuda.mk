@@ -3,6 +3,7 @@
 CUDA_TORCH ?= 2.14.1
 CUDA_VENV ?= .venv-cuda
 TORCH_CUDA_ARCH_LIST ?= 9.0
+WARNINGS ?= -Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error
 
 .PHONY: test-cuda test-cuda-host test-cuda-races test-cuda-barriers cuda-report
 .PHONY: cuda-venv cuda-library cuda-host-library cuda-races-library
@@ -22,7 +23,7 @@ test-cuda: cuda-library
 cuda-library: cuda-venv
 	$(call copy_to,build/cuda)
 	TORCH_CUDA_ARCH_LIST='$(TORCH_CUDA_ARCH_LIST)' EVOX_OPS_CXXFLAGS=-O0 \
-	NVCC_APPEND_FLAGS='-Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error' \
+	NVCC_APPEND_FLAGS='$(WARNINGS)' \
 	python setup.py --quiet build_ext --build-temp build/cuda/objects --build-lib build/cuda
 
 cuda-venv:

@@ -83,6 +83,9 @@ NARROW = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.float16, torch
 @pytest.mark.parametrize("dtype", NARROW, ids=str)
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_long_dense_lines_of_narrow_elements_are_read_in_runs(function, dtype):
+    if function == "count" and not dtype.is_floating_point:
+        pytest.skip("integers are counted without reading them")
+
     def reads_runs(x, dim):
         # A kernel's last template argument is the length of its runs.
         return model.trace(lambda: evox_ops.reduce(x, function, dim)).threads_in(", 16>") > 0
