@@ -149,8 +149,8 @@ def _statistics_rows(side: int) -> Iterator[Row]:
 
 
 def _backward_row(workload: Workload, shape: tuple[int, ...], target: float | None) -> Row:
-    # Large inputs have ties, at which torch splits these gradients and we do not.
-    agrees = workload.name not in ("maximum", "reduce max dim 1")
+    # Torch splits a gradient at a tie, and puts NaN into it for a window with no number.
+    agrees = not workload.name.startswith(("maximum", "reduce max", "rolling"))
     peer = Peer(f"{workload.torch_name} backward", backward_of(workload.torch_way), target, agrees)
     row = _row(workload, shape, peer)
     return replace(row, name=f"backward {row.name}", bind=backward_of(workload.ours), exact=False)
