@@ -2,7 +2,6 @@
 
 #include "ops/ewm/ewm.h"
 
-#include <c10/core/DefaultDtype.h>
 #include <c10/util/accumulate.h>
 
 #include <utility>
@@ -11,6 +10,7 @@
 #include "ops/base/names.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/reduce/request.h"
 #include "ops/window/call.h"
 
 namespace evox_ops::ops {
@@ -85,8 +85,7 @@ Tensor public_ewm(const Tensor& input,
                   int64_t dim,
                   c10::SymInt min_count) {
   EVOX_CHECK(TypeError, !alpha.isComplex(), kEwm, "alpha is a complex number, expected a real one");
-  const at::ScalarType dtype =
-      input.is_floating_point() ? input.scalar_type() : c10::get_default_dtype_as_scalartype();
+  const at::ScalarType dtype = value_dtype(Domain::kReal, input.scalar_type());
   const EwmRequest request = checked(
       input, {parse_function(function), alpha.toDouble(), dim, std::move(min_count), dtype});
   return in_memory_order(input, request, {}, [](const Tensor& tensor, const EwmRequest& permuted) {

@@ -7,6 +7,7 @@
 #include "ops/base/devices.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/request.h"
+#include "ops/window/call.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -40,11 +41,7 @@ class SlicesAsRows {
     return like_input.permute(order_).reshape_symint(rows_);
   }
   Tensor to_input(const Tensor& rows) const {
-    at::DimVector inverse(order_.size());
-    for (size_t i = 0; i < order_.size(); ++i) {
-      inverse[order_[i]] = static_cast<int64_t>(i);
-    }
-    return rows.reshape_symint(permuted_).permute(inverse);
+    return rows.reshape_symint(permuted_).permute(inverse_of(order_));
   }
   Tensor from_result(const Tensor& like_result) const {
     at::SymDimVector column = rows_;

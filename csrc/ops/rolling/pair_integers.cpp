@@ -8,10 +8,6 @@ namespace {
 
 constexpr int64_t kHalfExact = int64_t{1} << 52U;
 
-Tensor in_halves(const Tensor& integers) {
-  return integers.div(kHalfExact, "floor");
-}
-
 // `without_level` is enough for a short span. Only the CPU can look without waiting for a device.
 bool may_lose_digits(const Tensor& operand) {
   if (operand.scalar_type() != at::kLong || TORCH_GUARD_OR_FALSE(operand.sym_numel().sym_eq(0))) {
@@ -34,13 +30,13 @@ Tensor PairRequest::with_all_digits(const Tensor& operand,
   if (!may_lose_digits(operand)) {
     return of_operand(operand);
   }
-  const Tensor halves = in_halves(operand).expand_symint(sizes);
+  const Tensor halves = operand.div(kHalfExact, "floor").expand_symint(sizes);
   const auto extreme = [&](Name function, int64_t for_a_gap) {
     return RollingRequest::of(sizes, function, dim, geometry(), 0, 1)
         .call(halves.masked_fill(other.ne(other), for_a_gap));
   };
   const Tensor lowest = extreme("min", kHalfExact);
-  const Tensor is_narrow = extreme("max", -kHalfExact).le(lowest.clamp_max(kHalfExact).add(1));
+  const Tensor is_narrow = extreme("max", -kHalfExact).le(lowest.add(1));
   const Tensor residues = operand.bitwise_and(2 * kHalfExact - 1);
   const Tensor exact = of_operand(residues).where(lowest.bitwise_and(1).eq(0),
                                                   of_operand(residues.bitwise_xor(kHalfExact)));

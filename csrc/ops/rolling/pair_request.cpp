@@ -1,4 +1,3 @@
-#include <c10/core/DefaultDtype.h>
 
 #include <utility>
 
@@ -7,6 +6,7 @@
 #include "ops/base/names.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
+#include "ops/reduce/request.h"
 #include "ops/rolling/pair.h"
 
 namespace evox_ops::ops {
@@ -72,8 +72,7 @@ Tensor PairRequest::without_level(const Tensor& operand) const {
 
 Tensor PairRequest::compute(const Tensor& x, const Tensor& y) const {
   const at::ScalarType promoted = c10::promoteTypes(x.scalar_type(), y.scalar_type());
-  const at::ScalarType dtype =
-      c10::isFloatingType(promoted) ? promoted : c10::get_default_dtype_as_scalartype();
+  const at::ScalarType dtype = value_dtype(Domain::kReal, promoted);
   at::SymDimVector out_sizes = sizes;
   out_sizes[dim] = windows.out_size();
   Tensor out = allocate_result(kRollingPair, out_sizes, x.options().dtype(dtype));

@@ -1,11 +1,10 @@
 // rank.
 
-#include <c10/core/DefaultDtype.h>
-
 #include "core/sort/kernels.h"
 #include "ops/base/checks.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
+#include "ops/reduce/request.h"
 
 namespace evox_ops::ops {
 namespace {
@@ -20,8 +19,7 @@ int64_t check_rank(const Tensor& input, int64_t dim) {
 
 Tensor rank_by_kernel(const Tensor& input, int64_t dim) {
   dim = check_rank(input, dim);
-  const at::ScalarType dtype =
-      input.is_floating_point() ? input.scalar_type() : c10::get_default_dtype_as_scalartype();
+  const at::ScalarType dtype = value_dtype(Domain::kReal, input.scalar_type());
   Tensor places = allocate_result(kRank, input.sym_sizes(), input.options().dtype(dtype));
   if (needs_values(places)) {
     const Dims sizes = input.dim() == 0 ? Dims{1} : Dims(places.sizes());
