@@ -90,6 +90,13 @@ def set_callee(packet: OpOverloadPacket, callee: Any) -> None:
     packet._op = callee
 
 
+def all_to_all(tensor: torch.Tensor, received: list[int], sent: list[int], group: str) -> Any:
+    """The functional collective, awaited. Without it, no operator works across shards."""
+    collectives = torch.ops._c10d_functional
+    pending = collectives.all_to_all_single.default(tensor, received, sent, group)
+    return collectives.wait_tensor.default(pending)
+
+
 def replicates_implicitly(dtensor_class: type) -> bool:
     """Whether DTensor's `implicit_replication()` is in force."""
     dispatcher = getattr(dtensor_class, "_op_dispatcher", None)

@@ -57,6 +57,9 @@ class Call:
     def __getitem__(self, name: str) -> Any:
         return self.given[name] if name in self.given else parameters(self.op)[name].default_value
 
+    def has(self, name: str) -> bool:
+        return name in parameters(self.op)
+
     def operands(self) -> list[Tensor]:
         """Every tensor, in the schema's order."""
         return [tensor for name in operand_names(self.op) for tensor in tensors_in(self[name])]
@@ -74,3 +77,8 @@ class Call:
 
     def run(self, /, **changed: Any) -> Any:
         return self.op(**(self.given | changed))
+
+    def run_on_shapes(self) -> Any:
+        """Refuses what the operator would, and gives meta results. It reads no element."""
+        shapes = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in self.operands()]
+        return self.run(**self.with_operands(shapes))

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from .._runtime.private import OpOverload
 from . import dtensor, vmap
 from .call import Call, Operator, operand_names, overloads, parameters, tensors_in
-from .dtensor import FreeDims
+from .dtensor import Across, FreeDims
 from .vmap import Batched, BatchedCall
+
+MERGED = -1
 
 
 def _parse(side: str) -> list[list[str]]:
@@ -67,7 +69,8 @@ class Signature:
             tensors = [samples.stacked() for samples, _ in pairs]
         return call.run(**call.with_operands(tensors)), 0
 
-    def free_dims(self, call: Call) -> FreeDims:
+    def free_dims(self, call: Call, merged: str | None = None) -> FreeDims:
+        """With the core dim that is named `merged`, which no result has, as the dim `MERGED`."""
         operands, cores = call.operands(), self._cores(call)
         ranks = [x.dim() - len(core) for x, core in zip(operands, cores, strict=True)]
         rank = max(ranks)
@@ -82,6 +85,8 @@ class Signature:
             for dims, core, own in zip(free, cores, ranks, strict=True):
                 for name in self._independent.keys() & core:
                     dims[own + core.index(name)] = rank + self._independent[name]
+                if merged in core:
+                    dims[own + core.index(merged)] = MERGED
         return free
 
 
@@ -141,10 +146,12 @@ class Along:
         return dtensor.shared_dims(operands, {d: d if keeps else i for i, d in enumerate(others)})
 
 
-def declare(core_dims: Signature | Along, *operators: Operator) -> None:
+def declare(
+    core_dims: Signature | Along, *operators: Operator, across: Across | None = None
+) -> None:
     """Register both rules. An operator that runs its composite under vmap goes on doing so."""
     for op in overloads(operators):
         core_dims.check(op)
         if not vmap.has_rule(op):
             vmap.register(core_dims.batched, op)
-    dtensor.register(core_dims.free_dims, *operators)
+    dtensor.register(core_dims.free_dims, *operators, across=across)

@@ -7,13 +7,16 @@ given to DTensor's `register_sharding` would come after autograd, and would need
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._runtime.private import OpOverload
 from .call import Call, Operator, library_of, overloads
+
+if TYPE_CHECKING:
+    from .shards import Plan
 
 _KEY = "PythonTLSSnapshot"
 
@@ -41,6 +44,31 @@ def broadcast_dims(shapes: Sequence[Sequence[int]], rank: int) -> FreeDims:
 
 def unsharded(call: Call) -> FreeDims:
     return [{} for _ in call.operands()]
+
+
+def every_dim(call: Call) -> FreeDims:
+    """Of operands that broadcast."""
+    shapes = [operand.shape for operand in call.operands()]
+    return broadcast_dims(shapes, max(map(len, shapes)))
+
+
+class Across(NamedTuple):
+    """How an operator runs when the dims that it works on are sharded, without gathering them."""
+
+    # It gets a call whose arguments are good, and whose operands are not empty.
+    run: Callable[[Call, "Plan"], Any]
+    # The free dims, and those that `run` can work across.
+    rule: Rule = every_dim
+
+
+def _decomposed(call: Call, plan: "Plan") -> Any:
+    # Torch's operators would gather what a fused window slices.
+    changed = call.with_operands(plan.settled()) | ({"fuse": False} if call.has("fuse") else {})
+    return call.op.decompose(**(call.given | changed))
+
+
+# For a public operator whose composite calls a private one that works across shards.
+BY_COMPOSITE = Across(_decomposed)
 
 
 def is_dtensor(value: object) -> bool:
@@ -95,17 +123,34 @@ def register_stacked(op: OpOverload, name: str) -> None:
     register_handler(handler, op)
 
 
-def register(rule: Rule, *operators: Operator) -> None:
+def _run_on_shards(call: Call, plan: "Plan") -> Any:
+    if plan.moves_operands():
+        call.run_on_shapes()
+    shards = call.with_operands(plan.shards())
+    try:
+        result = call.run(**shards)
+    except (ValueError, IndexError):
+        call.run_on_shapes()  # Its message has the whole shapes, and so is the same on every rank.
+        raise
+    if isinstance(result, Tensor):
+        return plan.result(result)
+    # Autograd keeps nanmin's indices, and would not notice a change made through a DTensor.
+    return tuple(plan.result(local.clone()) for local in result)
+
+
+def register(rule: Rule, *operators: Operator, across: Across | None = None) -> None:
     """The operators run on local shards, cut along the free dims that `rule` gives."""
 
     def handler(call: Call) -> Any:
         from .shards import Plan
 
-        plan = Plan(call.op.overloadpacket.__name__, call.operands(), rule(call))
-        result = call.run(**call.with_operands(plan.shards()))
-        if isinstance(result, Tensor):
-            return plan.result(result)
-        # Autograd keeps nanmin's indices, and would not notice a change made through a DTensor.
-        return tuple(plan.result(local.clone()) for local in result)
+        name, operands = call.op.overloadpacket.__name__, call.operands()
+        plan = Plan(name, operands, rule(call))
+        if across and None in plan.cuts and all(x.numel() > 0 for x in operands):
+            wider = Plan(name, operands, across.rule(call))
+            if wider.cuts.count(None) < plan.cuts.count(None):
+                call.run_on_shapes()
+                return across.run(call, wider)
+        return _run_on_shards(call, plan)
 
     register_handler(handler, *operators)

@@ -4,7 +4,7 @@ DTensor and Dynamo are slow to import, so this waits for the first call that has
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -13,12 +13,17 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from .._runtime.private import replicates_implicitly
+from .cuts import Cut
 
 Placements = tuple[Placement, ...]
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def run_untraced(function: Callable[[], Any]) -> Any:
+    # Ranks share the compile cache on disk, and their graphs differ in sizes and offsets.
+    tag = f"-rank-{torch.distributed.get_rank()}-"
+    if tag not in torch.compiler.config.cache_key_tag:
+        torch.compiler.config.cache_key_tag += tag
     return function()
 
 
@@ -120,14 +125,42 @@ class Plan:
             for dim, result_dim in dims.items():
                 sizes.setdefault(result_dim, []).append(operand.shape[dim])
         # Sizes that differ stay whole, so that every rank refuses them.
-        self._whole_sizes = {
+        self.sizes = {
             dim: first for dim, (first, *rest) in sizes.items() if all(n == first for n in rest)
         }
         self._result_dims = [
-            {dim: to for dim, to in dims.items() if to in self._whole_sizes} for dims in free_dims
+            {dim: to for dim, to in dims.items() if to in self.sizes} for dims in free_dims
         ]
         # For each dim of the mesh, the dim of the result that it cuts.
         self.cuts = [self._choose_cut(mesh_dim) for mesh_dim in range(self.mesh.ndim)]
+
+    def cut(self, *dims: int) -> Cut:
+        """Of these dims of the result, taken together."""
+        return Cut(self.mesh, tuple(i for i, dim in enumerate(self.cuts) if dim in dims))
+
+    def start(self, dim: int) -> int:
+        """Where this rank's part of that dim begins."""
+        cut = self.cut(dim)
+        return cut.run_at(cut.place(), self.sizes[dim]).start
+
+    def moves_operands(self) -> bool:
+        return any(
+            isinstance(operand, DTensor) and operand.placements != self._placements(result_dims)
+            for operand, result_dims in zip(self._operands, self._result_dims, strict=True)
+        )
+
+    def settled(self) -> list[Tensor]:
+        """The operands as DTensors that are only sharded or replicated."""
+
+        def settle(x: DTensor) -> Tensor:
+            if all(type(placement) in (Shard, Replicate) for placement in x.placements):
+                return x
+            plan = Plan(self._op, [x], [{dim: dim for dim in range(x.dim())}])
+            return plan.result(*plan.shards())
+
+        return [
+            settle(x) if isinstance(x, DTensor) else self._replicated(x) for x in self._operands
+        ]
 
     def shards(self) -> list[Tensor]:
         """This rank's part of each operand."""
@@ -138,11 +171,20 @@ class Plan:
         """This rank's part of a tensor that has the result's shape."""
         return self._shard(result, {dim: dim for dim in range(result.dim())})
 
-    def result(self, local: Tensor) -> Tensor:
-        """The result, from this rank's part of it."""
-        sizes = enumerate(local.shape)
-        shape = tuple(self._whole_sizes.get(dim, size) for dim, size in sizes)
-        placements = tuple(Replicate() if dim is None else Shard(dim) for dim in self.cuts)
+    def result(
+        self, local: Tensor, resized: Mapping[int, int] | None = None, merged: Collection[int] = ()
+    ) -> Tensor:
+        """The result, from this rank's part of it.
+
+        Args:
+            local: That part.
+            resized: The result's size in the dims where it differs from the operands'.
+            merged: The dims that are no longer cut, since their ranks have merged what they had.
+        """
+        sizes = {**self.sizes, **(resized or {})}
+        cuts = [None if dim in merged else dim for dim in self.cuts]
+        shape = tuple(sizes[dim] if dim in cuts else size for dim, size in enumerate(local.shape))
+        placements = tuple(Replicate() if dim is None else Shard(dim) for dim in cuts)
         return self._whole(local, shape, placements)
 
     def _choose_cut(self, mesh_dim: int) -> int | None:
@@ -160,16 +202,19 @@ class Plan:
             return _join(local, layout)
         return _Join.apply(local, layout, placements, self._operands)
 
+    def _placements(self, result_dims: dict[int, int]) -> Placements:
+        dims = {result_dim: dim for dim, result_dim in result_dims.items()}
+        return tuple(Shard(dims[cut]) if cut in dims else Replicate() for cut in self.cuts)
+
     def _shard(self, operand: Tensor, result_dims: dict[int, int]) -> Tensor:
         if not isinstance(operand, DTensor):
             if operand.dim() == 0 and not operand.requires_grad:
                 return operand
             operand = self._replicated(operand)
-        dims = {result_dim: dim for dim, result_dim in result_dims.items()}
-        placements = tuple(Shard(dims[cut]) if cut in dims else Replicate() for cut in self.cuts)
+        placements = self._placements(result_dims)
         # Where the result is cut and the operand is not, each rank has a term of its gradient.
         grad_placements = tuple(
-            Partial() if cut is not None and cut not in dims else placement
+            Partial() if cut is not None and placement.is_replicate() else placement
             for cut, placement in zip(self.cuts, placements, strict=True)
         )
         layout = _Layout(self.mesh, tuple(operand.shape), placements, grad_placements)

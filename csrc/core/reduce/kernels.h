@@ -24,6 +24,12 @@ struct ReduceCall {
            reduced_dims.end();
   }
 
+  // The type of the state for slices of `count` elements. Results in float64 have all their digits.
+  DType accumulator(int64_t count) const {
+    const bool is_wide = values.data != nullptr && values.dtype == DType::kFloat64;
+    return is_wide ? DType::kFloat64 : accumulator_dtype(reduction, input.dtype, count);
+  }
+
   // The loops over the outputs. Operand 0 is the input, and 1 the output.
   Layout kept_layout() const {
     const Output& out = values.data != nullptr ? values : indices;

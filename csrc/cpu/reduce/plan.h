@@ -54,7 +54,7 @@ struct ReducePlan {
       return;
     }
     reduced_count = other_reduced.count();
-    accumulator = accumulator_dtype(call.reduction, call.input.dtype, reduced_count);
+    accumulator = call.accumulator(reduced_count);
     along = other_reduced.take(first_long_loop(other_reduced, kShortLoop));
     loops = find_loops(call.reduction, accumulator, call.input.dtype, call.skips_nan);
     const bool is_thin = has_thin_slices();

@@ -178,8 +178,7 @@ void reduce(const ReduceCall& call) {
                         reinterpret_cast<int64_t*>(call.indices.data),
                         {call.reduced_layout().count(), call.correction},
                         call.skips_nan};
-  const DType accumulator =
-      accumulator_dtype(call.reduction, call.input.dtype, tensors.tally.count);
+  const DType accumulator = call.accumulator(tensors.tally.count);
   visit_reduction(call.reduction, accumulator, call.skips_nan, [&]<class R, class T>() {
     run_passes<R, Widened<T>>(call, tensors,
                               call.skips_nan ? R::template identity<T>().value : kNan<T>);

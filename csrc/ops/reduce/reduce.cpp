@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "ops/base/names.h"
+#include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/request.h"
@@ -155,6 +156,22 @@ Tensor private_reduce_by_kernel(
                          input.options().dtype(dtype));
 }
 
+// _reduce of the input as float64, which the kernel does not copy. The ranks of a mesh merge such
+// results, and so need more digits and range than the final one has.
+template <bool kIsComposite>
+Tensor reduce_wide(
+    const Tensor& input, Name function, at::IntArrayRef dims, double correction, bool skip_nan) {
+  Request request = check_private("_reduce_wide", input, parse_reduction(function), dims, skip_nan);
+  request.correction = check_correction(kOp, correction);
+  request.is_wide = true;
+  const Domain domain = traits_of(request.reduction).domain;
+  EVOX_CHECK(ValueError, domain == Domain::kRing || domain == Domain::kReal, kOp, "function is '",
+             function, "', expected one that computes, and neither selects nor counts");
+  return kIsComposite ? call_reduce(with_plain_bools(input).to(at::kDouble), request.reduction,
+                                    dims, correction, skip_nan)
+                      : run_kernel(request, input);
+}
+
 template <Reduction kReduction>
 Request check_nan_extreme(const Tensor& input, int64_t dim, bool keepdim) {
   const Name op = kReduction == Reduction::kNanArgMax ? "nanmax" : "nanmin";
@@ -270,6 +287,12 @@ TORCH_LIBRARY_FRAGMENT(evox_ops, library) {
            "skip_nan=False) -> Tensor")
       .kernel(TORCH_FN(private_reduce_by_kernel))
       .autograd(Boxed<differentiate<kReduceFormula>>{});
+  Operator(library,
+           "_reduce_wide(Tensor input, str function, int[] dims, float correction, bool skip_nan) "
+           "-> Tensor")
+      .composite(TORCH_FN(reduce_wide<true>))
+      .kernel(TORCH_FN(reduce_wide<false>))
+      .batched_by_composite();
   Operator(library, "_quantile(Tensor input, int[] dims, float q, bool skip_nan) -> Tensor")
       .kernel(TORCH_FN(private_quantile))
       .autograd(Boxed<differentiate<kQuantileFormula>>{});

@@ -117,8 +117,9 @@ std::tuple<Tensor, Tensor> call_kernel(const Request& request, const Tensor& inp
   const auto allocate_unless = [&](Wanted other, at::ScalarType dtype) {
     return wanted == other ? Tensor() : allocate(request.op, shape, input.options().dtype(dtype));
   };
-  const Tensor values = allocate_unless(
-      Wanted::kIndices, value_dtype(traits_of(request.reduction).domain, input.scalar_type()));
+  const at::ScalarType read_as = request.is_wide ? at::kDouble : input.scalar_type();
+  const Tensor values =
+      allocate_unless(Wanted::kIndices, value_dtype(traits_of(request.reduction).domain, read_as));
   const Tensor indices = allocate_unless(Wanted::kValues, at::kLong);
   if (is_vastly_expanded(input)) {
     reduce_expanded(request, input, wanted, values, indices);
@@ -174,7 +175,7 @@ Tensor exact_spread(const Tensor& input,
 
 std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted) {
   if (input.scalar_type() != at::kLong || traits_of(request.reduction).flag != Flag::kSpread ||
-      is_vastly_expanded(input)) {
+      request.is_wide || is_vastly_expanded(input)) {
     return call_kernel(request, input, wanted);
   }
   const auto by = [&](Reduction reduction) {

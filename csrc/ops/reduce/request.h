@@ -19,6 +19,8 @@ struct Request {
   bool skips_nan = false;
   // For a quantile, which is no fold. Its dims and dtypes are checked as its `reduction`'s are.
   std::optional<double> q{};
+  // Whether the elements are read as float64, which the result then is too.
+  bool is_wide = false;
 
   Request with(Reduction other) const {
     return {op, other, dims, keepdim, correction, skips_nan};

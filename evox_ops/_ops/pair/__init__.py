@@ -12,6 +12,7 @@ from ..._transforms import dtensor, vmap
 from ..._transforms.call import Call
 from ..._transforms.core_dims import Along
 from ..._transforms.fx import has_proxy, record
+from .. import borders
 from ..arguments import as_dim, as_flat_pads, as_int, as_real, check_tensor, refuse_type
 
 _OP = "rolling_pair"
@@ -78,14 +79,14 @@ def rolling_pair(
 
 def _free_dims(call: Call) -> dtensor.FreeDims:
     """All but `dim`, of operands that broadcast."""
-    shapes = [operand.shape for operand in call.operands()]
-    rank = max(map(len, shapes))
+    rank = max(operand.dim() for operand in call.operands())
     return [
         {own: to for own, to in free.items() if call["dim"] not in (to, to - rank)}
-        for free in dtensor.broadcast_dims(shapes, rank)
+        for free in dtensor.every_dim(call)
     ]
 
 
 vmap.register(Along("dim").batched, ops._rolling_pair)
-dtensor.register(_free_dims, ops.rolling_pair, ops._rolling_pair)
+dtensor.register(_free_dims, ops.rolling_pair, across=dtensor.BY_COMPOSITE)
+dtensor.register(_free_dims, ops._rolling_pair, across=dtensor.Across(borders.rolling_pair))
 dtensor.register_composite(ops._spelled_rolling_pair)

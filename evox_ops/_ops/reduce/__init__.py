@@ -12,6 +12,7 @@ from ..._runtime import private
 from ..._runtime.entries import Entry, entry_to, scripts_as_operator
 from ..._runtime.library import ops
 from ..._transforms.core_dims import Along, declare
+from ..._transforms.dtensor import BY_COMPOSITE, Across
 from ..._transforms.fx import has_proxy, record
 from ..arguments import (
     as_bool,
@@ -22,6 +23,7 @@ from ..arguments import (
     check_tensor,
     refuse_type,
 )
+from . import sharded
 
 
 class ReduceFunction(str, Enum):
@@ -172,5 +174,7 @@ def reduce(
     return cast(Tensor, ops.reduce.default(input, function, dim, keepdim, correction, skip_nan, q))
 
 
-declare(Along("dim", keepdim="keepdim"), ops.reduce, ops.nanmin, ops.nanmax)
-declare(Along("dims"), ops._reduce, ops._quantile)
+declare(Along("dim", keepdim="keepdim"), ops.reduce, across=BY_COMPOSITE)
+declare(Along("dim", keepdim="keepdim"), ops.nanmin, ops.nanmax, across=Across(sharded.nan_extreme))
+declare(Along("dims"), ops._reduce, across=Across(sharded.reduce))
+declare(Along("dims"), ops._reduce_wide, ops._quantile)

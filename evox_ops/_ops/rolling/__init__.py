@@ -9,7 +9,9 @@ from torch.compiler import is_dynamo_compiling
 from ..._runtime.entries import Entry, entry_to, scripts_as
 from ..._runtime.library import ops
 from ..._transforms.core_dims import Along, declare
+from ..._transforms.dtensor import BY_COMPOSITE, Across
 from ..._transforms.fx import has_proxy, record
+from .. import borders
 from ..arguments import (
     as_constant,
     as_flat_pads,
@@ -85,7 +87,6 @@ def rolling(
     return cast(Tensor, result)
 
 
-declare(Along("dim"), ops.rolling)
-declare(
-    Along("dims"), ops._rolling, ops._rolling_gradient, ops._rolling_tangent, ops._rolling_picks
-)
+declare(Along("dim"), ops.rolling, across=BY_COMPOSITE)
+declare(Along("dims"), ops._rolling, across=Across(borders.rolling))
+declare(Along("dims"), ops._rolling_gradient, ops._rolling_tangent, ops._rolling_picks)

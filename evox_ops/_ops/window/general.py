@@ -11,8 +11,8 @@ from torch import Tensor
 from ..._transforms.dtensor import is_dtensor
 from ..._transforms.symbolic import holds, is_known
 from .named import Geometry, fold_by_name, is_exporting
-from .rules import untouched_dims
-from .steps import KERNEL_DTYPES, Step, along, as_accumulator, select, step_where
+from .sharded import fold_shards
+from .steps import KERNEL_DTYPES, Step, along, select, step_where
 
 # Padding lets a window be vast at no cost in memory. This many take about a minute.
 _MAX_POSITIONS = 2**20
@@ -143,46 +143,15 @@ def fold_by_callable(
     out_shape = list(fold_by_name(shape_only, False, "or", geometry).shape)
     is_empty = any(holds(size == 0) for size in [*shape_only.shape, *out_shape])
 
-    def fold(tensors: list[Tensor], starts: list[Any], by: Step, shape: list[int]) -> list[Tensor]:
+    def fold(
+        tensors: list[Tensor], starts: list[Any], by: Step, windows: Geometry, shape: list[int]
+    ) -> list[Tensor]:
         pairs = zip(tensors, starts, strict=True)
         results = [_convert_init(x, start).expand(shape) for x, start in pairs]
-        results = results if is_empty else method(results, tensors, by, geometry)
+        results = results if is_empty else method(results, tensors, by, windows)
         # `step` may have returned its own argument, a view of an operand.
         return [result.clone(memory_format=torch.contiguous_format) for result in results]
 
     if any(is_dtensor(value) for value in operands + inits):
-        return _fold_shards(operands, inits, step, geometry, out_shape, fold)
-    return fold(operands, inits, step, out_shape)
-
-
-def _fold_shards(
-    operands: list[Tensor],
-    inits: list[Any],
-    step: Step,
-    geometry: Geometry,
-    out_shape: list[int],
-    fold: Callable[..., list[Tensor]],
-) -> list[Tensor]:
-    """`step` still gets DTensors, since it may combine them with others or communicate.
-
-    For the same reason a rank calls it even if its own shard is empty.
-    """
-    from ..._transforms.shards import Plan
-
-    def local_step(accumulators: list[Tensor], elements: list[Tensor]) -> list[Tensor]:
-        wholes = [plan.result(accumulator) for accumulator in accumulators]
-        results = step(wholes, [plan.result(element) for element in elements])
-        pairs = zip(results, wholes, strict=True)
-        return [plan.result_shard(as_accumulator(new, old)) for new, old in pairs]
-
-    tensors = operands + [init for init in inits if isinstance(init, Tensor)]
-    plan = Plan("reduce_window", tensors, untouched_dims(tensors, *geometry[:4]))
-    shards = plan.shards()
-    local_operands = [shards.pop(0) for _ in operands]
-    local_inits = [shards.pop(0) if isinstance(init, Tensor) else init for init in inits]
-    local_shape = [
-        local_operands[0].shape[dim] if dim in plan.cuts else size
-        for dim, size in enumerate(out_shape)
-    ]
-    results = fold(local_operands, local_inits, local_step, local_shape)
-    return [plan.result(result) for result in results]
+        return fold_shards(operands, inits, step, geometry, fold, method is fold_by_position)
+    return fold(operands, inits, step, geometry, out_shape)

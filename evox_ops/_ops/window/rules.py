@@ -14,6 +14,7 @@ from ..._transforms import dtensor, vmap
 from ..._transforms.call import Call
 from ..._transforms.dtensor import FreeDims
 from ..._transforms.vmap import Batched, BatchedCall, Samples
+from .. import borders
 
 # The row that leaves a dim as it is.
 _NO_WINDOW = [1, 1, 0, 0, 1, 1]
@@ -75,6 +76,11 @@ def untouched_dims(
     return dtensor.shared_dims(operands, dims)
 
 
+def all_dims(operands: Sequence[Tensor]) -> FreeDims:
+    """An init value has the first dims of the result, if it has any."""
+    return dtensor.shared_dims(operands, {dim: dim for dim in range(operands[0].dim())})
+
+
 def _free_dims(call: Call) -> FreeDims:
     names = "window_dimensions", "window_strides", "padding", "base_dilation"
     # A named padding pads no dim whose window is 1.
@@ -94,10 +100,12 @@ def _jets_free_dims(call: Call) -> FreeDims:
 
 
 def register() -> None:
-    dtensor.register(_free_dims, ops.reduce_window)
+    dtensor.register(_free_dims, ops.reduce_window, across=dtensor.BY_COMPOSITE)
     dtensor.register_composite(ops._spelled_reduce_window, ops._spelled_rolling, ops._rolling_v2)
+    vmap.register(_batched_fold, ops._reduce_window)
+    across = dtensor.Across(borders.reduce_window, lambda call: all_dims(call.operands()))
+    dtensor.register(_packed_free_dims, ops._reduce_window, across=across)
     for operator, batched, free_dims in [
-        (ops._reduce_window, _batched_fold, _packed_free_dims),
         # Picks count through the whole operand.
         (ops._window_picks, _batched_picks, dtensor.unsharded),
         (ops._window_select, _batched_select, dtensor.unsharded),

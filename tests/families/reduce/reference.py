@@ -178,6 +178,10 @@ def private_reduce(input, function, dims, correction=1, skip_nan=False):
     return reduce(input, function.removeprefix("nan"), dims, True, correction, skip_nan)
 
 
+def reduce_wide(input, function, dims, correction, skip_nan):
+    return reduce(input.double(), function, dims, True, correction, skip_nan)
+
+
 def reduce_prod(input, dim, keep_dim, name):
     product = reduce(input, "multiply", dim, keep_dim).to(input.dtype)
     return product if product.ndim or keep_dim else product[None]

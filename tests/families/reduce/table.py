@@ -137,6 +137,14 @@ def private_sample(make, rng):
     )
 
 
+def wide_sample(make, rng):
+    x, _, *options = private_sample(make, rng)
+    names = [
+        name for name, function in FUNCTIONS.items() if function.kind in (Kind.RING, Kind.REAL)
+    ]
+    return x, rng.choice(names), *options
+
+
 NAN_EXTREME = Samples(small_nan_extreme, large_nan_extreme, typical_nan_extreme, random_nan_extreme)
 REDUCE = Samples(
     small_reduce, large_reduce, typical_reduce, random_reduce, atypical=skipping_reduce
@@ -255,6 +263,7 @@ OPERATORS = [
 
 PRIVATE_OPERATORS = [
     PrivateOperator("_reduce", private_sample, reference.private_reduce, "reduce"),
+    PrivateOperator("_reduce_wide", wide_sample, reference.reduce_wide, "reduce"),
     PrivateOperator("_quantile", private_quantile_sample, reference.quantile, "reduce"),
 ]
 

@@ -1,4 +1,4 @@
-"""What each rank runs for `test_dtensor.py`. All ranks build the same whole tensors."""
+"""What each rank runs for `test_dtensor.py`."""
 
 import contextlib
 import functools
@@ -9,13 +9,13 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.autograd import forward_ad
-from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.experimental import implicit_replication
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 import evox_ops
@@ -26,84 +26,22 @@ from tests.support.checks import Match, as_function_of, assert_matches, refuses,
 from tests.support.table import BY_NAME, OPERATORS
 from tests.support.tensors import LAYOUTS, VALUES, Maker
 
+from .placing import (
+    collectives,
+    compare_gradients,
+    first_result,
+    gradients,
+    is_float,
+    leaves_of,
+    place,
+    place_at_random,
+    small_samples,
+    the_mesh,
+    use_mesh,
+    whole,
+)
 
-@functools.cache
-def the_mesh():
-    """A line of two ranks, or a square of four."""
-    return init_device_mesh("cpu", (2,) if dist.get_world_size() == 2 else (2, 2))
-
-
-def place(x, *placements):
-    """`x` as a DTensor, with no communication. A single placement serves every dim of the mesh."""
-    mesh = the_mesh()
-    placements = placements * (mesh.ndim // len(placements))
-    cuts = [Replicate() if placement.is_partial() else placement for placement in placements]
-    local = distribute_tensor(x.detach(), mesh, cuts, src_data_rank=None).to_local()
-    for mesh_dim, placement in enumerate(placements):
-        if placement.is_partial():
-            # Each rank has every other element. Adding -0.0 changes no bit.
-            owners = torch.arange(local.numel()).view(local.shape) // (mesh_dim + 1) % 2
-            local = local.masked_fill(owners != mesh.get_local_rank(mesh_dim), -0.0)
-    stride = torch.empty(x.shape).stride()
-    return DTensor.from_local(local.contiguous(), mesh, placements, shape=x.shape, stride=stride)
-
-
-def place_at_random(tree, rng):
-    def choose(x):
-        options = [Replicate(), *(2 * [Shard(dim) for dim in range(x.ndim)])]
-        options += [Partial()] * (x.dtype != torch.bool)
-        return place(x, *rng.choices(options, k=the_mesh().ndim))
-
-    return tree_map_only(torch.Tensor, choose, tree)
-
-
-def whole(tree):
-    """Gathers results, after checking that each shard has the shape that its placements imply."""
-
-    def gather(x):
-        assert isinstance(x, DTensor)
-        cuts = [Replicate() if placement.is_partial() else placement for placement in x.placements]
-        assert x.to_local().shape == place(torch.empty(x.shape), *cuts).to_local().shape
-        return x.detach().full_tensor()
-
-    return tree_map_only(torch.Tensor, gather, tree)
-
-
-@contextlib.contextmanager
-def collectives(count):
-    with CommDebugMode() as mode:
-        yield
-    assert mode.get_total_counts() == count, mode.get_comm_counts()
-
-
-def small_samples(op, make):
-    """Those that have a tensor. Gloo cannot send int16, so int32 takes its place."""
-
-    def sendable(leaf):
-        if torch.is_tensor(leaf):
-            return leaf.to(sendable(leaf.dtype))
-        return torch.int32 if leaf is torch.int16 else leaf
-
-    return [tree_map(sendable, sample) for sample in op.samples.small(make) if tensors_in(sample)]
-
-
-def is_float(x):
-    return x.is_floating_point()
-
-
-def leaves_of(tensors):
-    return [x.detach().requires_grad_() for x in tensors]
-
-
-def gradients(output, inputs, weights, create_graph=False):
-    return torch.autograd.grad(
-        output, inputs, weights, create_graph=create_graph, materialize_grads=True
-    )
-
-
-def first_result(function):
-    return lambda *inputs: tensors_in(function(*inputs))[0]
-
+__all__ = ["use_mesh"]
 
 # Values and derivatives, whatever the placements
 
@@ -117,17 +55,6 @@ def check_values(name):
             op.check(whole(op.function(*place_at_random(sample, rng))), sample)
         args = place_at_random(op.registered_args(*sample), rng)
         op.check(whole(registered(*args)), sample)
-
-
-def compare_gradients(function, inputs, placed_function, placed, rng):
-    """Returns whether any gradient is other than 0."""
-    inputs, placed = leaves_of(inputs), leaves_of(placed)
-    output = function(*inputs)
-    weights = Maker(output.dtype)(*output.shape)
-    expected = gradients(output, inputs, weights)
-    actual = gradients(placed_function(*placed), placed, place_at_random(weights, rng))
-    assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
-    return any(x.any() for x in expected)
 
 
 def check_gradients(name):
@@ -291,15 +218,16 @@ def check_sharded_queries_need_no_communication():
         BY_NAME["nearest"].check(whole(evox_ops.nearest(by_rows(x))), (x,))
 
 
-def check_sharded_dim_is_gathered_once():
+def check_a_global_order_is_gathered_once():
     x = Maker()(5, 4)
     placed = place(x, Shard(0)).requires_grad_()
     with collectives(1):
-        result = evox_ops.reduce(placed, "max", 0)
+        result = evox_ops.reduce(placed, "median", 0)
         (grad,) = gradients(result, placed, torch.ones_like(result))
     assert result.placements == (Replicate(),)
     assert grad.placements == (Shard(0),)
-    assert_matches(whole([result, grad]), [x.amax(0), (x == x.amax(0)).float()])
+    middle = x.median(0).values
+    assert_matches(whole([result, grad]), [middle, (x == middle).float()])
 
 
 # Other operands

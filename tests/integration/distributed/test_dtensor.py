@@ -7,7 +7,7 @@ from tests.support.checks import run_python
 from tests.support.ranks import Ranks
 from tests.support.table import OPERATORS
 
-CHECKS = "tests.integration.dtensor_checks"
+CHECKS = "tests.integration.distributed.dtensor_checks"
 
 
 def for_each_name(where=lambda op: True):
@@ -23,7 +23,7 @@ def two_ranks():
 
 @pytest.mark.quick
 def test_every_operator_that_takes_a_tensor_has_a_rule():
-    """If this fails, add a line to `RULES` in evox_ops/_sharding_rules.py."""
+    """If this fails, `declare` the core dims of the operator in evox_ops/_ops."""
 
     def takes_tensor(name):
         schema = torch._C._get_schema(*name.partition(".")[::2])
@@ -75,7 +75,7 @@ def test_rows_need_no_communication(two_ranks, name):
         "forward_derivative_is_refused",
         "private_operators",
         "sharded_queries_need_no_communication",
-        "sharded_dim_is_gathered_once",
+        "a_global_order_is_gathered_once",
         "numbers_and_plain_scalars",
         "stacked_operands",
         "layouts",
@@ -109,6 +109,7 @@ def test_compiled(two_ranks, backend):
 @pytest.mark.slow
 def test_square_mesh():
     ranks = Ranks(4, CHECKS)
+    ranks.run("use_mesh", 2, 2)
     for op in OPERATORS:
         ranks.run("check_values", str(op))
         if op.differentiable:

@@ -1,17 +1,21 @@
 """nearest and dominance_sum."""
 
-from typing import NamedTuple, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._runtime import private
-from .._runtime.entries import Entry, entry_to, scripts_as_operator
-from .._runtime.library import ops
-from .._transforms.core_dims import Signature, declare
-from .._transforms.fx import has_proxy, record
-from .arguments import as_int, check_tensor, refuse_type
+from ..._runtime import private
+from ..._runtime.entries import Entry, entry_to, scripts_as_operator
+from ..._runtime.library import ops
+from ..._transforms.call import Operator
+from ..._transforms.core_dims import Signature, declare
+from ..._transforms.dtensor import Across
+from ..._transforms.fx import has_proxy, record
+from ..arguments import as_int, check_tensor, refuse_type
+from . import sharded
 
 
 class DistancesAndIndices(NamedTuple):
@@ -103,5 +107,11 @@ def dominance_sum(x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
     return cast(Tensor, ops.dominance_sum.default(x, y, weight))
 
 
-declare(Signature("(n,m),(r,m)->(n,k),(n,k)", independent=["n"]), ops.nearest, ops._nearest)
-declare(Signature("(n,m),(r,m),(r)->(n)", independent=["n"]), ops.dominance_sum, ops._dominance_sum)
+def _declare(text: str, run: Callable[..., Any], *operators: Operator) -> None:
+    signature = Signature(text, independent=["n"])
+    across = Across(run, lambda call: signature.free_dims(call, merged="r"))
+    declare(signature, *operators, across=across)
+
+
+_declare("(n,m),(r,m)->(n,k),(n,k)", sharded.nearest, ops.nearest, ops._nearest)
+_declare("(n,m),(r,m),(r)->(n)", sharded.dominance_sum, ops.dominance_sum, ops._dominance_sum)
