@@ -150,6 +150,10 @@ at::ScalarType result_dtype(Domain domain, at::ScalarType input) {
   return domain == Domain::kIndexed ? at::kLong : value_dtype(domain, input);
 }
 
+at::ScalarType place_dtype(at::ScalarType input) {
+  return c10::promoteTypes(value_dtype(Domain::kReal, input), at::kFloat);
+}
+
 // A slice that spans less than half of kExactIntegers keeps its differences modulo that, counted
 // either from 0 or from the middle. In the other count it may wrap round, which only widens it.
 Tensor exact_spread(const Tensor& input,

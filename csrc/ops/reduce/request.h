@@ -48,6 +48,8 @@ struct Request {
 // Of the values, and of the result, which is the index if there is one.
 at::ScalarType value_dtype(Domain domain, at::ScalarType input);
 at::ScalarType result_dtype(Domain domain, at::ScalarType input);
+// Of a rank. It is at least float32, since bfloat16 rounds a place above 128.
+at::ScalarType place_dtype(at::ScalarType input);
 
 // A statistic of each slice or window of a tensor like the input.
 using OfSlices = std::function<Tensor(const Tensor&)>;

@@ -3,6 +3,7 @@
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
 #include <vector>
@@ -99,8 +100,7 @@ Tensor derivative(const Call& call, const Tensor& given, bool is_gradient) {
     case Statistic::kLast:
       return (is_gradient ? order_gradient : order_tangent)(request, input, given);
     case Statistic::kRank:
-      return given.new_zeros_symint(is_gradient ? request.shape.sizes()
-                                                : request.shape.out_sizes());
+      return at::zeros_like(is_gradient ? input : call.outputs[0]);
     case Statistic::kArgMin:
     case Statistic::kArgMax:
     case Statistic::kCount:

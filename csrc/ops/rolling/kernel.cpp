@@ -16,9 +16,14 @@
 namespace evox_ops::ops {
 namespace {
 
+at::ScalarType dtype_of(Statistic statistic, const Tensor& input) {
+  return statistic == Statistic::kRank
+             ? place_dtype(input.scalar_type())
+             : result_dtype(traits_of(statistic).domain, input.scalar_type());
+}
+
 Tensor allocate_statistic(const Tensor& input, const RollingRequest& request) {
-  const at::ScalarType dtype =
-      result_dtype(traits_of(request.statistic).domain, input.scalar_type());
+  const at::ScalarType dtype = dtype_of(request.statistic, input);
   return allocate_result(kRolling, request.shape.out_sizes(), input.options().dtype(dtype));
 }
 
@@ -133,8 +138,7 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   if (input.is_meta()) {
     return allocate_statistic(input, request);
   }
-  check_fits_memory(kRolling, request.shape.out_sizes(),
-                    result_dtype(traits.domain, input.scalar_type()));
+  check_fits_memory(kRolling, request.shape.out_sizes(), dtype_of(request.statistic, input));
   if (folds_short_windows(request.statistic, input)) {
     return fold_integers(input, request);
   }

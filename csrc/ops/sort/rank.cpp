@@ -19,7 +19,7 @@ int64_t check_rank(const Tensor& input, int64_t dim) {
 
 Tensor rank_by_kernel(const Tensor& input, int64_t dim) {
   dim = check_rank(input, dim);
-  const at::ScalarType dtype = value_dtype(Domain::kReal, input.scalar_type());
+  const at::ScalarType dtype = place_dtype(input.scalar_type());
   Tensor places = allocate_result(kRank, input.sym_sizes(), input.options().dtype(dtype));
   if (needs_values(places)) {
     const Dims sizes = input.dim() == 0 ? Dims{1} : Dims(places.sizes());

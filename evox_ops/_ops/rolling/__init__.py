@@ -43,7 +43,8 @@ def rolling(
     (n + pads - window) // stride + 1. An infinity or an outlier affects only its own windows.
 
     Args:
-        input: A tensor. The result's dtype is that of `reduce`, and int64 for "count".
+        input: A tensor. The result's dtype is that of `reduce`, int64 for "count", and at least
+            float32 for "rank".
         function: "sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "count", "median"
             or "quantile", and along one dim "rank" or "last". An index is one into the input along
             `dim`, and row-major over several dims in ascending order. "rank" is the place, from 1,

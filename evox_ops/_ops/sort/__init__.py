@@ -51,7 +51,8 @@ def rank(input: Tensor, dim: int = -1) -> Tensor:
     NaN stays NaN, and takes no place. The result has the input's shape, and no gradient.
 
     Args:
-        input: A tensor. The result has its dtype, or for integers the default floating-point one.
+        input: A tensor. The result has its dtype, or for integers the default floating-point one,
+            but at least float32.
         dim: The dim to rank along. The others are batch dims.
 
     >>> rank(torch.tensor([5.0, torch.nan, 1.0, 5.0]))

@@ -159,6 +159,7 @@ def private_rolling(input, function, dims, geometry, min_count, correction, q=No
     else:
         result = _spread(x.double(), is_number, correction, takes_root=function == "std")
     dtype = input.dtype if is_float else torch.get_default_dtype()
+    dtype = torch.promote_types(dtype, torch.float32) if function == "rank" else dtype
     return result.where(suffices, math.nan).to(dtype)
 
 

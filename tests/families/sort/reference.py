@@ -21,4 +21,6 @@ def rank(input, dim=-1):
     x = np.atleast_1d(to_numpy(input))
     places = np.apply_along_axis(of_line, dim, x) if x.size else np.empty(x.shape)
     dtype = input.dtype if input.is_floating_point() else torch.get_default_dtype()
-    return torch.from_numpy(places).reshape(input.shape).to(dtype)
+    return (
+        torch.from_numpy(places).reshape(input.shape).to(torch.promote_types(dtype, torch.float32))
+    )

@@ -3,7 +3,7 @@ from math import inf, nan
 import pytest
 import torch
 
-from evox_ops import rank
+from evox_ops import rank, rolling
 from tests.support.checks import assert_matches, refuses
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
 from tests.support.tensors import Maker, gappy
@@ -40,6 +40,17 @@ def test_ties_that_span_blocks_of_the_sorted_order(lengths, device):
     places = (lengths.cumsum(0) - (lengths - 1) / 2).repeat_interleave(lengths)
     places = places[torch.randperm(len(places), generator=torch.Generator().manual_seed(0))]
     assert_matches(rank(places.to(device)), places)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_16_bit_input_gets_places_that_its_dtype_cannot_hold(dtype, device):
+    """Equal numbers share the mean of 1 to their count."""
+    x = torch.ones(140_000, dtype=dtype, device=device)
+    assert_matches(rank(x), torch.full(x.shape, 70_000.5))
+    for window in (300, 2_100):
+        assert_matches(
+            rolling(x[:window], "rank", window, min_count=1), torch.arange(2, window + 2) / 2
+        )
 
 
 def test_result_has_no_gradient(device):
