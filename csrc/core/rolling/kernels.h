@@ -17,7 +17,7 @@ struct RollingCall : Windows {
   // index_step is 1, and `out` gets the upper one's share.
   Output upper_picks{};
 
-  // The narrowest that holds every element, count and index exactly.
+  // The narrowest that holds every element, count, index and correction exactly.
   DType accumulator() const {
     const bool is_indexed = traits_of(rolling.statistic).is_indexed;
     if (is_indexed && (input.dtype == DType::kInt64 || input.dtype >= DType::kUInt16)) {
@@ -29,7 +29,8 @@ struct RollingCall : Windows {
     }
     const bool fits = (input.dtype == DType::kFloat32 || size_of(input.dtype) <= 2) &&
                       out.dtype != DType::kFloat64 && most_numbers < kMaxCount<float> &&
-                      (!is_indexed || form.input_count() < kHighest<int32_t>);
+                      (!is_indexed || form.input_count() < kHighest<int32_t>) &&
+                      (!is_spread(rolling.statistic) || rolling.has_float32_correction());
     return fits ? DType::kFloat32 : DType::kFloat64;
   }
 

@@ -127,6 +127,11 @@ struct Rolling {
   EVOX_INLINE int64_t least_count() const {
     return larger<int64_t>(min_count, statistic != Statistic::kSum);
   }
+
+  // A rounded correction could be all that is left of the count.
+  bool has_float32_correction() const {
+    return wrapping_abs(correction) < 0x1p100 && static_cast<float>(correction) == correction;
+  }
 };
 
 // Below this, floats of a type are whole numbers or finer.

@@ -245,7 +245,8 @@ bool spread_gradient(const SpreadGradientCall& call) {
     const bool has_left_range = RangeWatch::take() != 0 && accumulator == plan.staged;
     return is_trusted && !has_left_range;
   };
-  const bool suits_float = plan.staged == DType::kFloat32 && plan.window <= kMaxFloatWindow;
+  const bool suits_float = plan.staged == DType::kFloat32 && plan.window <= kMaxFloatWindow &&
+                           call.rolling.has_float32_correction();
   return (suits_float && run_in(DType::kFloat32)) || run_in(DType::kFloat64);
 }
 

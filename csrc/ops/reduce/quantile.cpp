@@ -112,36 +112,45 @@ Tensor quantile_forward(const Call& call, const std::vector<Tensor>& tangents) {
   return picks.rows.to_result(picks.weigh(picked).sum(-1)).to(picked.scalar_type());
 }
 
-}  // namespace
+Tensor allocate_quantile(const Request& request, const Tensor& input) {
+  return allocate_result(request.op, request.result_shape(input.sym_sizes(), request.keepdim),
+                         input.options().dtype(value_dtype(Domain::kReal, input.scalar_type())));
+}
 
-Tensor compute_quantile(const Request& request, const Tensor& input) {
-  Tensor out =
-      allocate_result(request.op, request.result_shape(input.sym_sizes(), request.keepdim),
-                      input.options().dtype(value_dtype(Domain::kReal, input.scalar_type())));
-  if (!needs_values(out)) {
-    return out;
-  }
-  if (input.numel() == 0) {
-    return out.fill_(kNan<double>);
-  }
-  Tensor stored = input;
-  for (const int64_t dim : request.dims) {
-    stored = input.stride(dim) == 0 ? stored.narrow(dim, 0, 1) : stored;
-  }
+// Each element counts `copies` times.
+Tensor select_quantile(const Request& request, const Tensor& input, int64_t copies) {
+  Tensor out = allocate_quantile(request, input);
   // Several dims become one, by a copy if their strides do not merge.
   const bool has_one_dim = request.dims.size() == 1;
   const Tensor lines =
-      has_one_dim ? stored : SlicesAsRows(stored.sym_sizes(), request.dims).from_input(stored);
+      has_one_dim ? input : SlicesAsRows(input.sym_sizes(), request.dims).from_input(input);
   QuantileCall call{Dims(lines.sizes()),
                     static_cast<size_t>(has_one_dim ? request.dims[0] : lines.dim() - 1),
                     as_input(lines),
                     as_output(out),
-                    {request.q.value_or(0.5), request.skips_nan, input.numel() / stored.numel()}};
+                    {request.q.value_or(0.5), request.skips_nan, copies}};
   Dims out_sizes = call.sizes;
   out_sizes[call.dim] = 1;
   call.out.strides = row_major_strides(out_sizes);
   OnDevice<SortKernels>(request.op, input.device())->quantile(call);
   return out;
+}
+
+}  // namespace
+
+Tensor compute_quantile(const Request& request, const Tensor& input) {
+  if (!needs_values(input)) {
+    Tensor out = allocate_quantile(request, input);
+    return needs_values(out) ? out.fill_(kNan<double>) : out;
+  }
+  Tensor stored = input;
+  for (const int64_t dim : request.dims) {
+    stored = input.stride(dim) == 0 ? stored.narrow(dim, 0, 1) : stored;
+  }
+  const int64_t copies = input.numel() / stored.numel();
+  return exact_quantile(
+      stored, [&](const Tensor& x) { return select_quantile(request, x, copies); },
+      values_by(request.with(Reduction::kMin)), values_by(request.with(Reduction::kMax)));
 }
 
 Tensor call_quantile(const Request& request, const Tensor& input) {

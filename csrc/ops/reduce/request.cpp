@@ -154,26 +154,9 @@ at::ScalarType place_dtype(at::ScalarType input) {
   return c10::promoteTypes(value_dtype(Domain::kReal, input), at::kFloat);
 }
 
-// A slice that spans less than half of kExactIntegers keeps its differences modulo that, counted
-// either from 0 or from the middle. In the other count it may wrap round, which only widens it.
-Tensor exact_spread(const Tensor& input,
-                    const OfSlices& spread,
-                    const OfSlices& min,
-                    const OfSlices& max) {
-  constexpr int64_t kExactIntegers = int64_t{1} << 53U;
-  // Only the CPU can look at the values without waiting for a device.
-  const bool may_lose_digits = input.scalar_type() == at::kLong && input.numel() > 0 &&
-                               (!input.is_cpu() || input.min().item<int64_t>() < -kExactIntegers ||
-                                input.max().item<int64_t>() > kExactIntegers);
-  if (!may_lose_digits) {
-    return spread(input);
-  }
-  const Tensor residues = input.bitwise_and(kExactIntegers - 1);
-  Tensor exact = spread(residues);
-  exact = exact.minimum(spread(residues.bitwise_xor_(kExactIntegers / 2)));
-  // In units of a quarter, which cannot overflow.
-  const auto quarters = [](const Tensor& x) { return x.div(kExactIntegers / 4, "floor"); };
-  return exact.where(quarters(max(input)).sub(1).le(quarters(min(input))), spread(input));
+OfSlices values_by(const Request& request) {
+  return
+      [request](const Tensor& x) { return std::get<0>(call_kernel(request, x, Wanted::kValues)); };
 }
 
 std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted) {
@@ -181,12 +164,9 @@ std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& inpu
       is_vastly_expanded(input)) {
     return call_kernel(request, input, wanted);
   }
-  const auto by = [&](Reduction reduction) {
-    return [other = request.with(reduction)](const Tensor& x) {
-      return std::get<0>(call_kernel(other, x, Wanted::kValues));
-    };
-  };
-  return {exact_spread(input, by(request.reduction), by(Reduction::kMin), by(Reduction::kMax)), {}};
+  return {exact_spread(input, values_by(request), values_by(request.with(Reduction::kMin)),
+                       values_by(request.with(Reduction::kMax))),
+          {}};
 }
 
 }  // namespace evox_ops::ops

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <tuple>
 
 #include "core/reduce/reduction.h"
+#include "ops/reduce/digits.h"
 #include "ops/reduce/reduce.h"
 
 namespace evox_ops::ops {
@@ -51,19 +51,13 @@ at::ScalarType result_dtype(Domain domain, at::ScalarType input);
 // Of a rank. It is at least float32, since bfloat16 rounds a place above 128.
 at::ScalarType place_dtype(at::ScalarType input);
 
-// A statistic of each slice or window of a tensor like the input.
-using OfSlices = std::function<Tensor(const Tensor&)>;
-
-// `spread(input)`, but without float64's rounding of large int64 values, which could be all of it.
-Tensor exact_spread(const Tensor& input,
-                    const OfSlices& spread,
-                    const OfSlices& min,
-                    const OfSlices& max);
-
 enum class Wanted : uint8_t { kValues, kIndices, kBoth };
 
 // The values and the indices. What is not wanted is undefined.
 std::tuple<Tensor, Tensor> run_kernel(const Request& request, const Tensor& input, Wanted wanted);
+
+// The kernel's values, with no care for the digits of int64.
+OfSlices values_by(const Request& request);
 
 // The kernel of _quantile, and a call of that operator.
 Tensor compute_quantile(const Request& request, const Tensor& input);

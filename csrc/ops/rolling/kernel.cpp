@@ -148,12 +148,14 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   if (traits.is_indexed && !dims.empty() && dims.back() - dims.front() >= std::ssize(dims)) {
     return indices_in_scattered_dims(input, request);
   }
-  if (is_spread(request.statistic) && input.scalar_type() == at::kLong) {
+  if ((is_spread(request.statistic) || is_quantile(request.statistic)) &&
+      input.scalar_type() == at::kLong) {
     const auto extreme = [&](Statistic statistic) {
       return [other = request.with(statistic)](const Tensor& x) { return fold_integers(x, other); };
     };
-    const auto spread = [&](const Tensor& x) { return run_statistic_kernel(x, request).first; };
-    return exact_spread(input, spread, extreme(Statistic::kMin), extreme(Statistic::kMax));
+    const auto rounded = [&](const Tensor& x) { return run_statistic_kernel(x, request).first; };
+    return (is_spread(request.statistic) ? exact_spread : exact_quantile)(
+        input, rounded, extreme(Statistic::kMin), extreme(Statistic::kMax));
   }
   const Scaling scaling = traits.reduction ? traits_of(*traits.reduction).scaling : Scaling{};
   return scaling.degree > 0 && input.scalar_type() == at::kDouble

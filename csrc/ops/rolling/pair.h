@@ -1,9 +1,8 @@
 // What rolling_pair and its derivatives share.
 #pragma once
 
-#include <functional>
-
 #include "core/pair/statistic.h"
+#include "ops/reduce/digits.h"
 #include "ops/rolling/rolling.h"
 
 namespace evox_ops::ops {
@@ -42,7 +41,7 @@ struct PairRequest {
   // `of_operand(operand)`, with the digits of each window even if an int64 line spans 2^53 or more.
   Tensor with_all_digits(const Tensor& operand,
                          const Tensor& other,
-                         const std::function<Tensor(const Tensor&)>& of_operand) const;
+                         const OfSlices& of_operand) const;
 };
 
 extern const Formula kRollingPairFormula;

@@ -1,6 +1,6 @@
 // Float64 holds 53 bits, so it may round away the differences within a window of int64.
 
-#include "ops/base/tensors.h"
+#include "ops/reduce/digits.h"
 #include "ops/rolling/pair.h"
 
 namespace evox_ops::ops {
@@ -8,16 +8,9 @@ namespace {
 
 constexpr int64_t kHalfExact = int64_t{1} << 52U;
 
-// `without_level` is enough for a short span. Only the CPU can look without waiting for a device.
-bool may_lose_digits(const Tensor& operand) {
-  if (operand.scalar_type() != at::kLong || TORCH_GUARD_OR_FALSE(operand.sym_numel().sym_eq(0))) {
-    return false;
-  }
-  if (!is_plain_cpu(operand)) {
-    return true;
-  }
-  const auto [least, most] = without_repeats(operand).aminmax();
-  return (most.item<int64_t>() >> 1U) - (least.item<int64_t>() >> 1U) >= kHalfExact;
+// `without_level` is enough for a shorter span.
+bool spans_too_far(int64_t least, int64_t most) {
+  return (most >> 1U) - (least >> 1U) >= kHalfExact;
 }
 
 }  // namespace
@@ -26,8 +19,8 @@ bool may_lose_digits(const Tensor& operand) {
 // counted from the start of its lower half. In a wider one the rounding does not show.
 Tensor PairRequest::with_all_digits(const Tensor& operand,
                                     const Tensor& other,
-                                    const std::function<Tensor(const Tensor&)>& of_operand) const {
-  if (!may_lose_digits(operand)) {
+                                    const OfSlices& of_operand) const {
+  if (!may_have_bounds(operand, spans_too_far)) {
     return of_operand(operand);
   }
   const Tensor halves = operand.div(kHalfExact, "floor").expand_symint(sizes);

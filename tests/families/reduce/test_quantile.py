@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from evox_ops import reduce
+from evox_ops import reduce, rolling
 from tests.families.reduce import reference
 from tests.support.checks import Match, assert_matches, refuses
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
@@ -70,6 +70,22 @@ def test_each_route_finds_the_exact_elements(dtype, length, device):
             torch.testing.assert_close(
                 actual.cpu(), expected, rtol=2 * torch.finfo(dtype).eps, atol=0, equal_nan=True
             )
+
+
+@pytest.mark.parametrize("size", [2**31, 2**52, 2**60])
+@pytest.mark.parametrize("q", [0.5, 0.25, 0.875])
+def test_large_integers_that_cancel_keep_their_digits(q, size, device):
+    """In windows too, since they share the code."""
+    low, high = -size // 8 * int(8 * q), size // 8 * int(8 - 8 * q)
+    line = torch.tensor([low - 1, high + 4, low + 3, low, high + 1, high, -(2**63), 2**63 - 1])
+    for window in (2, 3, 6):
+        windows = line.unfold(0, window, 1)
+        expected = reference.reduce(windows, "quantile", 1, q=q)
+        for actual in (
+            reduce(windows.to(device), "quantile", 1, q=q),
+            rolling(line.to(device), "quantile", window, q=q)[window - 1 :],
+        ):
+            assert_matches(actual, expected, Match.UP_TO_ZERO_SIGN)
 
 
 @pytest.mark.parametrize(("q", "expected"), [(0.25, 1), (0.5, 3), (0.75, 5)])

@@ -258,3 +258,19 @@ def test_threads_change_no_bit(shape, window, set_num_threads):
         set_num_threads(threads)
         results.append(pull_back(lambda x: rolling(x, "std", window, 0, min_count=2), x, grad))
     assert_same_bits(results[1:], results[:1] * 2)
+
+
+@pytest.mark.parametrize("function", ["var", "std"])
+@pytest.mark.parametrize("rest", [2**-30, 1e-4])
+@pytest.mark.parametrize("window", [2, 7, 40])
+def test_correction_just_below_the_count(window, rest, function, device):
+    """Float32 would round it by all of the difference, or much."""
+    x = Maker(device=device)(50, 17).requires_grad_()
+    wide = x.detach().double().requires_grad_()
+    actual = rolling(x, function, window, 0, padding="VALID", correction=window - rest)
+    expected = wide.unfold(0, window, 1).var(-1, correction=window - rest)
+    expected = expected.sqrt() if function == "std" else expected
+    torch.testing.assert_close(actual, expected.float(), rtol=1e-5, atol=0)
+    slopes = torch.autograd.grad(expected.sum(), wide)[0]
+    error = torch.autograd.grad(actual.sum(), x)[0] - slopes
+    assert error.abs().max() <= 1e-5 * slopes.abs().max()
