@@ -117,8 +117,8 @@ class NarrowSpread : public reducers::CountedVariance {
         takes_root_(rolling.statistic == Statistic::kStd) {}
 
   // Then the degrees of freedom lie in [2^-24, 2^21], and are rounded once at most.
-  static bool takes(double correction) {
-    return std::abs(correction) <= 0x1p20 && static_cast<float>(correction) == correction;
+  static bool takes(const Rolling& rolling) {
+    return std::abs(rolling.correction) <= 0x1p20 && rolling.has_float32_correction();
   }
 
   static EVOX_INLINE State<float> lift(float x, int32_t /*index*/) {
@@ -175,7 +175,7 @@ inline bool is_narrow_moment(const PassOperands& operands) {
   return operands.reducer.statistic && operands.is_whole_call() && is_floating(source.dtype) &&
          source.dtype != DType::kFloat64 &&
          (statistic == Statistic::kMean ||
-          (is_spread(statistic) && NarrowSpread::takes(source.rolling.correction)));
+          (is_spread(statistic) && NarrowSpread::takes(source.rolling)));
 }
 
 template <class Visitor>

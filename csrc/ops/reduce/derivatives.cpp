@@ -6,6 +6,7 @@
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include <cmath>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -63,6 +64,13 @@ struct Reduced {
                            : at::scalar_tensor(count(), x.options().dtype(dtype));
     }
     return numbers_;
+  }
+
+  // That less the correction, which float32 could round by all of the difference.
+  Tensor freedom_in(const Tensor& x) const {
+    const double whole = std::round(correction);
+    const Tensor freedom = numbers_in(x).sub(whole);
+    return whole == correction ? freedom : freedom.sub(correction - whole);
   }
 
   Tensor picks(const Tensor& input) const {
@@ -166,7 +174,7 @@ Tensor deviations(const Reduced& reduced, const Tensor& x) {
 // What a variance divides by. If that is not positive, the result is NaN whatever the elements are,
 // so their derivatives are 0.
 Tensor degrees_of_freedom(const Reduced& reduced, const Tensor& x) {
-  const Tensor freedom = reduced.numbers_in(x).sub(reduced.correction);
+  const Tensor freedom = reduced.freedom_in(x);
   return freedom.masked_fill(freedom.le(0), kHighest<double>);
 }
 
@@ -305,7 +313,7 @@ Tensor without_nan_spreads(const Reduced& reduced, const Tensor& input, const Te
   if (traits_of(reduced.reduction).flag != Flag::kSpread || are_all_long) {
     return grad;
   }
-  Tensor is_void = reduced.numbers_in(input).le(reduced.correction);
+  Tensor is_void = reduced.freedom_in(input).le(0);
   if (reduced.skips_nan && !is_known_free_of_nan(grad)) {
     const Tensor is_finite =
         reduced.apply_to_numbers(Reduction::kAverage, input.detach()).isfinite();

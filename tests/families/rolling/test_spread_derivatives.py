@@ -264,7 +264,7 @@ def test_threads_change_no_bit(shape, window, set_num_threads):
 @pytest.mark.parametrize("rest", [2**-30, 1e-4])
 @pytest.mark.parametrize("window", [2, 7, 40])
 def test_correction_just_below_the_count(window, rest, function, device):
-    """Float32 would round it by all of the difference, or much."""
+    """Float32 would round it by much of the difference, or all."""
     x = Maker(device=device)(50, 17).requires_grad_()
     wide = x.detach().double().requires_grad_()
     actual = rolling(x, function, window, 0, padding="VALID", correction=window - rest)
@@ -272,5 +272,7 @@ def test_correction_just_below_the_count(window, rest, function, device):
     expected = expected.sqrt() if function == "std" else expected
     torch.testing.assert_close(actual, expected.float(), rtol=1e-5, atol=0)
     slopes = torch.autograd.grad(expected.sum(), wide)[0]
-    error = torch.autograd.grad(actual.sum(), x)[0] - slopes
-    assert error.abs().max() <= 1e-5 * slopes.abs().max()
+    whole = reduce(x.unfold(0, window, 1), function, -1, correction=window - rest, skip_nan=True)
+    for result in (actual, whole):
+        error = torch.autograd.grad(result.sum(), x)[0] - slopes
+        assert error.abs().max() <= 1e-5 * slopes.abs().max()
