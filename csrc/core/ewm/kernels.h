@@ -19,7 +19,20 @@ enum class Term : uint8_t {
   kNewPairs,       // and that those with this number hold
   kHalfDeviation,  // from the mean of the earlier numbers, halved so that it cannot overflow
   kCarry,          // the sum of the earlier values, each times the factors between it and here
+  // The steps of core/ewm/gradient.h.
+  kMeanSlope,
+  kVarSlope,
+  kStdSlope,
+  kLever,
+  kMeanGradient,
+  kSpreadGradient,
 };
+
+constexpr bool is_of_gradient(Term term) {
+  return term >= Term::kMeanSlope;
+}
+
+inline constexpr int kMostScanInputs = 3;
 
 struct Ewm {
   Term term;
@@ -34,14 +47,21 @@ struct EwmCall {
   int64_t length;
   int64_t inner;
   bool is_reversed;
-  const std::byte* inputs[2];  // the values, and for kCarry the factors
+  // The values, and then the factors of kCarry, the output's gradient for a slope, or the slopes
+  // and levers for a gradient.
+  const std::byte* inputs[kMostScanInputs];
   DType dtype;
   std::byte* out;
   DType out_dtype;  // floating-point
+
+  DType dtype_of(int input) const {
+    return input > 0 && ewm.term >= Term::kMeanGradient ? DType::kFloat64 : dtype;
+  }
 };
 
 struct EwmKernels {
-  void (*scan)(const EwmCall& call);
+  // Returns false for a step of the gradient that float64's range may not suit.
+  bool (*scan)(const EwmCall& call);
 
   static const EwmKernels kCpu;
   static const EwmKernels kCuda;

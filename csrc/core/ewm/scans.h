@@ -3,6 +3,7 @@
 //   identity()          the state of no positions
 //   merge(a, b)         that of two neighbouring runs, in scalars
 //   step(state, x, y)   appends a position, and returns its result
+//   kInputs             how many tensors it reads, and kReadsTerms if all but `x` are float64
 //
 // A line starts from `State{}`. It differs from the identity only in decays that no result needs,
 // which would otherwise sink to subnormal numbers and stay there.
@@ -45,6 +46,7 @@ class Weighted {
   using State = Run;
   using V = Plain<N>;
   static constexpr int kInputs = 1;
+  static constexpr bool kReadsTerms = false;
 
   EVOX_INLINE explicit Weighted(const Ewm& ewm)
       : decay_(constant<N>(1 - ewm.alpha)), alpha_(splat<V>(ewm.alpha)) {}
@@ -93,6 +95,11 @@ class Mean : public Weighted<N, Moments<N>> {
     return state.count >= least_ ? mean : splat<V>(kNan<double>);
   }
 
+  // See core/ewm/gradient.h.
+  EVOX_INLINE V slope(const Moments<N>& state, V mean, V grad) const {
+    return mean == mean ? grad / state.weight : V{};
+  }
+
  private:
   double least_;
 };
@@ -107,7 +114,7 @@ class Variance : public Weighted<N, Spread<N>> {
       : Weighted<N, Spread<N>>(ewm),
         least_(ewm.alpha == 1 ? kHighest<double>
                               : static_cast<double>(larger<int64_t>(ewm.min_count, 2))),
-        takes_root_(ewm.term == Term::kStd) {}
+        takes_root_(ewm.term == Term::kStd || ewm.term == Term::kStdSlope) {}
 
   EVOX_INLINE V step(Spread<N>& state, V x, V y) const {
     this->append(state, x, y);
@@ -115,6 +122,19 @@ class Variance : public Weighted<N, Spread<N>> {
     const V spread = V(takes_root_ ? square_root(variance) : variance);
     const auto is_defined = (state.level.count >= least_) & (state.level.infinite == 0);
     return is_defined ? spread : splat<V>(kNan<double>);
+  }
+
+  // A std of 0 passes nothing on.
+  EVOX_INLINE V slope(const Spread<N>& state, V spread, V grad) const {
+    const V divisor = takes_root_ ? state.pairs * (spread + spread) : state.pairs;
+    return (spread == spread) & (divisor > 0) ? grad * state.level.weight / divisor : V{};
+  }
+
+  // Whether a step has taken a variance, or a weight in it, so near to underflow that a std in
+  // float64 could show the loss.
+  EVOX_INLINE auto fades(const Spread<N>& old, const Spread<N>& state) const {
+    const V limit = old.squares > 0 ? larger(old.squares, splat<V>(1)) : V{};
+    return state.squares * 0x1p960 < (takes_root_ ? limit : V{});
   }
 
  private:
@@ -163,6 +183,7 @@ struct Carry {
     V sum;
   };
   static constexpr int kInputs = 2;
+  static constexpr bool kReadsTerms = false;
 
   EVOX_INLINE explicit Carry(const Ewm& /*ewm*/) {}
 
@@ -180,22 +201,6 @@ struct Carry {
     return arriving;
   }
 };
-
-// Calls `visitor.template operator()<Scan>()` with the scan that gives a term.
-template <class N, class Visitor>
-decltype(auto) visit_scan(Term term, const Visitor& visitor) {
-  switch (term) {
-    case Term::kMean:
-      return visitor.template operator()<Mean<N>>();
-    case Term::kVar:
-    case Term::kStd:
-      return visitor.template operator()<Variance<N>>();
-    case Term::kCarry:
-      return visitor.template operator()<Carry<Plain<N>>>();
-    default:
-      return visitor.template operator()<Coefficient<N>>();
-  }
-}
 
 // Whether float64 may not do for a dtype's numbers, and Ranged must.
 constexpr bool may_be_extreme(DType dtype) {

@@ -2,6 +2,7 @@
 // so threads cannot change the bits.
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -28,8 +29,11 @@ int64_t start_of_line(const EwmCall& call, int64_t line) {
   return line / call.inner * call.length * call.inner + line % call.inner;
 }
 
-// For a line with extreme numbers. Only kCarry is ever reversed, and it has none.
-void redo_ranged(const EwmCall& call, int64_t start) {
+// For a line with extreme numbers, which no reversed scan looks for. Returns whether it could.
+bool redo_ranged(const EwmCall& call, int64_t start) {
+  if (is_of_gradient(call.ewm.term)) {
+    return false;
+  }
   ewm::visit_scan<Ranged>(call.ewm.term, [&]<class Scan>() {
     const Scan scan(call.ewm);
     typename Scan::State state{};
@@ -43,6 +47,7 @@ void redo_ranged(const EwmCall& call, int64_t start) {
       narrow != nullptr ? narrow(target, &result, 1) : store(target, result);
     }
   });
+  return true;
 }
 
 int64_t strip_width(const EwmCall& call, int64_t planes, int64_t columns, bool is_dense) {
@@ -53,7 +58,7 @@ int64_t strip_width(const EwmCall& call, int64_t planes, int64_t columns, bool i
   return ceil_div(columns, strips * kNarrowStrip) * kNarrowStrip;
 }
 
-void scan_lines(const EwmCall& call, int fields) {
+bool scan_lines(const EwmCall& call, int fields) {
   const int64_t slab = call.length * call.inner;
   const bool is_dense = call.inner >= smaller(call.outer, kScanLanes);
   const int64_t planes = is_dense ? call.outer : call.inner;
@@ -63,6 +68,7 @@ void scan_lines(const EwmCall& call, int fields) {
   const int64_t width = strip_width(call, planes, columns, is_dense);
   const int64_t strips = ceil_div(columns, width);
   const int64_t grain = kGrainElements / (smaller(width, columns) * call.length);
+  std::atomic<bool> is_done = true;
   parallel_for(planes * strips, grain, [&](int64_t begin, int64_t end) {
     Walker walker(call);
     for (int64_t task = begin; task < end; ++task) {
@@ -72,12 +78,13 @@ void scan_lines(const EwmCall& call, int fields) {
       walker.begin({offset, steps, {call.length, count}}, fields);
       walker.walk(/*writes=*/true);
       for (int64_t column = 0; column < count; ++column) {
-        if (walker.met_extreme(column)) {
-          redo_ranged(call, offset + column * steps.column);
+        if (walker.met_extreme(column) && !redo_ranged(call, offset + column * steps.column)) {
+          is_done = false;
         }
       }
     }
   });
+  return is_done;
 }
 
 // Calls `body(walker, first, count)` for each strip of chunks, which are numbered line by line. A
@@ -105,7 +112,7 @@ void for_chunks(const EwmCall& call,
 }
 
 template <class Scan>
-void scan_chunks(const EwmCall& call) {
+bool scan_chunks(const EwmCall& call) {
   using State = typename Scan::State;
   const int64_t lines = call.outer * call.inner;
   const int64_t chunks = ceil_div(call.length, kChunk);
@@ -119,7 +126,6 @@ void scan_chunks(const EwmCall& call) {
     walker.walk(/*writes=*/false);
     for (int64_t i = 0; i < count; ++i) {
       states[first + i] = walker.state<State>(i);
-      is_extreme[first + i] = walker.met_extreme(i);
     }
   });
   const Scan scan(call.ewm);
@@ -135,22 +141,25 @@ void scan_chunks(const EwmCall& call) {
       walker.set_state(i, states[first + i]);
     }
     walker.walk(/*writes=*/true);
+    for (int64_t i = 0; i < count; ++i) {
+      is_extreme[first + i] = walker.met_extreme(i);
+    }
   });
   for (int64_t line = 0; line < lines; ++line) {
     const uint8_t* marks = is_extreme.data() + line * chunks;
-    if (std::count(marks, marks + chunks, 1) > 0) {
-      redo_ranged(call, start_of_line(call, line));
+    if (std::count(marks, marks + chunks, 1) > 0 && !redo_ranged(call, start_of_line(call, line))) {
+      return false;
     }
   }
+  return true;
 }
 
-void scan(const EwmCall& call) {
-  ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() {
-    if (larger(call.outer, call.inner) < kScanLanes && call.length >= kLeastChunkedLength) {
-      scan_chunks<Scan>(call);
-    } else {
-      scan_lines(call, kFieldCount<Scan>);
-    }
+bool scan(const EwmCall& call) {
+  const bool has_few_lines = larger(call.outer, call.inner) < kScanLanes;
+  return ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() {
+    return has_few_lines && call.length >= kLeastChunkedLength
+               ? scan_chunks<Scan>(call)
+               : scan_lines(call, kFieldCount<Scan>);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/ewm/scans.h"
+#include "core/ewm/terms.h"
 #include "cpu/base/block.h"
 #include "cpu/base/isa.h"
 
@@ -24,17 +24,17 @@ struct Upcoming {
 
 // Each column is scanned by itself. Elements are float32 or float64.
 struct ScanTile {
-  const std::byte* inputs[2];
+  const std::byte* inputs[kMostScanInputs];
   std::byte* out;  // null if only the states are wanted
   bool reads_float32;
   bool writes_float32;
   int64_t pitch;  // negative to scan upwards
   Extent extent;
   double* states;  // a dense row for each field
-  // Set to 1 for each column with a number that float64 arithmetic does not suit.
+  // Set to 1 for each column that float64 arithmetic does not suit.
   double* marks;
   double least_huge;
-  Upcoming upcoming[2];
+  Upcoming upcoming[1 + kMostScanInputs];  // the output, and each input
 };
 
 using ScanLoop = void (*)(const ScanTile& tile, const Ewm& ewm);

@@ -42,6 +42,36 @@ EVOX_INLINE void prefetch_run(const Upcoming& next, int64_t column, int64_t firs
   }
 }
 
+template <class Scan, class In>
+EVOX_INLINE V step_at(const Scan& scan,
+                      typename Scan::State& state,
+                      const ScanTile& tile,
+                      int64_t offset,
+                      int64_t column) {
+  using Other = std::conditional_t<Scan::kReadsTerms, double, In>;
+  const V x = read<In>(tile.inputs[0], offset, tile.pitch);
+  const V y = Scan::kInputs > 1 ? read<Other>(tile.inputs[1], offset, tile.pitch) : V{};
+  if constexpr (Scan::kInputs == 3) {
+    return scan.step(state, x, y, read<Other>(tile.inputs[2], offset, tile.pitch));
+  } else if constexpr (std::is_same_v<In, double> && requires { state.moments(); }) {
+    double* marks = tile.marks + column;
+    const auto old = state;
+    const V result = scan.step(state, x, y);
+    mark_extremes(marks, x, tile.least_huge);
+    if constexpr (Scan::kInputs == 2) {
+      mark_extremes(marks, y, tile.least_huge);
+    }
+    if constexpr (requires { scan.fades(old, state); }) {
+      if (!tile.writes_float32) {
+        store(marks, scan.fades(old, state) ? splat<V>(1) : load<V>(marks));
+      }
+    }
+    return result;
+  } else {
+    return scan.step(state, x, y);
+  }
+}
+
 // The tile is a copy, which no store can change.
 template <class Scan, class In>
 void scan_rows(const ScanTile tile, const Ewm& ewm) {
@@ -50,8 +80,8 @@ void scan_rows(const ScanTile tile, const Ewm& ewm) {
   int64_t turn = 0;
   for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
     // As many elements as these rows hold, from each column in turn.
-    for (const Upcoming& next : tile.upcoming) {
-      prefetch_run(next, turn, top - turn * kRowsAtOnce, kRowsAtOnce * columns);
+    for (int i = 0; i <= Scan::kInputs; ++i) {
+      prefetch_run(tile.upcoming[i], turn, top - turn * kRowsAtOnce, kRowsAtOnce * columns);
     }
     turn = turn + 1 < columns ? turn + 1 : 0;
     const int64_t bottom = smaller(top + kRowsAtOnce, rows);
@@ -60,12 +90,7 @@ void scan_rows(const ScanTile tile, const Ewm& ewm) {
 #pragma GCC unroll 1
       for (int64_t row = top; row < bottom; ++row) {
         const int64_t offset = row * tile.pitch + column;
-        const V x = read<In>(tile.inputs[0], offset, tile.pitch);
-        const V y = Scan::kInputs == 2 ? read<In>(tile.inputs[1], offset, tile.pitch) : V{};
-        if constexpr (Scan::kInputs == 1 && std::is_same_v<In, double>) {
-          mark_extremes(tile.marks + column, x, tile.least_huge);
-        }
-        const V result = scan.step(state, x, y);
+        const V result = step_at<Scan, In>(scan, state, tile, offset, column);
         if (tile.out != nullptr && tile.writes_float32) {
           write<float>(tile.out, offset, tile.pitch, result);
         } else if (tile.out != nullptr) {

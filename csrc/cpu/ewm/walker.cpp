@@ -42,7 +42,7 @@ void Walker::walk(bool writes) {
   if (steps.column == 1 && extent.columns == pitch_ && loop_dtype(call_.dtype) == call_.dtype &&
       loop_dtype(call_.out_dtype) == call_.out_dtype) {
     for (int i = 0; i < input_count(); ++i) {
-      tile.inputs[i] = call_.inputs[i] + offset * size_of(call_.dtype);
+      tile.inputs[i] = call_.inputs[i] + offset * size_of(call_.dtype_of(i));
     }
     tile.out = writes ? call_.out + offset * size_of(call_.out_dtype) : nullptr;
     scan(tile, steps.row, extent.rows);
@@ -67,9 +67,11 @@ void Walker::walk_staged(ScanTile tile, bool writes) {
       const int64_t next = done + rows == extent.rows ? offset + extent.columns * steps.column
                            : call_.is_reversed        ? part.offset - height
                                                       : part.offset + height;
-      tile.upcoming[0] = {call_.inputs[0], next, steps.column, size_of(call_.dtype)};
-      tile.upcoming[1] = {call_.out, part.offset, steps.column,
+      tile.upcoming[0] = {call_.out, part.offset, steps.column,
                           writes ? size_of(call_.out_dtype) : 0};
+      for (int i = 0; i < input_count(); ++i) {
+        tile.upcoming[1 + i] = {call_.inputs[i], next, steps.column, size_of(call_.dtype_of(i))};
+      }
     }
     scan(tile, pitch_, rows);
     if (writes) {
@@ -82,15 +84,15 @@ void Walker::scan(ScanTile tile, int64_t pitch, int64_t rows) const {
   tile.extent = {rows, pitch_};
   tile.pitch = call_.is_reversed ? -pitch : pitch;
   const int64_t first = call_.is_reversed ? (rows - 1) * pitch : 0;
-  for (const std::byte*& input : tile.inputs) {
-    input += input != nullptr ? first * size_of(loop_dtype(call_.dtype)) : 0;
+  for (int i = 0; i < input_count(); ++i) {
+    tile.inputs[i] += first * size_of(loop_dtype(call_.dtype_of(i)));
   }
   tile.out += tile.out != nullptr ? first * size_of(loop_dtype(call_.out_dtype)) : 0;
   EVOX_LOOP(scan_loop)(call_.ewm.term)(tile, call_.ewm);
 }
 
 const std::byte* Walker::stage(int input, const Strip& part) {
-  const DType dtype = call_.dtype;
+  const DType dtype = call_.dtype_of(input);
   const int64_t count = part.extent.rows * pitch_;
   const bool converts = loop_dtype(dtype) != dtype;
   std::byte* staged = inputs_[input].reserve(count);

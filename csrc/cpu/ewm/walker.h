@@ -57,7 +57,7 @@ class Walker {
   };
 
   int input_count() const {
-    return call_.inputs[1] != nullptr ? 2 : 1;
+    return call_.inputs[2] != nullptr ? 3 : (call_.inputs[1] != nullptr ? 2 : 1);
   }
   void walk_staged(ScanTile tile, bool writes);
   void scan(ScanTile tile, int64_t pitch, int64_t rows) const;
@@ -69,7 +69,7 @@ class Walker {
   int64_t pitch_ = 0;
   Buffer states_;
   Buffer marks_;
-  Buffer inputs_[2];
+  Buffer inputs_[kMostScanInputs];
   Buffer results_;
   Buffer unconverted_;
 };

@@ -2,7 +2,7 @@
 // and a second one starts from what lies before. The host cannot look at the data, so the dtypes
 // that may hold extreme numbers always take Ranged.
 
-#include "core/ewm/scans.h"
+#include "core/ewm/terms.h"
 #include "cuda/base/pack.h"
 #include "cuda/ewm/starts.h"
 
@@ -76,12 +76,17 @@ struct WalkChunks {
   }
 
   EVOX_INLINE double step(State& state, const Shared& shared, int owner, int i) const {
-    const int64_t word = shared.words[0][owner][i];
     if constexpr (kIsRanged) {
-      return ewm::step_exactly(scan, state, word, call.dtype);
+      return ewm::step_exactly(scan, state, shared.words[0][owner][i], call.dtype);
     } else {
-      const int64_t second = Scan::kInputs == 2 ? shared.words[Scan::kInputs - 1][owner][i] : 0;
-      return scan.step(state, bit_cast<double>(word), bit_cast<double>(second));
+      const auto number = [&](int input) {
+        return bit_cast<double>(shared.words[input][owner][i]);
+      };
+      if constexpr (Scan::kInputs == 3) {
+        return scan.step(state, number(0), number(1), number(2));
+      } else {
+        return scan.step(state, number(0), Scan::kInputs == 2 ? number(Scan::kInputs - 1) : 0);
+      }
     }
   }
 
@@ -106,9 +111,11 @@ struct WalkChunks {
     const auto fetch_as = [&]<class T>() {
       for_share(block, shared, done, [&](int owner, int i, int64_t offset) {
         for (int input = 0; input < Scan::kInputs; ++input) {
-          const T element = reinterpret_cast<const T*>(call.inputs[input])[offset];
-          shared.words[input][owner][i] = bit_cast<int64_t>(
-              convert_natively<std::conditional_t<kIsRanged, T, double>>(element));
+          const std::byte* data = call.inputs[input];
+          shared.words[input][owner][i] = kIsRanged || (Scan::kReadsTerms && input > 0)
+                                              ? reinterpret_cast<const int64_t*>(data)[offset]
+                                              : bit_cast<int64_t>(convert_natively<double>(
+                                                    reinterpret_cast<const T*>(data)[offset]));
         }
       });
     };
@@ -147,13 +154,17 @@ void scan_chunks(const EwmCall& call) {
   launch_blocks(blocks, Walk{scan, call, chunk, chunks, states.data()});
 }
 
-void scan(const EwmCall& call) {
+bool scan(const EwmCall& call) {
   if (ewm::may_be_extreme(call.dtype)) {
+    if (is_of_gradient(call.ewm.term)) {
+      return false;
+    }
     ewm::visit_scan<Ranged>(call.ewm.term,
                             [&]<class Scan>() { scan_chunks<Scan, Scan::kInputs == 1>(call); });
   } else {
     ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() { scan_chunks<Scan, false>(call); });
   }
+  return true;
 }
 
 }  // namespace

@@ -6,11 +6,12 @@
 //   var    = old_pairs * var' + new_pairs * (biased' + d^2) / 2
 //
 // The coefficients depend only on where the gaps are, so each line is a linear scan. They lie in
-// [0, 1] and d is finite, so an output with a gradient of 0 adds exactly 0.
+// [0, 1] and d is finite, so an output with a gradient of 0 adds exactly 0. A plain
+// gradient has kernels instead, which are faster and keep less.
 
 #include <ATen/ops/zeros_like.h>
 
-#include <optional>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -28,64 +29,92 @@ bool is_share(Term term) {
 }
 
 // Each coefficient is computed when it is needed, and each step is a statement of its own, so that
-// at most four temporaries are alive.
+// few temporaries are alive.
 class Linearised {
  public:
   Linearised(Tensor input, EwmRequest request)
-      : input_(std::move(input)), request_(std::move(request)) {}
+      : input_(std::move(input)), request_(std::move(request)) {
+    if (request_.term == Term::kStd && input_.scalar_type() == at::kDouble) {
+      units_ = find_units();
+    }
+  }
 
   Tensor tangent(const Tensor& given) const {
     Tensor t = only_for_numbers(input_, given).to(running_sum_dtype(input_));
     if (request_.term == Term::kMean) {
       t = t.mul(term(Term::kNewShare));
-      t = running(t, Term::kOldShare);
+      t = running(t, term(Term::kOldShare));
     } else if (request_.term == Term::kHalfDeviation) {
       t = only_for_numbers(input_, deviation_tangent(t));
     } else {
       t = deviation_tangent(t);
-      t = t.mul(term(Term::kHalfDeviation));
-      t = t.add(before(mixed(t)));
+      t = t.mul(half_deviations());
+      t = t.add(before(mixed(t), kept_of_biased()));
       t = t.mul(term(Term::kNewPairs));
-      t = running(t, Term::kOldPairs);
+      t = running(t, kept_of_var());
     }
     return scaled(t).to(request_.dtype);
   }
 
+  // The steps of `tangent`, transposed and in reverse.
   Tensor gradient(const Tensor& given) const {
-    if (request_.term != Term::kStd || input_.scalar_type() != at::kDouble) {
-      Tensor g = scaled(given.to(running_sum_dtype(input_)));
-      return transposed(std::move(g));
-    }
-    // The reciprocal of a std that dies away would overflow, so each line's gradient is shrunk
-    // meanwhile. A line with a huge std cannot afford that, and takes a tiny one for 0.
-    const Tensor is_huge = term(Term::kStd).gt(0x1p500).any(request_.dim, /*keepdim=*/true);
-    const Tensor unit = is_huge.to(at::kDouble).clamp_min(0x1p-200);
-    Tensor g = over_std(given.to(at::kDouble).mul(unit), unit.mul(0x1p-900));
-    return transposed(std::move(g)).div(unit);
-  }
-
- private:
-  // The steps of `tangent` before `scaled`, transposed and in reverse.
-  Tensor transposed(Tensor g) const {
+    Tensor g = scaled(given.to(running_sum_dtype(input_)));
     if (request_.term == Term::kMean) {
-      g = running_back(g, Term::kOldShare);
+      g = running_back(g, term(Term::kOldShare));
       g = g.mul(term(Term::kNewShare));
     } else if (request_.term == Term::kHalfDeviation) {
       g = deviation_gradient(only_for_numbers(input_, g));
     } else {
-      g = running_back(g, Term::kOldPairs);
+      g = running_back(g, kept_of_var());
       g = g.mul(term(Term::kNewPairs));
-      g = g.add(mixed(after(g)));
-      g = g.mul(term(Term::kHalfDeviation));
+      g = g.add(mixed(after(g, kept_of_biased())));
+      g = g.mul(half_deviations());
       g = deviation_gradient(g);
     }
     return only_for_numbers(input_, g.to(input_.scalar_type()));
   }
 
+ private:
   Tensor term(Term which) const {
     const EwmRequest other{which, request_.alpha, request_.dim, request_.min_count,
                            running_sum_dtype(input_)};
     return other.call(is_share(which) ? as_fixed(input_) : input_);
+  }
+
+  // The std at each position, or where there is none the next one.
+  Tensor find_units() const {
+    const EwmRequest from_start{Term::kStd, request_.alpha, request_.dim, 0, at::kDouble};
+    const Tensor roots = from_start.call(as_fixed(input_)).nan_to_num(0);
+    const Tensor is_flat = roots.eq(0).to(at::kDouble);
+    return vast_for_zero(roots.addcmul(is_flat, after(roots, is_flat)));
+  }
+  static Tensor vast_for_zero(const Tensor& units) {
+    return units.masked_fill(units.eq(0), std::numeric_limits<double>::max());
+  }
+
+  // With units, these factors also convert: to the next position's, and from the last one's.
+  Tensor kept_of_biased() const {
+    const Tensor share = term(Term::kOldShare);
+    return units_.defined()
+               ? share.mul(units_).div(vast_for_zero(after(units_, at::zeros_like(units_))))
+               : share;
+  }
+  Tensor kept_of_var() const {
+    const Tensor share = term(Term::kOldPairs);
+    return units_.defined() ? share.mul(before(units_, at::zeros_like(units_))).div(units_) : share;
+  }
+
+  // Over constant data d underflows long before the std does. So in units it is summed anew, as
+  // d = x - x' + old_share' * d'.
+  Tensor half_deviations() const {
+    if (!units_.defined()) {
+      return term(Term::kHalfDeviation);
+    }
+    Tensor steps = input_.nan_to_num(0, 0, 0).mul(0.5);
+    steps = steps.sub(before(steps, input_.isnan().to(at::kDouble)));
+    steps = only_for_numbers(input_, steps).div(units_);
+    const Tensor factors = kept_of_biased();
+    return only_for_numbers(input_, steps.add(before(steps.mul(factors), factors)));
   }
 
   // The factor that is left at each output. A NaN has no derivative, nor has a std of 0.
@@ -94,75 +123,52 @@ class Linearised {
       return values.mul(0.5);
     }
     if (request_.term == Term::kStd) {
-      return over_std(values, 0);
+      Tensor root = units_.defined() ? term(Term::kStd).div(units_) : term(Term::kStd);
+      const Tensor is_flat = root.gt(0).logical_not();
+      root = root.masked_fill(is_flat, 1);
+      return zero_where(is_flat, values.div(root));
     }
     const Tensor kept = only_for_numbers(request_.call(as_fixed(input_)), values);
     return request_.term == Term::kVar ? kept.mul(2) : kept;
   }
 
-  template <class Bound>
-  Tensor over_std(const Tensor& values, const Bound& flat_up_to) const {
-    Tensor root = term(Term::kStd);
-    const Tensor is_flat = root.gt(flat_up_to).logical_not();
-    root = root.masked_fill(is_flat, 1);
-    return zero_where(is_flat, values.div(root));
+  // What the values have added up to by the position before, and the transpose of that.
+  Tensor before(const Tensor& values, const Tensor& factors) const {
+    return call_carry(values, factors, request_.dim, /*reverse=*/false);
   }
-
-  // What the values have added to a mean by the position before, and the transpose of that.
-  Tensor before(const Tensor& values) const {
-    return call_carry(values, term(Term::kOldShare), request_.dim, /*reverse=*/false);
-  }
-  Tensor after(const Tensor& values) const {
-    return call_carry(values, term(Term::kOldShare), request_.dim, /*reverse=*/true);
+  Tensor after(const Tensor& values, const Tensor& factors) const {
+    return call_carry(values, factors, request_.dim, /*reverse=*/true);
   }
 
   // y = factor * y' + value, and its transpose.
-  Tensor running(const Tensor& values, Term factor) const {
-    const Tensor factors = term(factor);
-    return values.addcmul(factors, call_carry(values, factors, request_.dim, /*reverse=*/false));
+  Tensor running(const Tensor& values, const Tensor& factors) const {
+    return values.addcmul(factors, before(values, factors));
   }
-  Tensor running_back(const Tensor& values, Term factor) const {
-    const Tensor factors = term(factor);
-    const Tensor later = call_carry(values.mul(factors), factors, request_.dim, /*reverse=*/true);
+  Tensor running_back(const Tensor& values, const Tensor& factors) const {
+    const Tensor later = after(values.mul(factors), factors);
     return values.add(later);
   }
 
   Tensor mixed(Tensor values) const {
-    values = values.mul(term(Term::kOldShare));
+    values = values.mul(kept_of_biased());
     return values.mul(term(Term::kNewShare));
   }
 
   Tensor deviation_tangent(const Tensor& tangent) const {
     const Tensor shares = tangent.mul(term(Term::kNewShare));
-    return tangent.sub(before(shares));
+    return tangent.sub(before(shares, term(Term::kOldShare)));
   }
   Tensor deviation_gradient(const Tensor& grad) const {
-    const Tensor later = after(grad);
+    const Tensor later = after(grad, term(Term::kOldShare));
     return grad.addcmul(later, term(Term::kNewShare), -1);
   }
 
   Tensor input_;
   EwmRequest request_;
+  // A std of float64 spans more than the derivatives of its square can. So those are counted in a
+  // fixed unit for each position.
+  Tensor units_;
 };
-
-constexpr int64_t kBands = 8;
-// Below this size, more calls would cost more than the temporaries do.
-constexpr int64_t kLeastBanded = int64_t{1} << 17;
-
-// The longest other dim, if the gradient may be computed a band of it at a time. That keeps the
-// float64 temporaries small.
-std::optional<int64_t> dim_of_bands(const Tensor& input, const Tensor& grad, int64_t along) {
-  if (!is_plain_cpu(input) || !is_plain_cpu(grad) || input.numel() < kLeastBanded) {
-    return std::nullopt;
-  }
-  std::optional<int64_t> longest;
-  for (int64_t dim = 0; dim < input.dim(); ++dim) {
-    if (dim != along && input.size(dim) > (longest ? input.size(*longest) : 1)) {
-      longest = dim;
-    }
-  }
-  return longest;
-}
 
 std::vector<Tensor> ewm_backward(const Call& call,
                                  const Tensor& grad,
@@ -172,17 +178,11 @@ std::vector<Tensor> ewm_backward(const Call& call,
   if (is_share(request.term)) {
     return {Tensor()};
   }
-  const std::optional<int64_t> dim = dim_of_bands(input, grad, request.dim);
-  if (!dim) {
-    return {Linearised(input, request).gradient(grad)};
-  }
-  const Tensor out = allocate_on_cpu(input.sizes(), input.scalar_type(), std::nullopt);
-  const int64_t width = ceil_div(input.size(*dim), kBands);
-  for (int64_t first = 0; first < input.size(*dim); first += width) {
-    const auto band = [&](const Tensor& whole) { return whole.slice(*dim, first, first + width); };
-    band(out).copy_(Linearised(as_contiguous(band(input)), request).gradient(band(grad)));
-  }
-  return {out};
+  const bool suits_kernels = request.term <= Term::kStd && request.dtype == input.scalar_type() &&
+                             (input.is_cpu() || input.is_cuda()) && is_plain_anywhere(input) &&
+                             is_plain_anywhere(grad) && input.numel() > 0;
+  const Tensor gradient = suits_kernels ? request.compute_gradient(input, grad) : Tensor();
+  return {gradient.defined() ? gradient : Linearised(input, request).gradient(grad)};
 }
 
 Tensor ewm_forward(const Call& call, const std::vector<Tensor>& tangents) {

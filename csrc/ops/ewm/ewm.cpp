@@ -4,10 +4,12 @@
 
 #include <c10/util/accumulate.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "ops/base/names.h"
+#include "ops/base/promotion.h"
 #include "ops/base/registration.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/request.h"
@@ -53,29 +55,23 @@ EwmRequest checked(const Tensor& input, EwmRequest request) {
   return request;
 }
 
-// `factors` is undefined but for kCarry.
-void run_scan(const Ewm& ewm,
-              const Tensor& values,
-              const Tensor& factors,
-              int64_t dim,
-              bool reverse,
-              const Tensor& out) {
-  const Tensor dense = as_contiguous(values);
-  const Tensor dense_factors = factors.defined() ? as_contiguous(factors) : factors;
-  const Input input = as_input(dense);
+// The tensors are contiguous. Returns what the kernel does.
+bool run_scan(const Ewm& ewm, at::TensorList inputs, int64_t dim, bool reverse, const Tensor& out) {
   const Output output = as_output(out);
   const int64_t outer = c10::multiply_integers(out.sizes().slice(0, dim));
   const int64_t length = out.dim() == 0 ? 1 : out.size(dim);
-  OnDevice<EwmKernels>(kEwm, out.device())
-      ->scan({ewm,
-              outer,
-              length,
-              out.numel() / (outer * length),
-              reverse,
-              {input.data, factors.defined() ? as_input(dense_factors).data : nullptr},
-              input.dtype,
-              output.data,
-              output.dtype});
+  EwmCall call{ewm,
+               outer,
+               length,
+               out.numel() / (outer * length),
+               reverse,
+               {},
+               as_input(inputs[0]).dtype,
+               output.data,
+               output.dtype};
+  std::ranges::transform(inputs, std::begin(call.inputs),
+                         [](const Tensor& x) { return as_input(x).data; });
+  return OnDevice<EwmKernels>(kEwm, out.device())->scan(call);
 }
 
 template <Tensor (EwmRequest::*kRun)(const Tensor&) const>
@@ -112,7 +108,7 @@ Tensor carry(const Tensor& values, const Tensor& factors, int64_t dim, bool reve
   dim = wrap_dim(kEwm, dim, values.dim());
   Tensor out = allocate_result(kEwm, values.sym_sizes(), values.options());
   if (needs_values(out)) {
-    run_scan({Term::kCarry}, values, factors, dim, reverse, out);
+    run_scan({Term::kCarry}, {as_contiguous(values), as_contiguous(factors)}, dim, reverse, out);
   }
   return out;
 }
@@ -133,9 +129,34 @@ EwmRequest EwmRequest::permuted(at::IntArrayRef order) const {
 Tensor EwmRequest::compute(const Tensor& input) const {
   Tensor out = allocate_result(kEwm, input.sym_sizes(), input.options().dtype(dtype));
   if (needs_values(out)) {
-    run_scan({term, alpha, min_count.expect_int()}, input, {}, dim, /*reverse=*/false, out);
+    // Only the widest dtypes get the exponent that a std in float64 needs as it dies away.
+    const bool widens = term == Term::kStd && dtype == at::kDouble && !input.is_floating_point();
+    run_scan({term, alpha, min_count.expect_int()},
+             as_contiguous(widens ? with_plain_bools(input).to(at::kLong) : input), dim,
+             /*reverse=*/false, out);
   }
   return out;
+}
+
+Tensor EwmRequest::compute_gradient(const Tensor& input, const Tensor& grad) const {
+  const auto scanned = [&](Term step, at::TensorList inputs, bool is_last = false) {
+    const Tensor out =
+        allocate(kEwm, input.sizes(), input.options().dtype(is_last ? dtype : at::kDouble));
+    return run_scan({step, alpha, min_count.expect_int()}, inputs, dim, /*reverse=*/is_last, out)
+               ? out
+               : Tensor();
+  };
+  const Term slope = term == Term::kMean  ? Term::kMeanSlope
+                     : term == Term::kVar ? Term::kVarSlope
+                                          : Term::kStdSlope;
+  const Tensor x = as_contiguous(input);
+  const Tensor slopes = scanned(slope, {x, as_contiguous(grad)});
+  if (!slopes.defined()) {
+    return {};
+  }
+  return term == Term::kMean ? scanned(Term::kMeanGradient, {x, slopes}, /*is_last=*/true)
+                             : scanned(Term::kSpreadGradient, {x, slopes, scanned(Term::kLever, x)},
+                                       /*is_last=*/true);
 }
 
 Tensor EwmRequest::call(const Tensor& input) const {

@@ -22,6 +22,9 @@ struct EwmRequest {
   // By the kernel, and through the dispatcher.
   Tensor compute(const Tensor& input) const;
   Tensor call(const Tensor& input) const;
+  // Of a mean, var or std, for plain tensors of the result's dtype that are not empty. It is
+  // undefined if the kernels decline.
+  Tensor compute_gradient(const Tensor& input, const Tensor& grad) const;
 };
 
 // Calls _ewm_carry, whose transpose is itself in the other direction.

@@ -9,7 +9,7 @@ import torch
 _CONTEXT = decimal.Context(prec=800, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 
 
-def _statistics(numbers, function, alpha):
+def _statistics(numbers, function, alpha, digits=60):
     """Each is None where it is undefined. A gap is None too."""
     decay, pending, result = 1 - Decimal(alpha), Decimal(1), None
     weight = total = squares = pairs = differences = Decimal(0)
@@ -25,7 +25,7 @@ def _statistics(numbers, function, alpha):
                 result = total / weight
             elif pairs:
                 result = abs(differences) / (2 * pairs)
-                result = result.sqrt(decimal.Context(60)) if function == "std" else result
+                result = result.sqrt(decimal.Context(digits)) if function == "std" else result
         yield result
 
 
@@ -39,17 +39,17 @@ def ewm(line, function, alpha):
         return torch.tensor([math.nan if x is None else float(x) for x in results], dtype=float)
 
 
-def gradient(line, function, alpha, grad):
-    """By central differences, whose step is far below any float's precision."""
+def gradient(line, function, alpha, grad, digits=60):
+    """By central differences, whose step takes half of the digits."""
     numbers = _decimals(line)
 
     def loss(i, step):
         moved = [x + step if j == i else x for j, x in enumerate(numbers)]
-        terms = zip(_statistics(moved, function, alpha), _decimals(grad), strict=True)
+        terms = zip(_statistics(moved, function, alpha, digits), _decimals(grad), strict=True)
         return sum(x * weight for x, weight in terms if x is not None)
 
     with decimal.localcontext(_CONTEXT):
-        step = min(abs(x) for x in numbers if x) * Decimal("1e-30")
+        step = min(abs(x) for x in numbers if x) * Decimal(10) ** (-digits // 2)
         slopes = [
             0 if x is None else (loss(i, step) - loss(i, -step)) / (2 * step)
             for i, x in enumerate(numbers)

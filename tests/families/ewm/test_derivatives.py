@@ -10,7 +10,7 @@ from evox_ops import ewm
 from tests.contracts.test_memory import peak_bytes
 from tests.families.ewm import exact
 from tests.families.ewm.reference import FUNCTIONS
-from tests.support.checks import gradient
+from tests.support.checks import Match, assert_matches, gradient
 from tests.support.tensors import Maker, gappy
 
 pytestmark = pytest.mark.parametrize("function", FUNCTIONS)
@@ -26,6 +26,15 @@ def test_derivatives_across_gaps(function, alpha, min_count, device):
 
     assert gradcheck(call, x, check_forward_ad=True, fast_mode=True)
     assert gradgradcheck(call, x, check_fwd_over_rev=True, fast_mode=True)
+
+
+def plain_and_recorded(x, grad, *options):
+    """The gradient by the kernels, and by the formula."""
+    result = ewm(x := x.detach().requires_grad_(), *options)
+    return [
+        torch.autograd.grad(result, x, grad, True, is_recorded)[0].detach().cpu()
+        for is_recorded in (False, True)
+    ]
 
 
 HARD_LINES = {
@@ -44,10 +53,25 @@ def test_derivatives_are_as_accurate_as_values(function, dtype, alpha, numbers, 
     grad, direction = Maker(dtype, device)(2, len(x))
     expected = exact.gradient(x, function, alpha, grad)
     tolerance = max(torch.finfo(dtype).eps, 1e-13) * expected.abs().max()
-    actual = gradient(lambda x: ewm(x, function, alpha) * grad, x)
-    assert (actual.cpu() - expected).abs().max() <= tolerance
+    for actual in plain_and_recorded(x, grad, function, alpha):
+        assert (actual - expected).abs().max() <= tolerance
     tangent = torch.func.jvp(lambda x: ewm(x, function, alpha), (x,), (direction,))[1]
     assert ((tangent @ grad).cpu() - expected @ direction.cpu().double()).abs() <= 20 * tolerance
+
+
+@pytest.mark.parametrize(("spike", "repeats"), [(1, 22), (1, 36), (1e200, 20), (1e200, 30)])
+def test_derivatives_of_a_spread_that_has_died_away(function, spike, repeats, device):
+    """Each repeat takes 53 bits from the variance."""
+    x = torch.tensor([0, spike, nan, *[0] * repeats, nan], dtype=torch.float64, device=device)
+    grad, alpha = torch.zeros_like(x), 1 - 2**-53
+    grad[-1] = 1
+    expected = exact.gradient(x, function, alpha, grad, digits=700)
+    tolerance = 1e-13 * expected.abs().max() + 1e-300 * (function == "var") * spike
+    for actual in plain_and_recorded(x, grad, function, alpha):
+        assert (actual - expected).abs().max() <= tolerance
+    direction = Maker(torch.float64, device)(len(x))
+    tangent = torch.func.jvp(lambda x: ewm(x, function, alpha), (x,), (direction,))[1]
+    assert (tangent[-1].cpu() - expected @ direction.cpu()).abs() <= 20 * tolerance
 
 
 @pytest.mark.parametrize("later", [nan, inf, -1.7e308])
@@ -76,19 +100,19 @@ def test_spread_that_dies_away_keeps_a_finite_gradient(function, dtype, spike, d
     assert gradient(lambda x: ewm(x, function, 0.4), x).isfinite().all()
 
 
-@pytest.mark.cpu_kernels
-@pytest.mark.parametrize(("shape", "dim"), [((3, 211, 213), 1), ((3, 44_001), 1)])
-def test_gradient_in_bands_is_the_recorded_one(function, shape, dim):
-    x = Maker(torch.float64, values=gappy(0.1))(*shape).requires_grad_()
-    result, grad = ewm(x, function, 0.01, dim), Maker(torch.float64)(*shape)
-    recorded = torch.autograd.grad(result, x, grad, create_graph=True)
-    torch.testing.assert_close(torch.autograd.grad(result, x, grad), recorded)
+@pytest.mark.cuda_plans
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("share", [0.1, 0.995])
+@pytest.mark.parametrize("shape", [(1, 70, 16), (19, 300, 1), (1, 8_300, 2)], ids=str)
+def test_kernels_give_the_formulas_gradient(function, shape, share, dtype, device):
+    """Where lines lie, transposed, and in chunks, of which some hold one number or none."""
+    x, grad = Maker(dtype, device, gappy(share))(*shape), Maker(dtype, device, seed=1)(*shape)
+    assert_matches(*plain_and_recorded(x, grad, function, 0.01, 1, 3), Match.UP_TO_ROUNDING)
 
 
 @pytest.mark.cpu_kernels
-@pytest.mark.parametrize(
-    ("dtype", "shape"), [(torch.float32, (250_000,)), (torch.float16, (500, 500))], ids=str
-)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+@pytest.mark.parametrize("shape", [(250_000,), (500, 500)], ids=str)
 def test_memory_follows_input_plus_output(function, dtype, shape, set_num_threads):
     set_num_threads(1)
     x = Maker(dtype, values=gappy(0.05))(*shape)

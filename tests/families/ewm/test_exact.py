@@ -76,3 +76,17 @@ def test_float64_on_either_side_of_ordinary(function, scale, device):
 @pytest.mark.parametrize("level", [2**53 - 100, 2**53, 2**63 - 100, -(2**63)])
 def test_integers_that_float64_cannot_hold(function, level, device):
     check((noise(50) * 40).long() + level, function, 0.25, device)
+
+
+@pytest.mark.usefixtures("default_float64")
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int32], ids=str)
+def test_spread_that_dies_away_over_constant_data(function, dtype, device):
+    line = torch.full([LONG], 3, dtype=dtype)
+    line[5], line[1_200] = 7, 2
+    check(line, function, 0.75, device)
+
+
+def test_number_that_repeats_after_a_gap_in_which_weights_underflow(function, device):
+    line = torch.full([LONG], 2, dtype=torch.float64)
+    line[:2], line[2:1_100] = noise(2), nan
+    check(line, function, 0.5, device)
