@@ -16,6 +16,13 @@ struct Point {
   V y{};
 };
 
+template <class V>
+struct Products {
+  V xx;
+  V yy;
+  V xy;
+};
+
 // `Scale` is Scaled<V> or Unscaled<V>.
 template <class V, class Scale>
 struct PairSums {
@@ -48,6 +55,11 @@ struct PairSums {
   EVOX_INLINE Point<V> distance(Mask counts, const Point<V>& from, const Point<V>& to) const {
     return {counts ? of_x.times(to.x) - of_x.times(from.x) : V{},
             counts ? of_y.times(to.y) - of_y.times(from.y) : V{}};
+  }
+
+  // The count times the sums about the means. An infinity makes `xy` NaN.
+  EVOX_INLINE Products<V> about_means() const {
+    return {count * xx - x * x, count * yy - y * y, count * xy - x * y + (x - x) + (y - y)};
   }
 
   // Takes in other sums, whose pivot is `theirs`.

@@ -18,9 +18,7 @@ struct PairRule {
 
   template <class V, class Scale>
   EVOX_INLINE V finish(const PairSums<V, Scale>& sums) const {
-    // These are the count times the sums about the mean. An infinity makes `xy` NaN.
-    const V xx = sums.count * sums.xx - sums.x * sums.x;
-    const V xy = sums.count * sums.xy - sums.x * sums.y + (sums.x - sums.x) + (sums.y - sums.y);
+    const auto [xx, yy, xy] = sums.about_means();
     const V nan = splat<V>(kNan<double>);
     V result = nan;
     switch (statistic) {
@@ -30,11 +28,9 @@ struct PairRule {
         result = freedom > 0 ? result : nan;
         break;
       }
-      case PairStatistic::kCorr: {
-        const V yy = sums.count * sums.yy - sums.y * sums.y;
+      case PairStatistic::kCorr:
         result = larger(smaller(xy / square_root(xx * yy), splat<V>(1)), splat<V>(-1));
         break;
-      }
       case PairStatistic::kSlope:
         result = sums.of_x.times(sums.of_y.inverse(), xy / xx);
         break;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/pair/statistic.h"
 #include "core/reduce/kernels.h"
 #include "core/rolling/statistic.h"
 #include "core/window/form.h"
@@ -79,15 +80,22 @@ struct RangeFaults {
   bool underflow = false;
 };
 
-// The gradient of a rolling var or std along one dim. All three tensors are contiguous, and of one
-// floating-point dtype.
+// The gradient of a rolling var or std along one dim, or with two operands those of rolling_pair.
+// The tensors are contiguous and floating-point.
 struct SpreadGradientCall {
   Rolling rolling;
   WindowPass pass;
-  DType dtype;
-  const std::byte* input;
+  int operands;
+  PairStatistic of_pair;
+  DType dtype;  // of the inputs and `grad`
+  const std::byte* inputs[2];
   const std::byte* grad;
-  std::byte* out;
+  DType out_dtype;
+  std::byte* outs[2];  // null for one that is not wanted
+
+  EVOX_INLINE PairRule pair_rule() const {
+    return {of_pair, static_cast<double>(rolling.least_count()), rolling.correction};
+  }
 };
 
 struct RollingKernels {

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "core/pair/gradient.h"
 #include "cpu/base/range_watch.h"
 #include "cpu/base/runtime.h"
 #include "cpu/base/staging.h"
@@ -47,10 +48,12 @@ struct GradientPlan {
   Placement elements;
   Placement windows;  // by their first place
   int64_t span;       // the places of a line
+  bool is_scalar;     // a column at a time, for a window so long that a vector's would not fit
   int64_t lanes;      // 1 if vectors run across the columns
   int64_t column_tiles;
+  int64_t width;  // of the widest tile
 
-  explicit GradientPlan(const SpreadGradientCall& call)
+  GradientPlan(const SpreadGradientCall& call, bool is_scalar)
       : staged(arithmetic_dtype(call.dtype)),
         bytes(size_of(staged)),
         transposes(EVOX_LOOP(statistic_loops)(Statistic::kSum, staged)),
@@ -59,14 +62,26 @@ struct GradientPlan {
         windows{std::max<int64_t>(-call.pass.axis.low, 0), call.pass.axis.stride,
                 call.pass.axis.out_size},
         span(std::max(elements.last() + 1, windows.last() + window)),
-        lanes(call.pass.inner * bytes < kMinRowBytes ? vector_bytes() / bytes : 1),
-        column_tiles(std::max<int64_t>(
-            call.pass.inner /
-                std::clamp(kStepElements / window, kMinRowBytes / bytes, kMaxTileColumns),
-            1)) {}
+        is_scalar(is_scalar),
+        lanes(!is_scalar && call.pass.inner * bytes < kMinRowBytes ? vector_bytes() / bytes : 1),
+        column_tiles(is_scalar
+                         ? call.pass.inner
+                         : std::max<int64_t>(call.pass.inner / std::clamp(kStepElements / window,
+                                                                          kMinRowBytes / bytes,
+                                                                          kMaxTileColumns),
+                                             1)),
+        width(ceil_div(call.pass.inner, column_tiles) * lanes) {}
 
   int64_t vector_bytes() const {
-    return transposes.states.passes.vector_bytes;
+    return is_scalar ? int64_t{sizeof(double)} : transposes.states.passes.vector_bytes;
+  }
+  int64_t saved_bytes(int operands) const {
+    return window * 2 * twins_for(operands) * vector_bytes();
+  }
+  // For a step of one chunk: the staged copies, the carries, and the saved sums.
+  int64_t scratch_bytes(int operands) const {
+    const int64_t copies = 3 * operands + (lanes > 1 ? 3 : 1);
+    return window * width * (copies * bytes + operands * 8) + saved_bytes(operands);
   }
 };
 
@@ -76,10 +91,11 @@ class GradientRunner {
   GradientRunner(const SpreadGradientCall& call, const GradientPlan& plan, DType accumulator)
       : call_(&call),
         plan_(&plan),
-        loop_(EVOX_LOOP(spread_gradient_loop)(plan.staged, accumulator)),
+        loop_(EVOX_LOOP(spread_gradient_loop)(
+            plan.staged, accumulator, call.operands, plan.is_scalar)),
         copy_(EVOX_LOOP(copy_loop)(plan.bytes)),
         reader_(call.dtype, plan.staged),
-        writer_(plan.staged, call.dtype) {}
+        writer_(plan.staged, call.out_dtype) {}
 
   bool run(int64_t tile, int64_t first_chunk, int64_t chunk_count) {
     const int64_t window = plan_->window;
@@ -94,29 +110,41 @@ class GradientRunner {
     lane_step_ = per_lane * window;
 
     const int64_t vector_bytes = plan_->vector_bytes();
-    const int64_t carried_bytes = ceil_div(width * 8, vector_bytes) * vector_bytes * window;
-    SpreadBlocks blocks{.input = nullptr,
+    const int operands = call_->operands;
+    const int64_t carried_bytes =
+        ceil_div(width * 8, vector_bytes) * vector_bytes * window * operands;
+    SpreadBlocks blocks{.inputs = {},
                         .grad = nullptr,
-                        .out = out_.reserve(rows * width * plan_->bytes),
+                        .outs = {},
                         .width = width,
                         .window = window,
                         .count = count,
                         .carried = carried_.reserve(carried_bytes),
-                        .saved = saved_.reserve(2 * window * vector_bytes)};
+                        .saved = saved_.reserve(plan_->saved_bytes(operands))};
     memset(blocks.carried, 0, carried_bytes);
     const int64_t begin = first_chunk * window;
     for (int64_t done = -window; done < lane_step_; done += rows) {
-      blocks.input = read(input_, call_->input, plan_->elements, begin + done, rows + window, 0xff);
+      for (int i = 0; i < operands; ++i) {
+        blocks.inputs[i] =
+            read(inputs_[i], call_->inputs[i], plan_->elements, begin + done, rows + window, 0xff);
+        blocks.outs[i] = outs_[i].reserve(rows * width * plan_->bytes);
+      }
       blocks.grad = read(grad_, call_->grad, plan_->windows, begin + done, rows, 0);
-      if (!loop_(blocks, call_->rolling)) {
+      if (!loop_(blocks, *call_)) {
         return false;
       }
-      const std::byte* results = as_rows(blocks.out, rows);
-      for (int64_t lane = 0; lane < plan_->lanes; ++lane) {
-        const int64_t own = begin + lane * lane_step_;
-        const int64_t skipped = std::max<int64_t>(-done, 0);
-        write(results + (lane * rows + skipped) * columns_ * plan_->bytes, own + done + skipped,
-              std::min({own + done + rows, own + lane_step_, begin + chunk_count * window}));
+      const int64_t skipped = std::max<int64_t>(-done, 0);
+      for (int i = 0; i < operands; ++i) {
+        if (call_->outs[i] == nullptr) {
+          continue;
+        }
+        const std::byte* results = as_rows(blocks.outs[i], rows);
+        for (int64_t lane = 0; lane < plan_->lanes; ++lane) {
+          const int64_t own = begin + lane * lane_step_;
+          write(call_->outs[i], results + (lane * rows + skipped) * columns_ * plan_->bytes,
+                own + done + skipped,
+                std::min({own + done + rows, own + lane_step_, begin + chunk_count * window}));
+        }
       }
     }
     return true;
@@ -124,7 +152,7 @@ class GradientRunner {
 
  private:
   // Calls `body(row, offset, count)` for each line's rows among some places: the first's number
-  // among those, and its offset in bytes in its tensor.
+  // among those, and its offset in its tensor.
   template <class Body>
   void for_each_run(Placement rows, int64_t begin, int64_t end, const Body& body) const {
     const int64_t lines = std::min(ceil_div(end, plan_->span), call_->pass.outer);
@@ -134,7 +162,7 @@ class GradientRunner {
       const int64_t count = std::min(ceil_div(end - start, rows.step), rows.count) - first;
       if (count > 0) {
         const int64_t offset = (line * rows.count + first) * call_->pass.inner + column_;
-        body(start + first * rows.step - begin, offset * size_of(call_->dtype), count);
+        body(start + first * rows.step - begin, offset, count);
       }
     }
   }
@@ -154,13 +182,13 @@ class GradientRunner {
     for (int64_t lane = 0; lane < plan_->lanes; ++lane, begin += lane_step_) {
       const auto place = [&](int64_t row, int64_t offset, int64_t taken) {
         std::byte* target = rows + (lane * count + row) * row_bytes;
+        const std::byte* source = data + offset * size_of(call_->dtype);
         const Steps steps{call_->pass.inner, 1};
         if (placement.step == 1 || taken == 1) {
-          reader_.read_into(target, data + offset, steps, {taken, columns_});
+          reader_.read_into(target, source, steps, {taken, columns_});
         } else {
           copy_(target, {placement.step * columns_, 1},
-                reader_.read(data + offset, steps, {taken, columns_}), {columns_, 1},
-                {taken, columns_});
+                reader_.read(source, steps, {taken, columns_}), {columns_, 1}, {taken, columns_});
         }
       };
       for_each_run(placement, begin, begin + count, place);
@@ -179,12 +207,12 @@ class GradientRunner {
     return rows_.data();
   }
 
-  void write(const std::byte* results, int64_t begin, int64_t end) {
+  void write(std::byte* out, const std::byte* results, int64_t begin, int64_t end) {
     const int64_t inner = call_->pass.inner;
     for_each_run(plan_->elements, begin, end, [&](int64_t first, int64_t offset, int64_t count) {
       const int64_t rows_at_once = columns_ == inner ? count : 1;
       for (int64_t row = 0; row < count; row += rows_at_once) {
-        writer_.read_into(call_->out + offset + row * inner * size_of(call_->dtype),
+        writer_.read_into(out + (offset + row * inner) * size_of(call_->out_dtype),
                           results + (first + row) * columns_ * plan_->bytes, {columns_, 1},
                           {rows_at_once, columns_});
       }
@@ -201,9 +229,9 @@ class GradientRunner {
   int64_t columns_ = 0;
   int64_t lane_step_ = 0;
   Scratch rows_;
-  Scratch input_;
+  Scratch inputs_[2];
   Scratch grad_;
-  Scratch out_;
+  Scratch outs_[2];
   Scratch carried_;
   Scratch saved_;
 };
@@ -212,23 +240,21 @@ class GradientRunner {
 
 bool spread_gradient(const SpreadGradientCall& call) {
   const auto& [outer, axis, inner] = call.pass;
-  const GradientPlan plan(call);
-  if (plan.span / 2 > axis.size + axis.out_size) {
-    return false;
-  }
-  // For a step of one chunk: up to six staged copies, the carry, and the saved sums.
-  const int64_t width = ceil_div(inner, plan.column_tiles) * plan.lanes;
-  const int64_t scratch =
-      plan.window * (width * ((plan.lanes > 1 ? 6 : 4) * plan.bytes + 8) + 2 * plan.vector_bytes());
+  // What is left of the memory that training may take.
+  const int64_t input_bytes = outer * axis.size * inner * size_of(call.dtype);
   const int64_t budget =
-      std::max(kMinBudgetBytes, 5 * outer * axis.size * inner * size_of(call.dtype) / 2);
-  if (scratch > budget) {
+      std::max(kMinBudgetBytes, call.operands == 1 ? 5 * input_bytes / 2 : 10 * input_bytes);
+  const GradientPlan plan(call, GradientPlan(call, false).scratch_bytes(call.operands) > budget);
+  const int64_t scratch = plan.scratch_bytes(call.operands);
+  // A pair's formula would take more memory still.
+  if (plan.span / 2 > axis.size + axis.out_size || (scratch > budget && call.operands == 1)) {
     return false;
   }
   const int64_t chunks = ceil_div(outer * plan.span, plan.window);
   const int64_t total = chunks * plan.column_tiles;
-  const int64_t grain = std::max({kGrainElements / 4 * plan.lanes / (width * plan.window),
-                                  kMinRunChunks * plan.lanes, ceil_div(total, budget / scratch)});
+  const int64_t grain = std::max({kGrainElements / 4 * plan.lanes / (plan.width * plan.window),
+                                  kMinRunChunks * plan.lanes,
+                                  ceil_div(total, std::max<int64_t>(budget / scratch, 1))});
   const auto run_in = [&](DType accumulator) {
     const RangeWatch watch;
     std::atomic<bool> is_trusted = true;
@@ -245,8 +271,8 @@ bool spread_gradient(const SpreadGradientCall& call) {
     const bool has_left_range = RangeWatch::take() != 0 && accumulator == plan.staged;
     return is_trusted && !has_left_range;
   };
-  const bool suits_float = plan.staged == DType::kFloat32 && plan.window <= kMaxFloatWindow &&
-                           call.rolling.has_float32_correction();
+  const bool suits_float = call.operands == 1 && plan.staged == DType::kFloat32 &&
+                           plan.window <= kMaxFloatWindow && call.rolling.has_float32_correction();
   return (suits_float && run_in(DType::kFloat32)) || run_in(DType::kFloat64);
 }
 

@@ -1,4 +1,5 @@
-// The derivatives of rolling_pair, from those of rolling's var and std.
+// The derivatives of rolling_pair. Plain gradients have a kernel (core/pair/gradient.h), and the
+// rest are built from those of rolling's var and std.
 //
 // A window's derivative by x[i] or y[i] is a sum of terms weight * (z[i] - mean of z), where z is x
 // or y. So is that of the var or std of z, which is accurate under any level and has every order.
@@ -7,8 +8,11 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <vector>
 
+#include "core/rolling/kernels.h"
+#include "ops/base/devices.h"
 #include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
@@ -25,18 +29,26 @@ struct PairTerm {
 };
 
 // Float32 if that holds both operands.
-at::ScalarType working_dtype_of_pair(const Call& call) {
+at::ScalarType exact_dtype_of_pair(const Call& call) {
   const auto fits = [](const Tensor& x) {
     return x.scalar_type() == at::kFloat || x.element_size() <= 2;
   };
   return fits(call.tensors[0]) && fits(call.tensors[1]) ? at::kFloat : at::kDouble;
 }
 
+// The terms of corr and slope cancel as the pairs near a line, as they do beside a shared outlier.
+at::ScalarType working_dtype_of_pair(const Call& call, PairStatistic statistic) {
+  const at::ScalarType exact = exact_dtype_of_pair(call);
+  return statistic == PairStatistic::kCov
+             ? exact
+             : c10::promoteTypes(exact, running_sum_dtype(call.tensors[0]));
+}
+
 class PairDerivative {
  public:
   explicit PairDerivative(const Call& call)
       : request_(PairRequest::of(call)),
-        dtype_(working_dtype_of_pair(call)),
+        dtype_(working_dtype_of_pair(call, request_.statistic)),
         variance_(RollingRequest::of(request_.sizes,
                                      "var",
                                      request_.dim,
@@ -83,11 +95,8 @@ class PairDerivative {
 
   // Each operand, with NaN wherever either has one.
   std::array<Tensor, 2> paired_numbers(const Call& call) const {
-    const auto converted = [&](const Tensor& x) {
-      return request_.without_level(with_plain_bools(x)).to(dtype_);
-    };
-    const Tensor x = converted(call.tensors[0]);
-    const Tensor y = converted(call.tensors[1]);
+    const Tensor x = request_.converted(call.tensors[0], dtype_);
+    const Tensor y = request_.converted(call.tensors[1], dtype_);
     const Tensor is_gap = x.isnan().logical_or(y.isnan());
     return {x.masked_fill(is_gap, kNan<double>), y.masked_fill(is_gap, kNan<double>)};
   }
@@ -143,15 +152,56 @@ class PairDerivative {
   std::array<Tensor, 2> spreads_;
 };
 
+// In the broadcast shape. There are none if the tensors are not plain, or the kernel declines.
+std::vector<Tensor> gradients_by_kernel(const Call& call,
+                                        const Tensor& grad,
+                                        const std::vector<bool>& wanted) {
+  const Tensor& x = call.tensors[0];
+  const Tensor& y = call.tensors[1];
+  if (!(x.is_cpu() || x.is_cuda()) || !is_plain_anywhere(x) || !is_plain_anywhere(y) ||
+      !is_plain_anywhere(grad) || x.numel() == 0 || y.numel() == 0 || grad.numel() == 0) {
+    return {};
+  }
+  const PairRequest request = PairRequest::of(call);
+  const at::ScalarType exact = exact_dtype_of_pair(call);
+  const at::ScalarType dtype = x.scalar_type() == y.scalar_type() ? x.scalar_type() : exact;
+  // The terms of a sum must not be rounded to 16 bits.
+  const at::ScalarType out_dtype = x.sizes() == y.sizes() ? dtype : exact;
+  SpreadGradientCall sweep{};
+  std::array<Tensor, 2> operands;
+  std::vector<Tensor> gradients(2);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    operands.at(i) =
+        as_contiguous(request.converted(call.tensors[i], dtype).expand_symint(request.sizes));
+    sweep.inputs[i] = as_input(operands.at(i)).data;
+    if (wanted[i]) {
+      gradients[i] = allocate_result(kRollingPair, request.sizes, x.options().dtype(out_dtype));
+      sweep.outs[i] = as_output(gradients[i]).data;
+      sweep.out_dtype = as_output(gradients[i]).dtype;
+    }
+  }
+  const Tensor dense_grad = as_contiguous(grad.to(dtype));
+  sweep.rolling = {Statistic::kVar, request.min_count.expect_int(), request.correction};
+  sweep.pass = request.to_pass();
+  sweep.operands = 2;
+  sweep.of_pair = request.statistic;
+  sweep.dtype = as_input(dense_grad).dtype;
+  sweep.grad = as_input(dense_grad).data;
+  const bool is_done = OnDevice<RollingKernels>(kRollingPair, x.device())->spread_gradient(sweep);
+  return is_done ? gradients : std::vector<Tensor>();
+}
+
 std::vector<Tensor> pair_backward(const Call& call,
                                   const Tensor& grad,
                                   const std::vector<bool>& wanted) {
-  const PairDerivative derivative(call);
-  std::vector<Tensor> gradients(2);
+  std::vector<Tensor> gradients = gradients_by_kernel(call, grad, wanted);
+  const auto formula = gradients.empty() ? std::optional<PairDerivative>(call) : std::nullopt;
+  gradients.resize(2);
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (wanted[i]) {
-      gradients[i] = sum_to_shape(derivative.gradient(i, grad), call.shapes[i])
-                         .to(call.tensors[i].scalar_type());
+      gradients[i] =
+          sum_to_shape(formula ? formula->gradient(i, grad) : gradients[i], call.shapes[i])
+              .to(call.tensors[i].scalar_type());
     }
   }
   return gradients;

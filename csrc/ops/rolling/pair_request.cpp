@@ -4,6 +4,7 @@
 #include "core/pair/kernels.h"
 #include "ops/base/devices.h"
 #include "ops/base/names.h"
+#include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/request.h"
@@ -54,6 +55,12 @@ std::vector<c10::SymInt> PairRequest::geometry() const {
   return {windows.window, windows.stride, windows.low, windows.high};
 }
 
+WindowPass PairRequest::to_pass() const {
+  const at::IntArrayRef concrete = C10_AS_INTARRAYREF_SLOW(sizes);
+  return {c10::multiply_integers(concrete.slice(0, dim)), windows.to_axis(),
+          c10::multiply_integers(concrete.slice(dim + 1))};
+}
+
 Tensor PairRequest::call(const Tensor& x, const Tensor& y) const {
   static const auto kPrivate =
       find_operator<Tensor(const Tensor&, const Tensor&, Name, int64_t, c10::SymIntArrayRef,
@@ -70,6 +77,10 @@ Tensor PairRequest::without_level(const Tensor& operand) const {
   return operand.sub(least.clamp_min(0).minimum(operand.amax(dim, /*keepdim=*/true)));
 }
 
+Tensor PairRequest::converted(const Tensor& operand, at::ScalarType dtype) const {
+  return without_level(with_plain_bools(operand)).to(dtype);
+}
+
 Tensor PairRequest::compute(const Tensor& x, const Tensor& y) const {
   const at::ScalarType promoted = c10::promoteTypes(x.scalar_type(), y.scalar_type());
   const at::ScalarType dtype = value_dtype(Domain::kReal, promoted);
@@ -83,8 +94,7 @@ Tensor PairRequest::compute(const Tensor& x, const Tensor& y) const {
     return out.fill_(kNan<double>);
   }
   check_fits_memory(kRollingPair, sizes, at::kByte);
-  const WindowPass pass{c10::multiply_integers(out.sizes().slice(0, dim)), windows.to_axis(),
-                        c10::multiply_integers(out.sizes().slice(dim + 1))};
+  const WindowPass pass = to_pass();
   // A view, unless the dims on one side of `dim` do not merge.
   const auto in_three_dims = [&](const Tensor& operand) {
     return without_level(without_repeats(operand))

@@ -192,10 +192,16 @@ Tensor gradient_by_sweep(const RollingRequest& request, const Tensor& input, con
   const Tensor dense_grad = as_contiguous(grad);
   const Tensor out = allocate(kRolling, input.sizes(), input.options());
   const Output target = as_output(out);
-  const bool is_done =
-      OnDevice<RollingKernels>(kRolling, input.device())
-          ->spread_gradient({request.to_rolling(), passes[0], target.dtype, as_input(dense).data,
-                             as_input(dense_grad).data, target.data});
+  const bool is_done = OnDevice<RollingKernels>(kRolling, input.device())
+                           ->spread_gradient({request.to_rolling(),
+                                              passes[0],
+                                              1,
+                                              {},
+                                              target.dtype,
+                                              {as_input(dense).data},
+                                              as_input(dense_grad).data,
+                                              target.dtype,
+                                              {target.data}});
   return is_done ? out : Tensor();
 }
 

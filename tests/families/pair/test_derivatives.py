@@ -7,6 +7,7 @@ import torch
 
 from evox_ops import rolling_pair
 from tests.families.pair import reference
+from tests.support.checks import Match, assert_matches
 from tests.support.tensors import Maker, gappy
 
 pytestmark = pytest.mark.parametrize("function", reference.FUNCTIONS)
@@ -55,6 +56,53 @@ def test_rolling_pair_gradients_where_squares_leave_the_range(dtype, power, sign
     of_x, of_y, _ = first_derivatives(rolling_pair, x * scale, y * y_scale, function, 5)
     expected = first_derivatives(rolling_pair, x, y, function, 5)[:2]
     assert_close_in_norm([of_x * scale, of_y * y_scale], expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "outlier", "tolerance"),
+    [(torch.bfloat16, 1e8, 1e-2), (torch.float32, 1e4, 1e-6), (torch.float32, 1e8, 1e-6)],
+)
+@pytest.mark.parametrize("place", [0, 4, 8])
+def test_rolling_pair_derivatives_beside_a_shared_outlier(
+    place, dtype, outlier, tolerance, function, device
+):
+    """It puts the pairs so near a line that the terms of corr cancel."""
+    x, y = Maker(dtype)(2, 9)
+    x[place], y[place] = outlier, -0.7 * outlier
+    actual = first_derivatives(rolling_pair, x.to(device), y.to(device), function, 9)
+    expected = first_derivatives(reference.rolling_pair, x.double(), y.double(), function, 9)
+    assert_close_in_norm(actual[:2], expected[:2], tolerance)
+    recorded = torch.func.grad(lambda *z: rolling_pair(*z, function, 9)[-1], (0, 1))(x, y)
+    exact = torch.func.grad(lambda *z: reference.rolling_pair(*z, function, 9)[-1], (0, 1))
+    assert_close_in_norm(recorded, exact(x.double(), y.double()), tolerance)
+
+
+@pytest.mark.cuda_plans
+@pytest.mark.parametrize(
+    ("x_dtype", "y_dtype", "x_shape", "y_shape", "options"),
+    [
+        (torch.float32, torch.float32, (90, 21), (90, 21), (7, 0, 2, "SAME", 3)),
+        (torch.float16, torch.float16, (5, 300), (300,), (40, 1, 1, [(-3, 50)], 3)),
+        (torch.bfloat16, torch.float32, (3, 1, 2), (3, 50, 2), (10**9, 1, 1, "CAUSAL", 3)),
+        (torch.float64, torch.int64, (200, 3), (200, 1), (5, 0, 7, "VALID", 3)),
+        # Too long for vectors, on the CPU.
+        (torch.float32, torch.float32, (20_000, 2), (20_000, 2), (9_000, 0, 1, "SAME", 3)),
+    ],
+    ids=str,
+)
+def test_rolling_pair_kernel_gives_the_formulas_gradients(
+    x_dtype, y_dtype, x_shape, y_shape, options, function, device
+):
+    x = Maker(x_dtype, device, gappy(0.3))(*x_shape)
+    y = Maker(torch.float32, device, seed=1)(*y_shape).mul(9).to(y_dtype)
+    x.view(-1)[-1] = inf
+    wanted = [z.requires_grad_() for z in (x, y) if z.is_floating_point()]
+    out = rolling_pair(y, x, function, *options)
+    grad = Maker(out.dtype, device)(*out.shape)
+    plain, recorded = (
+        torch.autograd.grad(out, wanted, grad, True, is_recorded) for is_recorded in (False, True)
+    )
+    assert_matches(plain, recorded, Match.UP_TO_ROUNDING)
 
 
 def test_rolling_pair_passes_no_nan_from_windows_without_a_result(function, device):

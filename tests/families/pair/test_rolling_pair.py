@@ -181,12 +181,13 @@ def test_dtypes_promote(device):
 @pytest.mark.parametrize(
     ("shape", "window"), [([10**6], 20), ([10**6], 10**5), ([10**6], 10**9), ([2_000, 500], 250)]
 )
-def test_memory_follows_input_plus_output(shape, window, set_num_threads):
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_memory_follows_input_plus_output(shape, window, dtype, set_num_threads):
     set_num_threads(1)
-    x, y = (Maker(values=gappy(0.05), seed=seed)(*shape) for seed in range(2))
+    x, y = (Maker(dtype, values=gappy(0.05), seed=seed)(*shape) for seed in range(2))
     call = functools.partial(rolling_pair, x, y, "corr", window, 0, min_count=2)
     assert peak_bytes(call, "cpu") <= 3 * 3 * x.nbytes
-    if window <= 250:
+    if window <= x.numel() // 4:
         x.requires_grad_(), y.requires_grad_()
         assert peak_bytes(lambda: call().sum().backward(), "cpu") <= 6 * 3 * x.nbytes
 
