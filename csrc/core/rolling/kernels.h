@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/pair/statistic.h"
 #include "core/reduce/kernels.h"
 #include "core/rolling/statistic.h"
 #include "core/window/form.h"
@@ -17,7 +18,7 @@ struct RollingCall : Windows {
   // index_step is 1, and `out` gets the upper one's share.
   Output upper_picks{};
 
-  // The narrowest that holds every element, count and index exactly.
+  // The narrowest that holds every element, count, index and correction exactly.
   DType accumulator() const {
     const bool is_indexed = traits_of(rolling.statistic).is_indexed;
     if (is_indexed && (input.dtype == DType::kInt64 || input.dtype >= DType::kUInt16)) {
@@ -29,7 +30,8 @@ struct RollingCall : Windows {
     }
     const bool fits = (input.dtype == DType::kFloat32 || size_of(input.dtype) <= 2) &&
                       out.dtype != DType::kFloat64 && most_numbers < kMaxCount<float> &&
-                      (!is_indexed || form.input_count() < kHighest<int32_t>);
+                      (!is_indexed || form.input_count() < kHighest<int32_t>) &&
+                      (!is_spread(rolling.statistic) || rolling.has_float32_correction());
     return fits ? DType::kFloat32 : DType::kFloat64;
   }
 
@@ -78,15 +80,22 @@ struct RangeFaults {
   bool underflow = false;
 };
 
-// The gradient of a rolling var or std along one dim. All three tensors are contiguous, and of one
-// floating-point dtype.
+// The gradient of a rolling var or std along one dim, or with two operands those of rolling_pair.
+// The tensors are contiguous and floating-point.
 struct SpreadGradientCall {
   Rolling rolling;
   WindowPass pass;
-  DType dtype;
-  const std::byte* input;
+  int operands;
+  PairStatistic of_pair;
+  DType dtype;  // of the inputs and `grad`
+  const std::byte* inputs[2];
   const std::byte* grad;
-  std::byte* out;
+  DType out_dtype;
+  std::byte* outs[2];  // null for one that is not wanted
+
+  EVOX_INLINE PairRule pair_rule() const {
+    return {of_pair, static_cast<double>(rolling.least_count()), rolling.correction};
+  }
 };
 
 struct RollingKernels {

@@ -16,9 +16,14 @@
 namespace evox_ops::ops {
 namespace {
 
+at::ScalarType dtype_of(Statistic statistic, const Tensor& input) {
+  return statistic == Statistic::kRank
+             ? place_dtype(input.scalar_type())
+             : result_dtype(traits_of(statistic).domain, input.scalar_type());
+}
+
 Tensor allocate_statistic(const Tensor& input, const RollingRequest& request) {
-  const at::ScalarType dtype =
-      result_dtype(traits_of(request.statistic).domain, input.scalar_type());
+  const at::ScalarType dtype = dtype_of(request.statistic, input);
   return allocate_result(kRolling, request.shape.out_sizes(), input.options().dtype(dtype));
 }
 
@@ -133,8 +138,7 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   if (input.is_meta()) {
     return allocate_statistic(input, request);
   }
-  check_fits_memory(kRolling, request.shape.out_sizes(),
-                    result_dtype(traits.domain, input.scalar_type()));
+  check_fits_memory(kRolling, request.shape.out_sizes(), dtype_of(request.statistic, input));
   if (folds_short_windows(request.statistic, input)) {
     return fold_integers(input, request);
   }
@@ -144,12 +148,14 @@ Tensor compute_statistic(const Tensor& input, const RollingRequest& request) {
   if (traits.is_indexed && !dims.empty() && dims.back() - dims.front() >= std::ssize(dims)) {
     return indices_in_scattered_dims(input, request);
   }
-  if (is_spread(request.statistic) && input.scalar_type() == at::kLong) {
+  if ((is_spread(request.statistic) || is_quantile(request.statistic)) &&
+      input.scalar_type() == at::kLong) {
     const auto extreme = [&](Statistic statistic) {
       return [other = request.with(statistic)](const Tensor& x) { return fold_integers(x, other); };
     };
-    const auto spread = [&](const Tensor& x) { return run_statistic_kernel(x, request).first; };
-    return exact_spread(input, spread, extreme(Statistic::kMin), extreme(Statistic::kMax));
+    const auto rounded = [&](const Tensor& x) { return run_statistic_kernel(x, request).first; };
+    return (is_spread(request.statistic) ? exact_spread : exact_quantile)(
+        input, rounded, extreme(Statistic::kMin), extreme(Statistic::kMax));
   }
   const Scaling scaling = traits.reduction ? traits_of(*traits.reduction).scaling : Scaling{};
   return scaling.degree > 0 && input.scalar_type() == at::kDouble
