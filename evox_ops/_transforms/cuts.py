@@ -78,6 +78,21 @@ class Cut(NamedTuple):
             return _Fetch.apply(local, _Moves(self, dim, held, wanted, adds=False))
         return _part(local, dim, held[self.place()], wanted[self.place()])
 
+    def passed(self, state: Tensor, size: int, is_from_later: bool = False) -> Tensor:
+        """The states of the earlier ranks, in order, or else those of the later ones.
+
+        Along dim 0, a rank has one state if it holds any of a dim of this size, and otherwise none.
+        """
+        held, count = {}, 0
+        for place, run in self.runs(size).items():
+            held[place] = Run(count, 1 if run.length > 0 else 0)
+            count += held[place].length
+        wanted = {
+            place: Run(start + length, count - start - length) if is_from_later else Run(0, start)
+            for place, (start, length) in held.items()
+        }
+        return self.fetched(state, 0, held, wanted)
+
 
 def _part(tensor: Tensor, dim: int, whole: Run, part: Run) -> Tensor:
     if part == whole:

@@ -150,17 +150,17 @@ class Plan:
         )
 
     def settled(self) -> list[Tensor]:
-        """The operands as DTensors that are only sharded or replicated."""
+        """The operands as DTensors whose shards are `shards()`."""
 
-        def settle(x: DTensor) -> Tensor:
-            if all(type(placement) in (Shard, Replicate) for placement in x.placements):
-                return x
-            plan = Plan(self._op, [x], [{dim: dim for dim in range(x.dim())}])
-            return plan.result(*plan.shards())
+        def settle(operand: Tensor, result_dims: dict[int, int]) -> Tensor:
+            whole = operand if isinstance(operand, DTensor) else self._replicated(operand)
+            placements = self._placements(result_dims)
+            if whole.placements == placements:
+                return whole
+            layout = _Layout(self.mesh, tuple(whole.shape), placements, placements)
+            return _Join.apply(_Split.apply(whole, layout), layout, placements, [whole])
 
-        return [
-            settle(x) if isinstance(x, DTensor) else self._replicated(x) for x in self._operands
-        ]
+        return list(map(settle, self._operands, self._result_dims))
 
     def shards(self) -> list[Tensor]:
         """This rank's part of each operand."""

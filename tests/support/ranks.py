@@ -28,7 +28,7 @@ def _serve(rank, count, module, store, connection):
             getattr(functions, name)(*arguments)
             connection.send(None)
         except BaseException:
-            connection.send(f"On rank {rank}:\n{traceback.format_exc()}")
+            connection.send(f"{name}{arguments} on rank {rank}:\n{traceback.format_exc()}")
 
 
 class Ranks:

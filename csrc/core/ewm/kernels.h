@@ -28,11 +28,18 @@ enum class Term : uint8_t {
   kSpreadGradient,
 };
 
+// These have no derivative.
+constexpr bool is_share(Term term) {
+  return term >= Term::kOldShare && term <= Term::kNewPairs;
+}
+
 constexpr bool is_of_gradient(Term term) {
   return term >= Term::kMeanSlope;
 }
 
 inline constexpr int kMostScanInputs = 3;
+// The size of an ewm::Summary.
+inline constexpr int64_t kSummaryWords = 22;
 
 struct Ewm {
   Term term;
@@ -53,6 +60,11 @@ struct EwmCall {
   DType dtype;
   std::byte* out;
   DType out_dtype;  // floating-point
+  // Summaries of the parts of each line that come before the input, part by part.
+  const std::byte* earlier = nullptr;
+  int64_t earlier_parts = 0;
+  // If not null, a scan of kStd writes each line's summary here, and has no `out`.
+  std::byte* summaries = nullptr;
 
   DType dtype_of(int input) const {
     return input > 0 && ewm.term >= Term::kMeanGradient ? DType::kFloat64 : dtype;

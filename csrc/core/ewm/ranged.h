@@ -22,6 +22,11 @@ class Ranged {
     return std::ldexp(fraction_, exponent_ - kBias);
   }
 
+  // Whether it is 0, or at most so many factors of two from 1.
+  EVOX_INLINE bool is_within(int factors) const {
+    return fraction_ == 0 || (exponent_ >= kBias - factors && exponent_ <= kBias + factors);
+  }
+
   friend EVOX_INLINE Ranged operator+(Ranged a, Ranged b) {
     const int exponent = larger(a.exponent_, b.exponent_);
     return {a.in_units_of(exponent) + b.in_units_of(exponent), exponent};

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "cpu/base/runtime.h"
+#include "cpu/ewm/summaries.h"
 #include "cpu/ewm/walker.h"
 
 namespace evox_ops::cpu {
@@ -22,32 +24,81 @@ constexpr int64_t kChunk = 240;
 // Chunks take two passes, which a full vector of them repays.
 constexpr int64_t kLeastChunkedLength = kScanLanes * kChunk;
 
-template <class Scan>
-constexpr int kFieldCount = ewm::Fields<typename Scan::State, double>::kCount;
+template <class State>
+constexpr int kFieldCount = ewm::Fields<State, double>::kCount;
 
 int64_t start_of_line(const EwmCall& call, int64_t line) {
   return line / call.inner * call.length * call.inner + line % call.inner;
 }
 
+void put_summary(const EwmCall& call, int64_t line, const ewm::Summary& summary) {
+  store(call.summaries + line * sizeof(summary), summary);
+}
+
 // For a line with extreme numbers, which no reversed scan looks for. Returns whether it could.
-bool redo_ranged(const EwmCall& call, int64_t start) {
+bool redo_ranged(const EwmCall& call, int64_t line) {
   if (is_of_gradient(call.ewm.term)) {
     return false;
   }
+  const int64_t start = start_of_line(call, line);
+  const ConvertLoop narrow =
+      EVOX_WIDE_LOOP_IF(false, convert_loop)(call.out_dtype, DType::kFloat64);
   ewm::visit_scan<Ranged>(call.ewm.term, [&]<class Scan>() {
-    const Scan scan(call.ewm);
-    typename Scan::State state{};
-    const ConvertLoop narrow =
-        EVOX_WIDE_LOOP_IF(false, convert_loop)(call.out_dtype, DType::kFloat64);
-    for (int64_t i = 0; i < call.length; ++i) {
-      const int64_t offset = start + i * call.inner;
-      const auto bits = load<int64_t>(call.inputs[0] + offset * sizeof(int64_t));
-      const double result = ewm::step_exactly(scan, state, bits, call.dtype);
-      std::byte* target = call.out + offset * size_of(call.out_dtype);
-      narrow != nullptr ? narrow(target, &result, 1) : store(target, result);
+    using State = typename Scan::State;
+    if constexpr (ewm::kResumes<State>) {
+      const Scan scan(call.ewm);
+      State state = call.summaries != nullptr
+                        ? Scan::identity()
+                        : ewm::converted<State>(ewm::merge_earlier(call, line));
+      for (int64_t i = 0; i < call.length; ++i) {
+        const int64_t offset = start + i * call.inner;
+        const auto bits = load<int64_t>(call.inputs[0] + offset * sizeof(int64_t));
+        const double result = ewm::step_exactly(scan, state, bits, call.dtype);
+        if (call.out != nullptr) {
+          std::byte* target = call.out + offset * size_of(call.out_dtype);
+          narrow != nullptr ? narrow(target, &result, 1) : store(target, result);
+        }
+      }
+      if constexpr (std::is_same_v<State, ewm::Summary>) {
+        if (call.summaries != nullptr) {
+          put_summary(call, line, state);
+        }
+      }
     }
   });
   return true;
+}
+
+template <class State>
+State first_state(const EwmCall& call, int64_t line) {
+  if constexpr (ewm::kResumes<State>) {
+    if (call.earlier_parts > 0) {
+      return ewm::converted<State>(ewm::merge_earlier(call, line));
+    }
+  }
+  return {};
+}
+
+// After a scan in float64. Returns what `redo_ranged` does, if that is needed.
+bool finish_line(const EwmCall& call,
+                 int64_t line,
+                 bool met_extreme,
+                 const ewm::Spread<double>& end) {
+  const bool follows_extreme = call.earlier_parts > 0 && ewm::may_be_extreme(call.dtype) &&
+                               !is_ordinary(ewm::merge_earlier(call, line));
+  if (met_extreme || follows_extreme) {
+    return redo_ranged(call, line);
+  }
+  if (call.summaries != nullptr) {
+    put_summary(call, line, summarise(call, start_of_line(call, line), end));
+  }
+  return true;
+}
+
+// Only a summary needs it.
+ewm::Spread<double> end_of(const EwmCall& call, const Walker& walker, int64_t column) {
+  return call.summaries != nullptr ? walker.state<ewm::Spread<double>>(column)
+                                   : ewm::Spread<double>{};
 }
 
 int64_t strip_width(const EwmCall& call, int64_t planes, int64_t columns, bool is_dense) {
@@ -58,7 +109,8 @@ int64_t strip_width(const EwmCall& call, int64_t planes, int64_t columns, bool i
   return ceil_div(columns, strips * kNarrowStrip) * kNarrowStrip;
 }
 
-bool scan_lines(const EwmCall& call, int fields) {
+template <class State>
+bool scan_lines(const EwmCall& call) {
   const int64_t slab = call.length * call.inner;
   const bool is_dense = call.inner >= smaller(call.outer, kScanLanes);
   const int64_t planes = is_dense ? call.outer : call.inner;
@@ -68,17 +120,28 @@ bool scan_lines(const EwmCall& call, int fields) {
   const int64_t width = strip_width(call, planes, columns, is_dense);
   const int64_t strips = ceil_div(columns, width);
   const int64_t grain = kGrainElements / (smaller(width, columns) * call.length);
+  const bool is_part = call.earlier_parts > 0 || call.summaries != nullptr;
   std::atomic<bool> is_done = true;
   parallel_for(planes * strips, grain, [&](int64_t begin, int64_t end) {
     Walker walker(call);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t first = task % strips * width;
       const int64_t count = smaller(width, columns - first);
-      const int64_t offset = task / strips * plane_step + first * steps.column;
-      walker.begin({offset, steps, {call.length, count}}, fields);
-      walker.walk(/*writes=*/true);
+      const int64_t plane = task / strips;
+      const int64_t offset = plane * plane_step + first * steps.column;
+      const auto line_in = [&](int64_t column) {
+        return is_dense ? plane * call.inner + first + column
+                        : (first + column) * call.inner + plane;
+      };
+      walker.begin({offset, steps, {call.length, count}}, kFieldCount<State>);
+      for (int64_t column = 0; column < count && call.earlier_parts > 0; ++column) {
+        walker.set_state(column, first_state<State>(call, line_in(column)));
+      }
+      walker.walk(/*writes=*/call.out != nullptr);
       for (int64_t column = 0; column < count; ++column) {
-        if (walker.met_extreme(column) && !redo_ranged(call, offset + column * steps.column)) {
+        if ((is_part || walker.met_extreme(column)) &&
+            !finish_line(call, line_in(column), walker.met_extreme(column),
+                         end_of(call, walker, column))) {
           is_done = false;
         }
       }
@@ -119,7 +182,8 @@ bool scan_chunks(const EwmCall& call) {
   Scratch memory;
   auto* states = memory.reserve<State>(lines * chunks);
   std::vector<uint8_t> is_extreme(lines * chunks);
-  for_chunks(call, kFieldCount<Scan>, [&](Walker& walker, int64_t first, int64_t count) {
+  std::vector<ewm::Spread<double>> ends(lines);
+  for_chunks(call, kFieldCount<State>, [&](Walker& walker, int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       walker.set_state(i, Scan::identity());
     }
@@ -130,24 +194,27 @@ bool scan_chunks(const EwmCall& call) {
   });
   const Scan scan(call.ewm);
   for (int64_t line = 0; line < lines; ++line) {
-    State before{};
+    auto before = first_state<State>(call, line);
     for (int64_t i = 0; i < chunks; ++i) {
       State& state = states[line * chunks + (call.is_reversed ? chunks - 1 - i : i)];
       state = std::exchange(before, scan.merge(before, state));
     }
   }
-  for_chunks(call, kFieldCount<Scan>, [&](Walker& walker, int64_t first, int64_t count) {
+  for_chunks(call, kFieldCount<State>, [&](Walker& walker, int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       walker.set_state(i, states[first + i]);
     }
-    walker.walk(/*writes=*/true);
+    walker.walk(/*writes=*/call.out != nullptr);
     for (int64_t i = 0; i < count; ++i) {
       is_extreme[first + i] = walker.met_extreme(i);
+    }
+    if ((first + count) % chunks == 0) {
+      ends[first / chunks] = end_of(call, walker, count - 1);
     }
   });
   for (int64_t line = 0; line < lines; ++line) {
     const uint8_t* marks = is_extreme.data() + line * chunks;
-    if (std::count(marks, marks + chunks, 1) > 0 && !redo_ranged(call, start_of_line(call, line))) {
+    if (!finish_line(call, line, std::count(marks, marks + chunks, 1) > 0, ends[line])) {
       return false;
     }
   }
@@ -159,7 +226,7 @@ bool scan(const EwmCall& call) {
   return ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() {
     return has_few_lines && call.length >= kLeastChunkedLength
                ? scan_chunks<Scan>(call)
-               : scan_lines(call, kFieldCount<Scan>);
+               : scan_lines<typename Scan::State>(call);
   });
 }
 

@@ -2,6 +2,7 @@
 // and a second one starts from what lies before. The host cannot look at the data, so the dtypes
 // that may hold extreme numbers always take Ranged.
 
+#include "core/ewm/summary.h"
 #include "core/ewm/terms.h"
 #include "cuda/base/pack.h"
 #include "cuda/ewm/starts.h"
@@ -135,8 +136,30 @@ struct WalkChunks {
   }
 };
 
+// The state of what comes before each line.
+template <class State>
+struct Resume {
+  EwmCall call;
+  State* states;
+
+  EVOX_INLINE void operator()(int64_t line) const {
+    states[line] = ewm::converted<State>(ewm::merge_earlier(call, line));
+  }
+};
+
+template <class State>
+struct Summarise {
+  const State* totals;
+  ewm::Summary* summaries;
+
+  EVOX_INLINE void operator()(int64_t line) const {
+    summaries[line] = ewm::converted<ewm::Summary>(totals[line]);
+  }
+};
+
 template <class Scan, bool kIsRanged>
 void scan_chunks(const EwmCall& call) {
+  using State = typename Scan::State;
   using Total = WalkChunks<Scan, kIsRanged, false>;
   using Walk = WalkChunks<Scan, kIsRanged, true>;
   const int64_t lines = call.outer * call.inner;
@@ -145,13 +168,33 @@ void scan_chunks(const EwmCall& call) {
   const int64_t chunks = ceil_div(call.length, chunk);
   const int64_t blocks = ceil_div(lines * chunks, Walk::kThreads);
   const Scan scan(call.ewm);
-  Scratch<typename Scan::State> states;
-  if (chunks > 1) {
-    states = Scratch<typename Scan::State>(lines * chunks);
-    launch_blocks(blocks, Total{scan, call, chunk, chunks, states.data()});
-    find_starts(scan, states.data(), lines, chunks);
+  if constexpr (std::is_same_v<Scan,
+                               ewm::Variance<std::conditional_t<kIsRanged, Ranged, double>>>) {
+    if (call.summaries != nullptr) {
+      Scratch<State> states(lines * chunks);
+      launch_blocks(blocks, Total{scan, call, chunk, chunks, states.data()});
+      const Scratch<State> totals = find_totals(scan, std::move(states), lines, chunks);
+      launch(lines,
+             Summarise<State>{totals.data(), reinterpret_cast<ewm::Summary*>(call.summaries)});
+      return;
+    }
   }
-  launch_blocks(blocks, Walk{scan, call, chunk, chunks, states.data()});
+  // What comes before the input counts as one more chunk.
+  const int64_t earlier = call.earlier_parts > 0 ? 1 : 0;
+  Scratch<State> states;
+  State* own = nullptr;
+  if (earlier + chunks > 1) {
+    states = Scratch<State>(lines * (earlier + chunks));
+    own = states.data() + lines * earlier;
+    if constexpr (ewm::kResumes<State>) {
+      if (earlier > 0) {
+        launch(lines, Resume<State>{call, states.data()});
+      }
+    }
+    launch_blocks(blocks, Total{scan, call, chunk, chunks, own});
+    find_starts(scan, states.data(), lines, earlier + chunks);
+  }
+  launch_blocks(blocks, Walk{scan, call, chunk, chunks, own});
 }
 
 bool scan(const EwmCall& call) {

@@ -1,5 +1,8 @@
-// Turns the states of chunks into those from which they start, by a tree of launches.
+// Turns the states of chunks into those from which they start, or into that of the whole line, by a
+// tree of launches.
 #pragma once
+
+#include <utility>
 
 #include <cstdint>
 
@@ -56,6 +59,22 @@ void find_starts(const Scan& scan, typename Scan::State* states, int64_t lines, 
   }
   launch(lines * groups,
          MergeGroups<Scan>{scan, states, lines, lines * chunks, totals.data(), false});
+}
+
+template <class Scan>
+Scratch<typename Scan::State> find_totals(const Scan& scan,
+                                          Scratch<typename Scan::State> states,
+                                          int64_t lines,
+                                          int64_t chunks) {
+  while (chunks > 1) {
+    const int64_t groups = ceil_div(chunks, kStatesInGroup);
+    Scratch<typename Scan::State> totals(lines * groups);
+    launch(lines * groups,
+           MergeGroups<Scan>{scan, states.data(), lines, lines * chunks, totals.data(), true});
+    states = std::move(totals);
+    chunks = groups;
+  }
+  return states;
 }
 
 }  // namespace evox_ops::cuda

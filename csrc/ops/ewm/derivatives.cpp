@@ -23,11 +23,6 @@
 namespace evox_ops::ops {
 namespace {
 
-// These have no derivative.
-bool is_share(Term term) {
-  return term >= Term::kOldShare && term <= Term::kNewPairs;
-}
-
 // Each coefficient is computed when it is needed, and each step is a statement of its own, so that
 // few temporaries are alive.
 class Linearised {
@@ -182,7 +177,7 @@ std::vector<Tensor> ewm_backward(const Call& call,
                              (input.is_cpu() || input.is_cuda()) && is_plain_anywhere(input) &&
                              is_plain_anywhere(grad) && input.numel() > 0;
   const Tensor gradient = suits_kernels ? request.compute_gradient(input, grad) : Tensor();
-  return {gradient.defined() ? gradient : Linearised(input, request).gradient(grad)};
+  return {gradient.defined() ? gradient : request.call_gradient(input, grad)};
 }
 
 Tensor ewm_forward(const Call& call, const std::vector<Tensor>& tangents) {
@@ -213,6 +208,10 @@ Tensor carry_forward(const Call& call, const std::vector<Tensor>& tangents) {
 }
 
 }  // namespace
+
+Tensor EwmRequest::call_gradient(const Tensor& input, const Tensor& grad) const {
+  return Linearised(input, *this).gradient(grad);
+}
 
 constinit const Formula kEwmFormula = of_first_output<ewm_backward, ewm_forward>();
 constinit const Formula kCarryFormula = of_first_output<carry_backward, carry_forward>();

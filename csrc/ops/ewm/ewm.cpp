@@ -18,8 +18,6 @@
 namespace evox_ops::ops {
 namespace {
 
-constexpr Name kEwm = "ewm";
-
 // In Term's order.
 const std::vector<Named<Term>>& all_terms() {
   static const std::vector<Named<Term>> kTerms{{"mean", Term::kMean},
@@ -55,23 +53,9 @@ EwmRequest checked(const Tensor& input, EwmRequest request) {
   return request;
 }
 
-// The tensors are contiguous. Returns what the kernel does.
+// Returns what the kernel does.
 bool run_scan(const Ewm& ewm, at::TensorList inputs, int64_t dim, bool reverse, const Tensor& out) {
-  const Output output = as_output(out);
-  const int64_t outer = c10::multiply_integers(out.sizes().slice(0, dim));
-  const int64_t length = out.dim() == 0 ? 1 : out.size(dim);
-  EwmCall call{ewm,
-               outer,
-               length,
-               out.numel() / (outer * length),
-               reverse,
-               {},
-               as_input(inputs[0]).dtype,
-               output.data,
-               output.dtype};
-  std::ranges::transform(inputs, std::begin(call.inputs),
-                         [](const Tensor& x) { return as_input(x).data; });
-  return OnDevice<EwmKernels>(kEwm, out.device())->scan(call);
+  return OnDevice<EwmKernels>(kEwm, out.device())->scan(scan_of(ewm, inputs, dim, reverse, out));
 }
 
 template <Tensor (EwmRequest::*kRun)(const Tensor&) const>
@@ -95,8 +79,7 @@ Tensor private_ewm(const Tensor& input,
                    int64_t dim,
                    c10::SymInt min_count,
                    at::ScalarType dtype) {
-  const Term term = parse_name(kEwm, "function", function, all_terms());
-  return checked(input, {term, alpha, dim, std::move(min_count), dtype}).compute(input);
+  return EwmRequest::of(input, function, alpha, dim, std::move(min_count), dtype).compute(input);
 }
 
 Tensor carry(const Tensor& values, const Tensor& factors, int64_t dim, bool reverse) {
@@ -115,6 +98,35 @@ Tensor carry(const Tensor& values, const Tensor& factors, int64_t dim, bool reve
 
 }  // namespace
 
+EwmCall scan_of(
+    const Ewm& ewm, at::TensorList inputs, int64_t dim, bool reverse, const Tensor& out) {
+  const Tensor& first = inputs[0];
+  const int64_t outer = c10::multiply_integers(first.sizes().slice(0, dim));
+  const int64_t length = first.dim() == 0 ? 1 : first.size(dim);
+  EwmCall call{ewm,
+               outer,
+               length,
+               first.numel() / (outer * length),
+               reverse,
+               {},
+               as_input(first).dtype,
+               out.defined() ? as_output(out).data : nullptr,
+               out.defined() ? as_output(out).dtype : DType::kFloat64};
+  std::ranges::transform(inputs, std::begin(call.inputs),
+                         [](const Tensor& x) { return as_input(x).data; });
+  return call;
+}
+
+EwmRequest EwmRequest::of(const Tensor& input,
+                          Name term,
+                          double alpha,
+                          int64_t dim,
+                          c10::SymInt min_count,
+                          at::ScalarType dtype) {
+  return checked(input, {parse_name(kEwm, "function", term, all_terms()), alpha, dim,
+                         std::move(min_count), dtype});
+}
+
 EwmRequest EwmRequest::of(const Call& call) {
   const std::vector<c10::IValue>& options = call.options;
   return {parse_name(kEwm, "function", options[0].toStringView(), all_terms()),
@@ -126,14 +138,27 @@ EwmRequest EwmRequest::permuted(at::IntArrayRef order) const {
   return {term, alpha, inverse_of(order)[dim], min_count, dtype};
 }
 
+Tensor EwmRequest::as_scanned(const Tensor& input) const {
+  // Only the widest dtypes get the exponent that a std in float64 needs as it dies away.
+  const bool widens = term == Term::kStd && dtype == at::kDouble && !input.is_floating_point();
+  return as_contiguous(widens ? with_plain_bools(input).to(at::kLong) : input);
+}
+
 Tensor EwmRequest::compute(const Tensor& input) const {
+  return compute_after({}, input);
+}
+
+Tensor EwmRequest::compute_after(const Tensor& earlier, const Tensor& input) const {
   Tensor out = allocate_result(kEwm, input.sym_sizes(), input.options().dtype(dtype));
   if (needs_values(out)) {
-    // Only the widest dtypes get the exponent that a std in float64 needs as it dies away.
-    const bool widens = term == Term::kStd && dtype == at::kDouble && !input.is_floating_point();
-    run_scan({term, alpha, min_count.expect_int()},
-             as_contiguous(widens ? with_plain_bools(input).to(at::kLong) : input), dim,
-             /*reverse=*/false, out);
+    const Tensor dense = as_scanned(input);
+    EwmCall call =
+        scan_of({term, alpha, min_count.expect_int()}, dense, dim, /*reverse=*/false, out);
+    if (earlier.defined()) {
+      call.earlier = as_input(earlier).data;
+      call.earlier_parts = earlier.size(0);
+    }
+    OnDevice<EwmKernels>(kEwm, out.device())->scan(call);
   }
   return out;
 }

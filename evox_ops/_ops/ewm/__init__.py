@@ -7,10 +7,12 @@ from torch.compiler import is_dynamo_compiling
 
 from ..._runtime.entries import Entry, entry_to, scripts_as_operator
 from ..._runtime.library import ops
+from ..._transforms import dtensor
 from ..._transforms.core_dims import Along, declare
 from ..._transforms.fx import has_proxy, record
 from ..arguments import as_dim, as_int, as_real, check_tensor
 from ..reduce import ReduceFunction, as_function_name
+from . import sharded
 
 _OP = "ewm"
 _ENTRY: Entry[Tensor] = entry_to(_OP)
@@ -52,4 +54,8 @@ def ewm(
     return cast(Tensor, result)
 
 
-declare(Along("dim"), ops.ewm, ops._ewm, ops._ewm_carry)
+declare(Along("dim"), ops.ewm, across=dtensor.BY_COMPOSITE)
+declare(Along("dim"), ops._ewm, across=dtensor.Across(sharded.ewm))
+declare(Along("dim"), ops._ewm_carry, across=dtensor.Across(sharded.carry))
+dtensor.register_composite(ops._ewm_gradient)
+dtensor.register(dtensor.unsharded, ops._ewm_summary, ops._ewm_after)

@@ -95,3 +95,41 @@ def carry(values, factors, dim, reverse):
         return sums.flip(0) if reverse else sums
 
     return _along(dim, scan, values, factors).to(values.dtype)
+
+
+def private_gradient(input, grad, function, alpha, dim, min_count):
+    x = input.detach().double().requires_grad_()
+    result = private_ewm(x, function, alpha, dim, min_count, torch.float64)
+    if not result.requires_grad:
+        return torch.zeros_like(input)
+    weights = grad.detach().double().where(result == result, 0)
+    return torch.autograd.grad(result, x, weights)[0].to(input.dtype)
+
+
+class Summary:
+    """Its words are the kernels' own affair. It is right if a line that goes on from it is."""
+
+    def __init__(self, input, alpha, dim):
+        self.lines, self.alpha = torch.atleast_1d(input.detach()).movedim(dim, 0), alpha
+
+    def nearest_to(self, result):
+        assert result.shape[:-1] == self.lines[:1].shape
+        more = self.lines.new_ones(2, *self.lines.shape[1:])
+        options = "var", self.alpha, 0, 0, torch.float64
+        if not result.is_meta:
+            expected = private_ewm(torch.cat([self.lines, more]), *options)[-2:]
+            actual = torch.ops.evox_ops._ewm_after(more, result, *options)
+            torch.testing.assert_close(actual, expected, equal_nan=True)
+        return result
+
+
+class Resumed:
+    """`Summary` checks the values that follow a part."""
+
+    def __init__(self, input, earlier, *options):
+        self.from_start, self.parts = private_ewm(input, *options).detach(), len(earlier)
+
+    def nearest_to(self, result):
+        if self.parts == 0 or result.is_meta:
+            return self.from_start
+        return torch.empty_like(self.from_start).copy_(result)

@@ -71,6 +71,22 @@ def carry_sample(make, rng):
     return values, factors, random_dim(rng, shape), rng.random() < 0.5
 
 
+def gradient_sample(make, rng):
+    x, _, *options, dtype = private_sample(make, rng)
+    return x.to(dtype), make(*x.shape, dtype=dtype), rng.choice(reference.FUNCTIONS), *options
+
+
+def summary_sample(make, rng):
+    x, _, alpha, dim, *_ = private_sample(make, rng)
+    return x, alpha, dim
+
+
+def resumed_sample(make, rng):
+    x, name, alpha, dim, *options = private_sample(make, rng)
+    earlier = torch.ops.evox_ops._ewm_summary(x, alpha, dim)[: rng.randint(0, 1)]
+    return x, earlier, name, alpha, dim, *options
+
+
 EWM = Samples(small_ewm, large_ewm, typical_ewm, random_ewm)
 
 OPERATORS = [
@@ -92,4 +108,7 @@ OPERATORS = [
 PRIVATE_OPERATORS = [
     PrivateOperator("_ewm", private_sample, reference.private_ewm, "ewm"),
     PrivateOperator("_ewm_carry", carry_sample, reference.carry, "ewm"),
+    PrivateOperator("_ewm_gradient", gradient_sample, reference.private_gradient, "ewm"),
+    PrivateOperator("_ewm_summary", summary_sample, reference.Summary, "ewm"),
+    PrivateOperator("_ewm_after", resumed_sample, reference.Resumed, "ewm"),
 ]

@@ -1,5 +1,7 @@
 """Data on which the usual recurrences drift, underflow or overflow."""
 
+import functools
+import itertools
 from math import nan
 
 import pytest
@@ -16,11 +18,24 @@ for_wide_floats = pytest.mark.parametrize("dtype", [torch.float32, torch.float64
 LONG = 2_000
 
 
+def in_parts(x, function, alpha, cuts):
+    """As the ranks of a mesh compute it, if they cut each line at these shares of its length."""
+    ops, parts = torch.ops.evox_ops, x.tensor_split([int(cut * x.shape[1]) for cut in cuts], 1)
+    summaries = [ops._ewm_summary(part, alpha, 1) for part in parts]
+    options = function, alpha, 1, 1, ewm(x[:0], function, alpha).dtype
+    earlier = [torch.cat([summaries[0][:0], *summaries[:i]]) for i in range(len(parts))]
+    return torch.cat(
+        [ops._ewm_after(*pair, *options) for pair in zip(parts, earlier, strict=True)], 1
+    )
+
+
 def check(line, function, alpha, device):
-    """Alone, and as one of enough lines to fill the lanes."""
+    """Alone, and as one of enough lines to fill the lanes. Whole, and in parts."""
     expected = exact.ewm(line, function, alpha)
-    for lines in (1, 8):
-        actual = ewm(line.to(device).expand(lines, -1), function, alpha)[-1].cpu()
+    cuttings = [[0.001, 0.002, 0.002, 0.1, 0.4, 0.55, 0.8], [0.01], [0.99]]
+    methods = [ewm, *(functools.partial(in_parts, cuts=cuts) for cuts in cuttings)]
+    for lines, method in itertools.product((1, 8), methods):
+        actual = method(line.to(device).expand(lines, -1), function, alpha)[-1].cpu()
         limits = torch.finfo(actual.dtype)
         torch.testing.assert_close(
             actual,

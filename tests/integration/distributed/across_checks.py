@@ -159,7 +159,7 @@ def traffic_of(function, x):
 
 def check_traffic(name):
     # Heights that every mesh divides evenly, so that the borders are alike.
-    short, tall = (rows_for(name, height) for height in (12_000, 120_000))
+    short, tall = (rows_for(name, height) for height in (18_000, 180_000))
     moved = [traffic_of(along_rows(name), x) for x in (short, tall)]
     assert 0 < moved[1].bytes <= moved[0].bytes < 0.02 * short.nbytes, moved
     # The derivatives of windows stack a few values for each element.
@@ -288,7 +288,15 @@ def check_higher_derivatives():
     """Also where a shard is all 0, at which its own norm has no second derivative."""
     names = [f"reduce.{function}" for function in [*REAL, "multiply", "max"]]
     for name, dtype in itertools.product(
-        [*names, "rolling.std", "rolling_pair.cov", "reduce_window.mul", "nearest"],
+        [
+            *names,
+            "rolling.std",
+            "rolling_pair.cov",
+            "reduce_window.mul",
+            "ewm.mean",
+            "ewm.std",
+            "nearest",
+        ],
         (torch.float32, torch.float64),
     ):
         x, direction = Maker(dtype)(2, 12, 4).sin().abs()
@@ -313,12 +321,15 @@ def check_higher_derivatives():
         )
 
 
+# Each callable, and whether it is associative.
+METHODS = [(smooth, False), (lambda a, b: a + b + a * b / 8, True)]
+
+
 def check_callables():
     make, rng = Maker(torch.float64), random.Random(0)
-    methods = [(smooth, False), (lambda a, b: a + b + a * b / 8, True)]
     long = [([40, 2], [5, 1], [1, 1], "CAUSAL"), ([50, 3], [3, 2], [3, 1], "SAME", [1, 1], [2, 1])]
     for (shape, *geometry), (step, associative) in itertools.product(
-        [*SMALL_GEOMETRIES, *long], methods
+        [*SMALL_GEOMETRIES, *long], METHODS
     ):
 
         def fold(x, step=step, geometry=geometry, associative=associative):
@@ -327,20 +338,24 @@ def check_callables():
         if shape:
             dims = [rng.randrange(len(shape)) * (shape[0] < 40) for _ in range(the_mesh().ndim)]
             assert_same(fold, make(*shape).sin(), *map(Shard, dims))
-    for step, associative in methods:
+
+
+def check_callables_on_tall_input(is_compiled):
+    for step, associative in METHODS:
 
         def fold(x, step=step, associative=associative):
             return reduce_window(x, 0.5, step, (3, 1), padding="SAME", associative=associative)
 
-        x = make(12_000, 2).sin()
+        x = Maker(torch.float64)(12_000, 2).sin()
         assert 0 < traffic_of(fold, x).bytes < 0.02 * x.nbytes
-        compiled = torch.compile(fold, backend="aot_eager", fullgraph=True)
-        assert_same(fold, x[:30], placed_function=compiled)
+        if is_compiled:
+            compiled = torch.compile(fold, backend="aot_eager", fullgraph=True)
+            assert_same(fold, x[:30], placed_function=compiled)
 
 
 def check_other_ways_in():
     """Every one keeps the input sharded."""
-    x = Maker()(2400, 4)
+    x = Maker()(12_000, 4)
     placed = place(x, Shard(0))
 
     def scripted(x):

@@ -1,6 +1,7 @@
 """Whole tensors as DTensors, and back. All ranks build the same whole tensors."""
 
 import contextlib
+import functools
 
 import torch
 import torch.distributed as dist
@@ -13,10 +14,12 @@ from tests.support.checks import Match, assert_matches, tensors_in
 from tests.support.tensors import Maker
 
 _MESHES = []
+# Torch cannot compile with a mesh that equals an earlier one.
+_mesh_of = functools.cache(init_device_mesh)
 
 
 def use_mesh(*shape):
-    _MESHES.append(init_device_mesh("cpu", shape))
+    _MESHES.append(_mesh_of("cpu", shape))
 
 
 def the_mesh():
@@ -106,5 +109,5 @@ def compare_gradients(function, inputs, placed_function, placed, rng):
     weights = Maker(output.dtype)(*output.shape)
     expected = gradients(output, inputs, weights)
     actual = gradients(placed_function(*placed), placed, place_at_random(weights, rng))
-    assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING)
+    assert_matches(whole(actual), expected, Match.UP_TO_ROUNDING, inputs)
     return any(x.any() for x in expected)

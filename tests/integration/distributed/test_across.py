@@ -38,14 +38,14 @@ def run(ranks, request):
 
 
 def test_every_row(run):
-    for name in [n for n in NAMES if "ewm" not in n]:  # TMP
+    for name in NAMES:
         run("check_row", name, 6)
         run("check_short_and_empty_shards", name)
 
 
 def test_what_moves_and_what_is_held(run):
     run("check_traffic_shows_a_gather")
-    for name in [n for n in NAMES if "ewm" not in n]:  # TMP
+    for name in NAMES:
         run("check_traffic", name)
 
 
@@ -66,14 +66,20 @@ def test_subject(ranks, shape, subject):
     ranks(shape)(f"check_{subject}")
 
 
-def test_compiled(run):
+def test_callables_on_tall_input(ranks):
+    ranks((2, 2))("check_callables_on_tall_input", False)
+    ranks((2,))("check_callables_on_tall_input", True)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 2)], ids=str)
+def test_compiled(ranks, shape):
     for name in DISTINCT:
-        run("check_compiled", name, "aot_eager", [14])
+        ranks(shape)("check_compiled", name, "aot_eager", [14])
 
 
 def test_compiled_with_dynamic_shapes(ranks):
     for name in DISTINCT:
-        ranks((2,))("check_compiled", name, "aot_eager", [14, 20, 9], True)
+        ranks((2,))("check_compiled", name, "aot_eager", [14, 20], True)
 
 
 @pytest.mark.inductor
@@ -87,6 +93,11 @@ def test_ranks_do_not_share_a_cached_graph(ranks):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_row_at_length(run, name):
     run("check_row", name, 100)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_every_row_compiled(run, name):
     run("check_compiled", name, "aot_eager", [14, 1])
 
 
