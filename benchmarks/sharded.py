@@ -17,6 +17,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Replicate, Shard
+from torch.multiprocessing.spawn import spawn
 
 import evox_ops
 
@@ -36,7 +37,7 @@ class _Row(NamedTuple):
     of_torch: Function | None = None
 
 
-def _replicated(x: Tensor) -> Tensor:
+def _replicated(x: Tensor) -> DTensor:
     assert isinstance(x, DTensor)
     return x.redistribute(placements=[Replicate()])
 
@@ -108,4 +109,5 @@ def _run(rank: int, store: str, filters: list[str]) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(_run, (f"{folder}/store", sys.argv[1:]), _RANKS)
+        arguments = f"{folder}/store", sys.argv[1:]
+        spawn(_run, arguments, _RANKS)  # type: ignore[no-untyped-call]

@@ -53,6 +53,10 @@ class Cut(NamedTuple):
     def places(self) -> list[Place]:
         return list(itertools.product(*(range(self.mesh.size(i)) for i in self.mesh_dims)))
 
+    def number(self) -> int:
+        """This rank's, in the order of the parts."""
+        return self.places().index(self.place())
+
     def run_at(self, place: Place, size: int) -> Run:
         """What DTensor gives a rank of a dim of this size."""
         start = 0
@@ -140,7 +144,7 @@ class _TakeOwn(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, stack: Tensor, cut: Cut) -> Tensor:
         ctx.cut = cut
-        return stack[cut.places().index(cut.place())].clone()
+        return stack[cut.number()].clone()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

@@ -117,7 +117,7 @@ def register_stacked(op: OpOverload, name: str) -> None:
         if is_dtensor(stack) and any(placement.is_shard(0) for placement in stack.placements):
             free_dims = [{dim: dim for dim in range(1, stack.dim())}]
             plan = Plan(op.overloadpacket.__name__, [stack], free_dims)
-            stack = plan.result(*plan.shards())
+            stack = plan.result(plan.shards()[0])
         return op.decompose(**(call.given | {name: stack}))
 
     register_handler(handler, op)

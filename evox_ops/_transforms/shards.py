@@ -69,9 +69,13 @@ class _Split(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        # The gradient of a gathered operand is sharded again. Any other stays as it is.
-        pairs = zip(ctx.original, ctx.layout.grad_placements, strict=True)
-        placements = tuple(old if type(old) is Shard else new for old, new in pairs)
+        def choose(old: Placement, new: Placement) -> Placement:
+            # Torch could not squeeze a sharded dim that the operand was lent.
+            is_lent = type(new) is Shard and old.is_replicate() and ctx.layout.shape[new.dim] == 1
+            # The gradient of a gathered operand is sharded again. Any other stays as it is.
+            return old if type(old) is Shard or is_lent else new
+
+        placements = tuple(map(choose, ctx.original, ctx.layout.grad_placements))
         return _Join.apply(grad, ctx.layout.transposed(), placements, ()), None
 
 

@@ -1,10 +1,7 @@
 """Draws between bounds that are DTensors. It is imported by the first call that has one."""
 
-import math
-
-import torch
 from torch import Tensor
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial
 
 from ..._transforms.call import Call
 from ..._transforms.dtensor import broadcast_dims
@@ -37,13 +34,9 @@ def draw(call: Call) -> Tensor:
 def own_seeds(seeds: Tensor, plan: Plan) -> Tensor:
     """Seeds that replicas share and shards do not, however each rank's generator was seeded.
 
-    All take the largest seed, plus the number of their shard. A collective hands those out, since
-    a compiled graph that held this rank's number could reach another rank through the cache.
+    All take the largest seed, plus the number of their shard.
     """
     seeds = seeds.full_tensor() if isinstance(seeds, DTensor) else seeds
-    counts = [1 if cut is None else plan.mesh.size(i) for i, cut in enumerate(plan.cuts)]
-    numbers = torch.arange(math.prod(counts), device=seeds.device)
-    table = numbers.view(counts + [1] * seeds.dim()) + seeds
-    offers = DTensor.from_local(table, plan.mesh, [Partial("max")] * plan.mesh.ndim)
-    placements = [Replicate() if cut is None else Shard(i) for i, cut in enumerate(plan.cuts)]
-    return offers.redistribute(placements=placements).to_local().view(seeds.shape)
+    offers = DTensor.from_local(seeds, plan.mesh, [Partial("max")] * plan.mesh.ndim)
+    cut = plan.cut(*(dim for dim in plan.cuts if dim is not None))
+    return offers.full_tensor() + cut.number()

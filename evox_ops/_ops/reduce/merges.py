@@ -89,7 +89,7 @@ class Slices(NamedTuple):
         return self.own_wide(square)
 
     def merged(self, own: Tensor, function: str) -> Tensor:
-        return fold(*self.cut.stacked(own), function, [0])[0]
+        return fold(self.cut.stacked(own)[0], function, [0])[0]
 
     def extreme(self, function: str) -> Tensor:
         return self.merged(self.own(function).detach(), function)

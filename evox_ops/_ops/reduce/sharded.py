@@ -46,7 +46,7 @@ def _select(slices: Slices, plan: "Plan", extreme: str) -> tuple[Tensor, Tensor]
 
 
 def _slices(plan: "Plan", dims: list[int], correction: float, skip_nan: bool) -> Slices:
-    return Slices(*plan.shards(), dims, plan.cut(*dims), correction, skip_nan)
+    return Slices(plan.shards()[0], dims, plan.cut(*dims), correction, skip_nan)
 
 
 def reduce(call: Call, plan: "Plan") -> Tensor:

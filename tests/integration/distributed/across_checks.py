@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import random
+from unittest import mock
 
 import pytest
 import torch
@@ -13,10 +14,11 @@ from torch.utils._pytree import tree_map_only
 
 import evox_ops
 from evox_ops import dominance_sum, ewm, nanmin, nearest, reduce, reduce_window, rolling
+from examples import sharded_population
 from tests.families.window.table import SMALL_GEOMETRIES
 from tests.support.checks import Match, as_function_of, assert_matches, tensors_in
 from tests.support.table import BY_NAME
-from tests.support.tensors import LAYOUTS, VALUES, WIDE_UNSIGNED, Maker, gappy, ordinary, sparse
+from tests.support.tensors import LAYOUTS, VALUES, WIDE_UNSIGNED, Maker, gappy, ordinary
 
 from .placing import (
     compare_gradients,
@@ -69,7 +71,7 @@ def check_row(name, count):
         if is_sendable(sample):
             op.check(whole(op.function(*shard_alike(op, sample, rng))), sample)
     if op.differentiable:
-        for sample in random_samples(op, rng, count // 2, [torch.float64], (ordinary, sparse)):
+        for sample in random_samples(op, rng, count // 2, [torch.float64], (ordinary, gappy(0.1))):
             function, inputs = as_function_of(first_result(op.function), sample, is_float)
             placed = as_function_of(
                 first_result(op.function), shard_alike(op, sample, rng), is_float
@@ -402,3 +404,11 @@ def check_bad_arguments_move_nothing():
             messages.append(str(error.value))
         assert messages[0] == messages[1]
         assert traffic.bytes == 0
+
+
+def check_example_never_gathers():
+    rows = sharded_population.ROWS_PER_RANK
+    with mock.patch.object(sharded_population, "GENERATIONS", 2), Traffic() as traffic:
+        sharded_population.optimise(the_mesh())
+    assert 0 < traffic.bytes < rows
+    assert traffic.most_elements == rows * sharded_population.DIMENSIONS

@@ -1,9 +1,11 @@
 """Calls along a sharded dim. The checks themselves are in `across_checks.py`."""
 
 import math
+import re
 
 import pytest
 
+from tests.support.checks import run_python
 from tests.support.ranks import Ranks
 from tests.support.table import OPERATORS
 
@@ -87,6 +89,18 @@ def test_ranks_do_not_share_a_cached_graph(ranks):
     """The second compilation finds graphs in the cache, and the shards have one shape."""
     for _ in range(2):
         ranks((2,))("check_compiled", "reduce.argmax", "inductor", [14])
+
+
+def test_example_never_gathers(ranks):
+    ranks((2,))("check_example_never_gathers")
+
+
+def test_example_converges(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
+    printed = run_python(*torchrun.split(), "examples/sharded_population.py")
+    first, *_, last = map(float, re.findall(r"cost (\S+),", printed))
+    assert last < 1e-6 * first
 
 
 @pytest.mark.slow
