@@ -110,4 +110,4 @@ def _run(rank: int, store: str, filters: list[str]) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         arguments = f"{folder}/store", sys.argv[1:]
-        spawn(_run, arguments, _RANKS)  # type: ignore[no-untyped-call]
+        spawn(_run, arguments, _RANKS)
