@@ -22,12 +22,20 @@ class Slope : public Statistic {
   using V = typename Statistic::V;
   static constexpr int kInputs = 2;
 
-  EVOX_INLINE explicit Slope(const Ewm& ewm) : Statistic(ewm) {}
+  EVOX_INLINE explicit Slope(const Ewm& ewm)
+      : Statistic(ewm), is_of_std_(ewm.term == Term::kStdSlope) {}
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): callers know the exact type.
   EVOX_INLINE V step(typename Statistic::State& state, V x, V y) const {
     return this->slope(state, Statistic::step(state, x, V{}), y);
   }
+
+  EVOX_INLINE auto fades(const Spread<V>& old, const Spread<V>& state) const {
+    return is_of_std_ ? ewm::fades(old.squares, state.squares) : V{} != 0;
+  }
+
+ private:
+  bool is_of_std_;
 };
 
 template <class V>

@@ -130,13 +130,6 @@ class Variance : public Weighted<N, Spread<N>> {
     return (spread == spread) & (divisor > 0) ? grad * state.level.weight / divisor : V{};
   }
 
-  // Whether a step has taken a variance, or a weight in it, so near to underflow that a std in
-  // float64 could show the loss.
-  EVOX_INLINE auto fades(const Spread<N>& old, const Spread<N>& state) const {
-    const V limit = old.squares > 0 ? larger(old.squares, splat<V>(1)) : V{};
-    return state.squares * 0x1p960 < (takes_root_ ? limit : V{});
-  }
-
  private:
   double least_;
   bool takes_root_;
@@ -212,6 +205,13 @@ constexpr bool may_be_extreme(DType dtype) {
 inline constexpr double kLeastOrdinary = 0x1p-200;
 inline constexpr double kLeastHuge = 0x1p200;
 inline constexpr double kLeastHugeInteger = 0x1p53;
+
+// Whether a step has taken a variance, or a weight in it, so near to underflow that its root could
+// show the loss.
+template <class V>
+EVOX_INLINE auto fades(V old_squares, V squares) {
+  return (old_squares > 0) & (squares * 0x1p960 < larger(old_squares, splat<V>(1)));
+}
 
 // Appends an element of such a dtype. Both parts of an int64 are exact.
 template <class Scan>

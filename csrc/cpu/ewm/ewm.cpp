@@ -132,8 +132,12 @@ bool scan_chunks(const EwmCall& call) {
   for (int64_t line = 0; line < lines; ++line) {
     State before{};
     for (int64_t i = 0; i < chunks; ++i) {
-      State& state = states[line * chunks + (call.is_reversed ? chunks - 1 - i : i)];
-      state = std::exchange(before, scan.merge(before, state));
+      const int64_t chunk = line * chunks + (call.is_reversed ? chunks - 1 - i : i);
+      const State after = scan.merge(before, states[chunk]);
+      if constexpr (std::is_same_v<Scan, FadingStd<double>>) {
+        is_extreme[chunk] = scan.fades(before, states[chunk], after);
+      }
+      states[chunk] = std::exchange(before, after);
     }
   }
   for_chunks(call, kFieldCount<Scan>, [&](Walker& walker, int64_t first, int64_t count) {
@@ -142,7 +146,7 @@ bool scan_chunks(const EwmCall& call) {
     }
     walker.walk(/*writes=*/true);
     for (int64_t i = 0; i < count; ++i) {
-      is_extreme[first + i] = walker.met_extreme(i);
+      is_extreme[first + i] |= static_cast<uint8_t>(walker.met_extreme(i));
     }
   });
   for (int64_t line = 0; line < lines; ++line) {
@@ -156,7 +160,7 @@ bool scan_chunks(const EwmCall& call) {
 
 bool scan(const EwmCall& call) {
   const bool has_few_lines = larger(call.outer, call.inner) < kScanLanes;
-  return ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() {
+  return visit_scan_of<double>(call, [&]<class Scan>() {
     return has_few_lines && call.length >= kLeastChunkedLength
                ? scan_chunks<Scan>(call)
                : scan_lines(call, kFieldCount<Scan>);

@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/ewm/terms.h"
 #include "cpu/base/block.h"
 #include "cpu/base/isa.h"
+#include "cpu/ewm/fading.h"
 
 namespace evox_ops::cpu {
 
@@ -40,7 +40,7 @@ struct ScanTile {
 using ScanLoop = void (*)(const ScanTile& tile, const Ewm& ewm);
 
 template <Isa = Isa::kAvx512>
-ScanLoop scan_loop(Term term);
+ScanLoop scan_loop(const EwmCall& call);
 
 template <class State, class V>
 static EVOX_INLINE State load_fields(const double* column, int64_t pitch) {

@@ -53,7 +53,8 @@ EVOX_INLINE V step_at(const Scan& scan,
   const V y = Scan::kInputs > 1 ? read<Other>(tile.inputs[1], offset, tile.pitch) : V{};
   if constexpr (Scan::kInputs == 3) {
     return scan.step(state, x, y, read<Other>(tile.inputs[2], offset, tile.pitch));
-  } else if constexpr (std::is_same_v<In, double> && requires { state.moments(); }) {
+  } else if constexpr (std::is_same_v<In, double> && !Scan::kReadsTerms &&
+                       !std::is_same_v<Scan, ewm::Carry<V>>) {
     double* marks = tile.marks + column;
     const auto old = state;
     const V result = scan.step(state, x, y);
@@ -62,9 +63,7 @@ EVOX_INLINE V step_at(const Scan& scan,
       mark_extremes(marks, y, tile.least_huge);
     }
     if constexpr (requires { scan.fades(old, state); }) {
-      if (!tile.writes_float32) {
-        store(marks, scan.fades(old, state) ? splat<V>(1) : load<V>(marks));
-      }
+      store(marks, scan.fades(old, state) ? splat<V>(1) : load<V>(marks));
     }
     return result;
   } else {
@@ -110,10 +109,10 @@ void scan_tile(const ScanTile& tile, const Ewm& ewm) {
 }  // namespace
 
 template <Isa>
-ScanLoop scan_loop(Term term) {
-  return ewm::visit_scan<V>(term, []<class Scan>() -> ScanLoop { return scan_tile<Scan>; });
+ScanLoop scan_loop(const EwmCall& call) {
+  return visit_scan_of<V>(call, []<class Scan>() -> ScanLoop { return scan_tile<Scan>; });
 }
 
-template ScanLoop scan_loop<kIsa>(Term);
+template ScanLoop scan_loop<kIsa>(const EwmCall&);
 
 }  // namespace evox_ops::cpu

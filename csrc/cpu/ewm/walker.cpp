@@ -88,7 +88,7 @@ void Walker::scan(ScanTile tile, int64_t pitch, int64_t rows) const {
     tile.inputs[i] += first * size_of(loop_dtype(call_.dtype_of(i)));
   }
   tile.out += tile.out != nullptr ? first * size_of(loop_dtype(call_.out_dtype)) : 0;
-  EVOX_LOOP(scan_loop)(call_.ewm.term)(tile, call_.ewm);
+  EVOX_LOOP(scan_loop)(call_)(tile, call_.ewm);
 }
 
 const std::byte* Walker::stage(int input, const Strip& part) {

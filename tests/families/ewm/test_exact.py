@@ -80,13 +80,20 @@ def test_integers_that_float64_cannot_hold(function, level, device):
 
 @pytest.mark.usefixtures("default_float64")
 @pytest.mark.parametrize("dtype", [torch.float64, torch.int32], ids=str)
-def test_spread_that_dies_away_over_constant_data(function, dtype, device):
-    line = torch.full([LONG], 3, dtype=dtype)
-    line[5], line[1_200] = 7, 2
-    check(line, function, 0.75, device)
+@pytest.mark.parametrize("alpha", [0.625, 0.875, 63 / 64])
+def test_spread_that_dies_away_over_constant_data(function, alpha, dtype, device):
+    line = torch.full([LONG + 700], 3, dtype=dtype)
+    line[5], line[1_700:] = 7, 2
+    if line.is_floating_point():
+        line[300::7] = nan
+    check(line, function, alpha, device)
 
 
-def test_number_that_repeats_after_a_gap_in_which_weights_underflow(function, device):
+@pytest.mark.parametrize(("gap", "scale"), [(1_100, 1), (700, 2.0**-190)])
+@pytest.mark.parametrize("first", [0, 1])
+def test_number_that_repeats_after_a_gap_in_which_weights_underflow(
+    function, first, gap, scale, device
+):
     line = torch.full([LONG], 2, dtype=torch.float64)
-    line[:2], line[2:1_100] = noise(2), nan
-    check(line, function, 0.5, device)
+    line[:2], line[2:gap], line[:first] = noise(2), nan, nan
+    check(line * scale, function, 0.5, device)
