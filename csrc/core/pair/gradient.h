@@ -63,7 +63,9 @@ struct PassedToPairs {
   Point<V> moment;
 
   EVOX_INLINE void add(const PairSlopes<V>& slopes, const Point<V>& mean) {
-    total = {total.across + slopes.across, total.of_x + slopes.of_x, total.of_y + slopes.of_y};
+    total.across += slopes.across;
+    total.of_x += slopes.of_x;
+    total.of_y += slopes.of_y;
     // The mean of a window that passes nothing on may be NaN.
     const Point<V> own = slopes.at(mean);
     moment.x += slopes.across != 0 ? own.x : V{};
@@ -97,9 +99,9 @@ EVOX_INLINE auto pass_back_pairs(const Block& block, int64_t window, const PairR
   State tail;
   auto is_inexact = V{} != 0;
   for (int64_t row = 0; row < window; ++row) {
-    const auto [count, xy] = block.saved(row, 0);
-    const auto [x, y] = block.saved(row, 1);
-    const auto [xx, yy] = block.saved(row, 2);
+    const auto& [count, xy] = block.saved(row, 0);
+    const auto& [x, y] = block.saved(row, 1);
+    const auto& [xx, yy] = block.saved(row, 2);
     const auto sums = State{head.pivot, {{}, {}, count, x, y, xx, yy, xy}}.joined(tail).sums;
     const PairSlopes<V> slopes = slopes_of(rule, sums, block.grad(row));
     const auto central = sums.about_means();
@@ -115,9 +117,9 @@ EVOX_INLINE auto pass_back_pairs(const Block& block, int64_t window, const PairR
   }
 
   const auto add = [&](PassedToPairs<V>& passed, int64_t row, const Point<V>& pivot) {
-    const auto [count, across] = block.saved(row, 0);
-    const auto [of_x, of_y] = block.saved(row, 1);
-    const auto [x, y] = block.saved(row, 2);
+    const auto& [count, across] = block.saved(row, 0);
+    const auto& [of_x, of_y] = block.saved(row, 1);
+    const auto& [x, y] = block.saved(row, 2);
     const Point<V> gap = head.sums.distance(count > 0, head.pivot, pivot);
     passed.add({across, of_x, of_y}, {x - gap.x, y - gap.y});
   };
