@@ -1,6 +1,7 @@
 """Gathers every window whole. It never counts a window's positions, which may be 2^61."""
 
 import math
+from fractions import Fraction
 
 import torch
 
@@ -91,7 +92,13 @@ def _last_slots(is_number):
 def _quantile(x, is_number, q):
     *slots, fraction = _quantile_slots(x, is_number, q)
     low, high = (x.double().gather(-1, slot)[..., 0] for slot in slots)
-    return low * (1 - fraction) + high.where(fraction > 0, 0) * fraction
+    result = low * (1 - fraction) + high.where(fraction > 0, 0) * fraction
+    if not x.is_floating_point():
+        cancels = (low < -(2**32)) & (high > 2**32)
+        ends = (x.gather(-1, slot)[..., 0][cancels].tolist() for slot in slots)
+        terms = zip(*ends, fraction[cancels].tolist(), strict=True)
+        result[cancels] = result.new_tensor([float(a + Fraction(f) * (b - a)) for a, b, f in terms])
+    return result
 
 
 def _rank(x, indices, is_number, dim, window, stride, low, _high):
