@@ -127,7 +127,7 @@ class Variance : public Weighted<N, Spread<N>> {
   // A std of 0 passes nothing on.
   EVOX_INLINE V slope(const Spread<N>& state, V spread, V grad) const {
     const V divisor = takes_root_ ? state.pairs * (spread + spread) : state.pairs;
-    return (spread == spread) & (divisor > 0) ? grad * state.level.weight / divisor : V{};
+    return ((spread == spread) & (divisor > 0)) ? grad * state.level.weight / divisor : V{};
   }
 
  private:

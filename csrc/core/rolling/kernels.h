@@ -80,19 +80,28 @@ struct RangeFaults {
   bool underflow = false;
 };
 
-// The gradient of a rolling var or std along one dim, or with two operands those of rolling_pair.
-// The tensors are contiguous and floating-point.
+// A contiguous tensor.
+template <class Byte>
+struct Dense {
+  Byte* data = nullptr;
+  DType dtype = DType::kFloat32;
+};
+
+// The gradient of a rolling var or std along one dim, or with two inputs those of rolling_pair.
 struct SpreadGradientCall {
   Rolling rolling;
   WindowPass pass;
-  int operands;
-  PairStatistic of_pair;
-  DType dtype;  // of the inputs and `grad`
-  const std::byte* inputs[2];
-  const std::byte* grad;
-  DType out_dtype;
-  std::byte* outs[2];  // null for one that is not wanted
+  Dense<const std::byte> grad;
+  Dense<const std::byte> inputs[2];
+  Dense<std::byte> outs[2];  // null for one that is not wanted
+  PairStatistic of_pair{};
 
+  int operands() const {
+    return inputs[1].data != nullptr ? 2 : 1;
+  }
+  bool has_input_of(DType dtype) const {
+    return inputs[0].dtype == dtype || inputs[1].dtype == dtype;
+  }
   EVOX_INLINE PairRule pair_rule() const {
     return {of_pair, static_cast<double>(rolling.least_count()), rolling.correction};
   }

@@ -40,6 +40,12 @@ struct Placement {
   }
 };
 
+DType staged_dtype(const SpreadGradientCall& call) {
+  const bool is_wide = call.has_input_of(DType::kFloat64) || call.has_input_of(DType::kInt64) ||
+                       call.has_input_of(DType::kInt32);
+  return is_wide ? DType::kFloat64 : DType::kFloat32;
+}
+
 struct GradientPlan {
   DType staged;
   int64_t bytes;
@@ -54,7 +60,7 @@ struct GradientPlan {
   int64_t width;  // of the widest tile
 
   GradientPlan(const SpreadGradientCall& call, bool is_scalar)
-      : staged(arithmetic_dtype(call.dtype)),
+      : staged(staged_dtype(call)),
         bytes(size_of(staged)),
         transposes(EVOX_LOOP(statistic_loops)(Statistic::kSum, staged)),
         window(call.pass.axis.window),
@@ -81,7 +87,25 @@ struct GradientPlan {
   // For a step of one chunk: the staged copies, the carries, and the saved sums.
   int64_t scratch_bytes(int operands) const {
     const int64_t copies = 3 * operands + (lanes > 1 ? 3 : 1);
-    return window * width * (copies * bytes + operands * 8) + saved_bytes(operands);
+    return window * width * (copies * bytes + operands * int64_t{sizeof(double)}) +
+           saved_bytes(operands);
+  }
+};
+
+// A tensor on its way to the loop, or if it is not const, from there.
+template <class Byte>
+struct Staging {
+  Dense<Byte> tensor;
+  BlockReader converter;
+  Scratch staged;
+
+  Staging(Dense<Byte> tensor, DType dtype)
+      : tensor(tensor),
+        converter(std::is_const_v<Byte> ? BlockReader(tensor.dtype, dtype)
+                                        : BlockReader(dtype, tensor.dtype)) {}
+
+  Byte* at(int64_t offset) const {
+    return tensor.data + offset * size_of(tensor.dtype);
   }
 };
 
@@ -92,10 +116,11 @@ class GradientRunner {
       : call_(&call),
         plan_(&plan),
         loop_(EVOX_LOOP(spread_gradient_loop)(
-            plan.staged, accumulator, call.operands, plan.is_scalar)),
+            plan.staged, accumulator, call.operands(), plan.is_scalar)),
         copy_(EVOX_LOOP(copy_loop)(plan.bytes)),
-        reader_(call.dtype, plan.staged),
-        writer_(plan.staged, call.out_dtype) {}
+        inputs_{{call.inputs[0], plan.staged}, {call.inputs[1], plan.staged}},
+        grad_(call.grad, plan.staged),
+        outs_{{call.outs[0], plan.staged}, {call.outs[1], plan.staged}} {}
 
   bool run(int64_t tile, int64_t first_chunk, int64_t chunk_count) {
     const int64_t window = plan_->window;
@@ -110,7 +135,7 @@ class GradientRunner {
     lane_step_ = per_lane * window;
 
     const int64_t vector_bytes = plan_->vector_bytes();
-    const int operands = call_->operands;
+    const int operands = call_->operands();
     const int64_t carried_bytes =
         ceil_div(width * 8, vector_bytes) * vector_bytes * window * operands;
     SpreadBlocks blocks{.inputs = {},
@@ -125,23 +150,22 @@ class GradientRunner {
     const int64_t begin = first_chunk * window;
     for (int64_t done = -window; done < lane_step_; done += rows) {
       for (int i = 0; i < operands; ++i) {
-        blocks.inputs[i] =
-            read(inputs_[i], call_->inputs[i], plan_->elements, begin + done, rows + window, 0xff);
-        blocks.outs[i] = outs_[i].reserve(rows * width * plan_->bytes);
+        blocks.inputs[i] = read(inputs_[i], plan_->elements, begin + done, rows + window, 0xff);
+        blocks.outs[i] = outs_[i].staged.reserve(rows * width * plan_->bytes);
       }
-      blocks.grad = read(grad_, call_->grad, plan_->windows, begin + done, rows, 0);
+      blocks.grad = read(grad_, plan_->windows, begin + done, rows, 0);
       if (!loop_(blocks, *call_)) {
         return false;
       }
       const int64_t skipped = std::max<int64_t>(-done, 0);
       for (int i = 0; i < operands; ++i) {
-        if (call_->outs[i] == nullptr) {
+        if (call_->outs[i].data == nullptr) {
           continue;
         }
         const std::byte* results = as_rows(blocks.outs[i], rows);
         for (int64_t lane = 0; lane < plan_->lanes; ++lane) {
           const int64_t own = begin + lane * lane_step_;
-          write(call_->outs[i], results + (lane * rows + skipped) * columns_ * plan_->bytes,
+          write(outs_[i], results + (lane * rows + skipped) * columns_ * plan_->bytes,
                 own + done + skipped,
                 std::min({own + done + rows, own + lane_step_, begin + chunk_count * window}));
         }
@@ -168,27 +192,27 @@ class GradientRunner {
   }
 
   // Each lane's `count` places, with the byte `filler` where the tensor has no row.
-  const std::byte* read(Scratch& scratch,
-                        const std::byte* data,
+  const std::byte* read(Staging<const std::byte>& from,
                         Placement placement,
                         int64_t begin,
                         int64_t count,
                         int filler) {
     const int64_t row_bytes = columns_ * plan_->bytes;
     const int64_t bytes = plan_->lanes * count * row_bytes;
-    std::byte* const result = scratch.reserve(bytes);
+    std::byte* const result = from.staged.reserve(bytes);
     std::byte* const rows = plan_->lanes > 1 ? rows_.reserve(bytes) : result;
     memset(rows, filler, bytes);
     for (int64_t lane = 0; lane < plan_->lanes; ++lane, begin += lane_step_) {
       const auto place = [&](int64_t row, int64_t offset, int64_t taken) {
         std::byte* target = rows + (lane * count + row) * row_bytes;
-        const std::byte* source = data + offset * size_of(call_->dtype);
+        const std::byte* source = from.at(offset);
         const Steps steps{call_->pass.inner, 1};
         if (placement.step == 1 || taken == 1) {
-          reader_.read_into(target, source, steps, {taken, columns_});
+          from.converter.read_into(target, source, steps, {taken, columns_});
         } else {
           copy_(target, {placement.step * columns_, 1},
-                reader_.read(source, steps, {taken, columns_}), {columns_, 1}, {taken, columns_});
+                from.converter.read(source, steps, {taken, columns_}), {columns_, 1},
+                {taken, columns_});
         }
       };
       for_each_run(placement, begin, begin + count, place);
@@ -207,14 +231,14 @@ class GradientRunner {
     return rows_.data();
   }
 
-  void write(std::byte* out, const std::byte* results, int64_t begin, int64_t end) {
+  void write(Staging<std::byte>& to, const std::byte* results, int64_t begin, int64_t end) {
     const int64_t inner = call_->pass.inner;
     for_each_run(plan_->elements, begin, end, [&](int64_t first, int64_t offset, int64_t count) {
       const int64_t rows_at_once = columns_ == inner ? count : 1;
       for (int64_t row = 0; row < count; row += rows_at_once) {
-        writer_.read_into(out + (offset + row * inner) * size_of(call_->out_dtype),
-                          results + (first + row) * columns_ * plan_->bytes, {columns_, 1},
-                          {rows_at_once, columns_});
+        to.converter.read_into(to.at(offset + row * inner),
+                               results + (first + row) * columns_ * plan_->bytes, {columns_, 1},
+                               {rows_at_once, columns_});
       }
     });
   }
@@ -223,15 +247,13 @@ class GradientRunner {
   const GradientPlan* plan_;
   SpreadLoop loop_;
   CopyLoop copy_;
-  BlockReader reader_;
-  BlockReader writer_;
+  Staging<const std::byte> inputs_[2];
+  Staging<const std::byte> grad_;
+  Staging<std::byte> outs_[2];
   int64_t column_ = 0;
   int64_t columns_ = 0;
   int64_t lane_step_ = 0;
   Scratch rows_;
-  Scratch inputs_[2];
-  Scratch grad_;
-  Scratch outs_[2];
   Scratch carried_;
   Scratch saved_;
 };
@@ -241,13 +263,13 @@ class GradientRunner {
 bool spread_gradient(const SpreadGradientCall& call) {
   const auto& [outer, axis, inner] = call.pass;
   // What is left of the memory that training may take.
-  const int64_t input_bytes = outer * axis.size * inner * size_of(call.dtype);
+  const int64_t input_bytes = outer * axis.size * inner * size_of(call.grad.dtype);
   const int64_t budget =
-      std::max(kMinBudgetBytes, call.operands == 1 ? 5 * input_bytes / 2 : 10 * input_bytes);
-  const GradientPlan plan(call, GradientPlan(call, false).scratch_bytes(call.operands) > budget);
-  const int64_t scratch = plan.scratch_bytes(call.operands);
+      std::max(kMinBudgetBytes, call.operands() == 1 ? 5 * input_bytes / 2 : 10 * input_bytes);
+  const GradientPlan plan(call, GradientPlan(call, false).scratch_bytes(call.operands()) > budget);
+  const int64_t scratch = plan.scratch_bytes(call.operands());
   // A pair's formula would take more memory still.
-  if (plan.span / 2 > axis.size + axis.out_size || (scratch > budget && call.operands == 1)) {
+  if (plan.span / 2 > axis.size + axis.out_size || (scratch > budget && call.operands() == 1)) {
     return false;
   }
   const int64_t chunks = ceil_div(outer * plan.span, plan.window);
@@ -271,7 +293,7 @@ bool spread_gradient(const SpreadGradientCall& call) {
     const bool has_left_range = RangeWatch::take() != 0 && accumulator == plan.staged;
     return is_trusted && !has_left_range;
   };
-  const bool suits_float = call.operands == 1 && plan.staged == DType::kFloat32 &&
+  const bool suits_float = call.operands() == 1 && plan.staged == DType::kFloat32 &&
                            plan.window <= kMaxFloatWindow && call.rolling.has_float32_correction();
   return (suits_float && run_in(DType::kFloat32)) || run_in(DType::kFloat64);
 }

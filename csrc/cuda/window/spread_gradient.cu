@@ -78,7 +78,7 @@ struct PassBack {
     EVOX_INLINE double grad(int64_t row) const {
       const auto [output, rest] = kernel->stride.divide(larger<int64_t>(start + row, 0));
       return start + row >= 0 && rest == 0 && output < axis().out_size
-                 ? get<double>(kernel->call.grad, kernel->call.dtype,
+                 ? get<double>(kernel->call.grad.data, kernel->call.grad.dtype,
                                offset(axis().out_size, output))
                  : 0;
     }
@@ -102,19 +102,19 @@ struct PassBack {
       return place >= axis().low && place - axis().low < axis().size;
     }
     EVOX_INLINE double element(int64_t place, int operand) const {
-      return is_real(place) ? get<double>(kernel->call.inputs[operand], kernel->call.dtype,
-                                          offset(axis().size, place - axis().low))
+      const auto [data, dtype] = kernel->call.inputs[operand];
+      return is_real(place) ? get<double>(data, dtype, offset(axis().size, place - axis().low))
                             : kNan<double>;
     }
     EVOX_INLINE void add(int64_t place, double passed, int operand) const {
-      if (!is_real(place) || kernel->call.outs[operand] == nullptr) {
+      const auto [data, dtype] = kernel->call.outs[operand];
+      if (!is_real(place) || data == nullptr) {
         return;
       }
       const int64_t at = offset(axis().size, place - axis().low);
       float& earlier = kernel->partial[at * kOperands + operand];
       if (kernel->is_last) {
-        put(kernel->call.outs[operand], kernel->call.out_dtype, at,
-            static_cast<float>(earlier + passed));
+        put(data, dtype, at, static_cast<float>(earlier + passed));
       } else {
         earlier = static_cast<float>(passed);
       }
@@ -160,10 +160,10 @@ void pass_back_blocks(const SpreadGradientCall& call) {
 bool spread_gradient(const SpreadGradientCall& call) {
   const WindowAxis& axis = call.pass.axis;
   // The host cannot wait to learn whether the squares of float64 stayed in range.
-  if (call.dtype == DType::kFloat64 || axis.window > smaller(kMaxWindow, 2 * axis.size)) {
+  if (call.has_input_of(DType::kFloat64) || axis.window > smaller(kMaxWindow, 2 * axis.size)) {
     return false;
   }
-  call.operands == 1 ? pass_back_blocks<1>(call) : pass_back_blocks<2>(call);
+  call.operands() == 1 ? pass_back_blocks<1>(call) : pass_back_blocks<2>(call);
   return true;
 }
 

@@ -1,5 +1,7 @@
 #include "ops/reduce/digits.h"
 
+#include <algorithm>
+
 #include "core/base/dtype.h"
 #include "ops/base/tensors.h"
 
@@ -50,18 +52,27 @@ Tensor exact_quantile(const Tensor& input,
   if (!may_have_bounds(input, may_cancel)) {
     return quantile(input);
   }
-  const auto flipped = [](const Tensor& x) { return x.bitwise_xor(kLowest<int64_t>); };
-  const Tensor fraction = quantile(input.ge(0).to(at::kDouble));
-  const Tensor low = flipped(max(flipped(input)));
-  const Tensor high = flipped(min(flipped(input)));
-  const auto between = [&](int64_t mask) {
-    const Tensor start = low.bitwise_and(mask).to(at::kDouble);
-    return start.lerp_(high.bitwise_and(mask).to(at::kDouble), fraction);
+  Tensor out = quantile(input);
+  const Tensor fractions = quantile(input.ge(0).to(at::kDouble)).reshape(-1);
+  const auto flipped = [&](const OfSlices& extreme) {
+    return extreme(input.bitwise_xor(kLowest<int64_t>)).bitwise_xor_(kLowest<int64_t>).reshape(-1);
   };
-  const Tensor exact = between(-kHalf).add_(between(kHalf - 1));
-  const Tensor rounded = quantile(input);
-  return exact.to(rounded.scalar_type())
-      .where(fraction.gt(0).logical_and_(fraction.lt(1)), rounded);
+  const Tensor lows = flipped(max);
+  const Tensor highs = flipped(min);
+  // In parts, whose temporaries are small.
+  const int64_t length = std::max<int64_t>(ceil_div(out.numel(), 8), 1 << 16);
+  for (int64_t first = 0; first < out.numel(); first += length) {
+    const auto part = [&](const Tensor& whole) { return whole.slice(0, first, first + length); };
+    const Tensor fraction = part(fractions);
+    const auto between = [&](int64_t mask) {
+      const Tensor start = part(lows).bitwise_and(mask).to(at::kDouble);
+      return start.lerp_(part(highs).bitwise_and(mask).to(at::kDouble), fraction);
+    };
+    const Tensor exact = between(-kHalf).add_(between(kHalf - 1));
+    const Tensor results = part(out.view(-1));
+    results.copy_(exact.where(fraction.gt(0).logical_and_(fraction.lt(1)), results));
+  }
+  return out;
 }
 
 }  // namespace evox_ops::ops

@@ -41,8 +41,6 @@ struct PairRequest {
   // Float64 would round away the differences among large int64, such as timestamps. So each line
   // of those moves as near to 0 as it can without crossing it.
   Tensor without_level(const Tensor& operand) const;
-  // The same, in a floating-point dtype.
-  Tensor converted(const Tensor& operand, at::ScalarType dtype) const;
   // `of_operand(operand)`, with the digits of each window even if an int64 line spans 2^53 or more.
   Tensor with_all_digits(const Tensor& operand,
                          const Tensor& other,

@@ -6,6 +6,8 @@
 // Terms go through std where they can: their weights then have the size of the derivative itself,
 // and leave the range only if that does.
 
+#include <ATen/OpMathType.h>
+
 #include <array>
 #include <functional>
 #include <optional>
@@ -28,20 +30,16 @@ struct PairTerm {
   std::function<Tensor(const Tensor&)> weighted;
 };
 
-// Float32 if that holds both operands.
-at::ScalarType exact_dtype_of_pair(const Call& call) {
+// Float32 if that holds both operands, but only for cov. The terms of the others cancel as the
+// pairs near a line, as they do beside a shared outlier.
+at::ScalarType working_dtype_of_pair(const Call& call, PairStatistic statistic) {
   const auto fits = [](const Tensor& x) {
     return x.scalar_type() == at::kFloat || x.element_size() <= 2;
   };
-  return fits(call.tensors[0]) && fits(call.tensors[1]) ? at::kFloat : at::kDouble;
-}
-
-// The terms of corr and slope cancel as the pairs near a line, as they do beside a shared outlier.
-at::ScalarType working_dtype_of_pair(const Call& call, PairStatistic statistic) {
-  const at::ScalarType exact = exact_dtype_of_pair(call);
-  return statistic == PairStatistic::kCov
-             ? exact
-             : c10::promoteTypes(exact, running_sum_dtype(call.tensors[0]));
+  if (!fits(call.tensors[0]) || !fits(call.tensors[1])) {
+    return at::kDouble;
+  }
+  return statistic == PairStatistic::kCov ? at::kFloat : running_sum_dtype(call.tensors[0]);
 }
 
 class PairDerivative {
@@ -95,8 +93,11 @@ class PairDerivative {
 
   // Each operand, with NaN wherever either has one.
   std::array<Tensor, 2> paired_numbers(const Call& call) const {
-    const Tensor x = request_.converted(call.tensors[0], dtype_);
-    const Tensor y = request_.converted(call.tensors[1], dtype_);
+    const auto converted = [&](const Tensor& x) {
+      return request_.without_level(with_plain_bools(x)).to(dtype_);
+    };
+    const Tensor x = converted(call.tensors[0]);
+    const Tensor y = converted(call.tensors[1]);
     const Tensor is_gap = x.isnan().logical_or(y.isnan());
     return {x.masked_fill(is_gap, kNan<double>), y.masked_fill(is_gap, kNan<double>)};
   }
@@ -163,31 +164,28 @@ std::vector<Tensor> gradients_by_kernel(const Call& call,
     return {};
   }
   const PairRequest request = PairRequest::of(call);
-  const at::ScalarType exact = exact_dtype_of_pair(call);
-  const at::ScalarType dtype = x.scalar_type() == y.scalar_type() ? x.scalar_type() : exact;
-  // The terms of a sum must not be rounded to 16 bits.
-  const at::ScalarType out_dtype = x.sizes() == y.sizes() ? dtype : exact;
-  SpreadGradientCall sweep{};
   std::array<Tensor, 2> operands;
   std::vector<Tensor> gradients(2);
   for (size_t i = 0; i < operands.size(); ++i) {
-    operands.at(i) =
-        as_contiguous(request.converted(call.tensors[i], dtype).expand_symint(request.sizes));
-    sweep.inputs[i] = as_input(operands.at(i)).data;
+    const Tensor& given = call.tensors[i];
+    operands.at(i) = as_contiguous(request.without_level(given).expand_symint(request.sizes));
     if (wanted[i]) {
-      gradients[i] = allocate_result(kRollingPair, request.sizes, x.options().dtype(out_dtype));
-      sweep.outs[i] = as_output(gradients[i]).data;
-      sweep.out_dtype = as_output(gradients[i]).dtype;
+      // The terms of a sum must not be rounded to 16 bits.
+      const bool is_summed = given.numel() < operands.at(i).numel();
+      const at::ScalarType dtype =
+          is_summed ? at::toOpMathType(given.scalar_type()) : given.scalar_type();
+      gradients[i] = allocate_result(kRollingPair, request.sizes, given.options().dtype(dtype));
     }
   }
-  const Tensor dense_grad = as_contiguous(grad.to(dtype));
-  sweep.rolling = {Statistic::kVar, request.min_count.expect_int(), request.correction};
-  sweep.pass = request.to_pass();
-  sweep.operands = 2;
-  sweep.of_pair = request.statistic;
-  sweep.dtype = as_input(dense_grad).dtype;
-  sweep.grad = as_input(dense_grad).data;
-  const bool is_done = OnDevice<RollingKernels>(kRollingPair, x.device())->spread_gradient(sweep);
+  const Tensor dense_grad = as_contiguous(grad);
+  const bool is_done =
+      OnDevice<RollingKernels>(kRollingPair, x.device())
+          ->spread_gradient({{Statistic::kVar, request.min_count.expect_int(), request.correction},
+                             request.to_pass(),
+                             as_dense(dense_grad),
+                             {as_dense(operands[0]), as_dense(operands[1])},
+                             {as_dense_output(gradients[0]), as_dense_output(gradients[1])},
+                             request.statistic});
   return is_done ? gradients : std::vector<Tensor>();
 }
 

@@ -4,7 +4,6 @@
 #include "core/pair/kernels.h"
 #include "ops/base/devices.h"
 #include "ops/base/names.h"
-#include "ops/base/promotion.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/request.h"
@@ -75,10 +74,6 @@ Tensor PairRequest::without_level(const Tensor& operand) const {
   }
   const Tensor least = operand.amin(dim, /*keepdim=*/true);
   return operand.sub(least.clamp_min(0).minimum(operand.amax(dim, /*keepdim=*/true)));
-}
-
-Tensor PairRequest::converted(const Tensor& operand, at::ScalarType dtype) const {
-  return without_level(with_plain_bools(operand)).to(dtype);
 }
 
 Tensor PairRequest::compute(const Tensor& x, const Tensor& y) const {

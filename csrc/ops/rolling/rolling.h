@@ -6,8 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "core/rolling/statistic.h"
+#include "core/rolling/kernels.h"
 #include "ops/base/formula.h"
+#include "ops/base/tensors.h"
 #include "ops/window/shape.h"
 
 namespace evox_ops::ops {
@@ -68,6 +69,16 @@ bool folds_short_windows(Statistic statistic, const Tensor& input);
 
 // The kernel of _rolling.
 Tensor compute_statistic(const Tensor& input, const RollingRequest& request);
+
+// For the kernel of a spread's gradient, from contiguous tensors. An undefined one is no output.
+inline Dense<const std::byte> as_dense(const Tensor& tensor) {
+  const Input input = as_input(tensor);
+  return {input.data, input.dtype};
+}
+inline Dense<std::byte> as_dense_output(const Tensor& tensor) {
+  const Output output = as_output(tensor);
+  return {output.data, tensor.defined() ? output.dtype : DType::kFloat32};
+}
 
 // The derivatives of var and std. The first two call _rolling_gradient and _rolling_tangent, and
 // the others are their kernels.

@@ -191,17 +191,12 @@ Tensor gradient_by_sweep(const RollingRequest& request, const Tensor& input, con
   const Tensor dense = as_contiguous(input);
   const Tensor dense_grad = as_contiguous(grad);
   const Tensor out = allocate(kRolling, input.sizes(), input.options());
-  const Output target = as_output(out);
   const bool is_done = OnDevice<RollingKernels>(kRolling, input.device())
                            ->spread_gradient({request.to_rolling(),
                                               passes[0],
-                                              1,
-                                              {},
-                                              target.dtype,
-                                              {as_input(dense).data},
-                                              as_input(dense_grad).data,
-                                              target.dtype,
-                                              {target.data}});
+                                              as_dense(dense_grad),
+                                              {as_dense(dense)},
+                                              {as_dense_output(out)}});
   return is_done ? out : Tensor();
 }
 

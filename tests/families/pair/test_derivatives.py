@@ -85,6 +85,8 @@ def test_rolling_pair_derivatives_beside_a_shared_outlier(
         (torch.float16, torch.float16, (5, 300), (300,), (40, 1, 1, [(-3, 50)], 3)),
         (torch.bfloat16, torch.float32, (3, 1, 2), (3, 50, 2), (10**9, 1, 1, "CAUSAL", 3)),
         (torch.float64, torch.int64, (200, 3), (200, 1), (5, 0, 7, "VALID", 3)),
+        (torch.float16, torch.int64, (70, 17), (70, 1), (5, 0, 1, "CAUSAL", 3)),
+        (torch.float32, torch.bool, (2, 70), (2, 70), (9, 1, 1, "CAUSAL", 3)),
         # Too long for vectors, on the CPU.
         (torch.float32, torch.float32, (20_000, 2), (20_000, 2), (9_000, 0, 1, "SAME", 3)),
     ],
@@ -94,7 +96,7 @@ def test_rolling_pair_kernel_gives_the_formulas_gradients(
     x_dtype, y_dtype, x_shape, y_shape, options, function, device
 ):
     x = Maker(x_dtype, device, gappy(0.3))(*x_shape)
-    y = Maker(torch.float32, device, seed=1)(*y_shape).mul(9).to(y_dtype)
+    y = Maker(torch.float32, device, seed=1)(*y_shape).mul(9).relu().to(y_dtype)
     x.view(-1)[-1] = inf
     wanted = [z.requires_grad_() for z in (x, y) if z.is_floating_point()]
     out = rolling_pair(y, x, function, *options)

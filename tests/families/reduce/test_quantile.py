@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from evox_ops import reduce, rolling
+from tests.contracts.test_memory import peak_bytes
 from tests.families.reduce import reference
 from tests.support.checks import Match, assert_matches, refuses
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
@@ -86,6 +87,15 @@ def test_large_integers_that_cancel_keep_their_digits(q, size, device):
             rolling(line.to(device), "quantile", window, q=q)[window - 1 :],
         ):
             assert_matches(actual, expected, Match.UP_TO_ZERO_SIGN)
+
+
+@pytest.mark.cpu_kernels
+def test_many_integers_that_cancel_take_little_memory(set_num_threads):
+    set_num_threads(1)
+    steps = torch.arange(600_000)
+    x = steps + 2**60 * (-1) ** steps
+    assert torch.equal(rolling(x, "median", 2)[1:], steps[1:] - 0.5)
+    assert peak_bytes(lambda: rolling(x, "median", 2), "cpu") <= 4 * len(x) + 3 * 12 * len(x)
 
 
 @pytest.mark.parametrize(("q", "expected"), [(0.25, 1), (0.5, 3), (0.75, 5)])
