@@ -196,8 +196,12 @@ bool scan_chunks(const EwmCall& call) {
   for (int64_t line = 0; line < lines; ++line) {
     auto before = first_state<State>(call, line);
     for (int64_t i = 0; i < chunks; ++i) {
-      State& state = states[line * chunks + (call.is_reversed ? chunks - 1 - i : i)];
-      state = std::exchange(before, scan.merge(before, state));
+      const int64_t chunk = line * chunks + (call.is_reversed ? chunks - 1 - i : i);
+      const State after = scan.merge(before, states[chunk]);
+      if constexpr (std::is_same_v<Scan, FadingStd<double>>) {
+        is_extreme[chunk] = scan.fades(before, states[chunk], after);
+      }
+      states[chunk] = std::exchange(before, after);
     }
   }
   for_chunks(call, kFieldCount<State>, [&](Walker& walker, int64_t first, int64_t count) {
@@ -206,7 +210,7 @@ bool scan_chunks(const EwmCall& call) {
     }
     walker.walk(/*writes=*/call.out != nullptr);
     for (int64_t i = 0; i < count; ++i) {
-      is_extreme[first + i] = walker.met_extreme(i);
+      is_extreme[first + i] |= static_cast<uint8_t>(walker.met_extreme(i));
     }
     if ((first + count) % chunks == 0) {
       ends[first / chunks] = end_of(call, walker, count - 1);
@@ -223,7 +227,7 @@ bool scan_chunks(const EwmCall& call) {
 
 bool scan(const EwmCall& call) {
   const bool has_few_lines = larger(call.outer, call.inner) < kScanLanes;
-  return ewm::visit_scan<double>(call.ewm.term, [&]<class Scan>() {
+  return visit_scan_of<double>(call, [&]<class Scan>() {
     return has_few_lines && call.length >= kLeastChunkedLength
                ? scan_chunks<Scan>(call)
                : scan_lines<typename Scan::State>(call);
