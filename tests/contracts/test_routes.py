@@ -45,8 +45,8 @@ def run_large_samples(family):
     [
         ("elementwise", "Elementwise", set()),
         ("reduce", "Reduce", set()),
-        ("window", "Window", {"Series", "Direct", "Lanes", "Strips"}),
-        ("rolling", "Window", {"Pooling", "Morphology"}),
+        ("window", "Window", {"Series", "Direct", "Lanes", "Strips", "Tallies", "Lasts"}),
+        ("rolling", "Window", {"Pooling", "Morphology", "Tallies"}),
     ],
 )
 def test_table_reaches_every_route(table, family, unused):
@@ -79,6 +79,15 @@ def pool(x, window, strides=None):
         ("Window", "Passes", (30, 30), lambda x: evox_ops.rolling(x, "mean", (3, 3), (0, 1))),
         ("Window", "Lanes", (30, 30), lambda x: evox_ops.rolling(x, "median", (5, 5), (0, 1))),
         ("Window", "Strips", (3000,), lambda x: evox_ops.rolling(x, "median", 1000)),
+        ("Window", "Slices", (600,), lambda x: evox_ops.rolling(x, "median", 99, 0, 99, "VALID")),
+        ("Window", "Lasts", (600,), lambda x: evox_ops.rolling(x, "last", 20)),
+        ("Window", "Lanes", (600, 3), lambda x: evox_ops.rolling(x, "last", 20, 0)),
+        (
+            "Window",
+            "Tallies",
+            (130_000,),
+            lambda x: evox_ops.rolling(x.char(), "rank", 10**5, 0, 29_000),
+        ),
     ],
 )
 def test_usual_call_takes_the_route_made_for_it(family, route, shape, call):

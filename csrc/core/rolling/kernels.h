@@ -6,6 +6,7 @@
 
 #include "core/reduce/kernels.h"
 #include "core/rolling/statistic.h"
+#include "core/sort/kernels.h"
 #include "core/window/form.h"
 
 namespace evox_ops {
@@ -13,9 +14,7 @@ namespace evox_ops {
 // A statistic that is an index or a count goes to `picks`.
 struct RollingCall : Windows {
   Rolling rolling;
-  // An order statistic with `picks` gives its lower element there, and the upper one here. Their
-  // index_step is 1, and `out` gets the upper one's share.
-  Output upper_picks{};
+  Picks order_picks{};  // of a quantile or a last
 
   // The narrowest that holds every element, count and index exactly.
   DType accumulator() const {
@@ -27,9 +26,10 @@ struct RollingCall : Windows {
     for (const WindowAxis& axis : form.axes) {
       most_numbers *= smaller(axis.window, axis.size);
     }
-    const bool fits = (input.dtype == DType::kFloat32 || size_of(input.dtype) <= 2) &&
-                      out.dtype != DType::kFloat64 && most_numbers < kMaxCount<float> &&
-                      (!is_indexed || form.input_count() < kHighest<int32_t>);
+    const bool fits =
+        (input.dtype == DType::kFloat32 || size_of(input.dtype) <= 2) &&
+        out.dtype != DType::kFloat64 && most_numbers < kMaxCount<float> &&
+        (!(is_indexed || order_picks.are_wanted()) || form.input_count() < kHighest<int32_t>);
     return fits ? DType::kFloat32 : DType::kFloat64;
   }
 
@@ -44,6 +44,16 @@ struct RollingCall : Windows {
   // Whether an index counts along the one axis, and not through further dims.
   bool has_indices_along_axis() const {
     return rolling.index_step == form.inner && rolling.index_count == form.axes[0].size;
+  }
+
+  int64_t scratch_budget() const {
+    return order_budget(form.input_count(), input.dtype, form.output_count(), out.dtype);
+  }
+
+  // Whether it asks for the quantiles of slices, of at least this length.
+  bool has_quantiles_of_slices(int64_t length) const {
+    return is_quantile(rolling.statistic) && form.has_one_axis() && form.axes[0].has_slices() &&
+           form.axes[0].window >= length;
   }
 
   // The reduction that gives the same, if the windows are slices and any NaN leaves one too short.
@@ -70,6 +80,14 @@ inline ReduceCall reduce_slices(const Windows& windows, Reduction reduction, dou
           {is_indexed(reduction) ? nullptr : windows.out.data, windows.out.dtype, out_strides},
           {windows.picks.data, windows.picks.dtype, out_strides},
           correction};
+}
+
+// The same for a quantile.
+inline QuantileCall quantiles_of_slices(const RollingCall& call) {
+  const ReduceCall slices = reduce_slices(call, Reduction::kSum, 0);
+  return {
+      slices.sizes,    2, slices.input, slices.values, {call.rolling.q, call.rolling.least_count()},
+      call.order_picks};
 }
 
 // What may have happened to the sums and squares of a statistic of float64.

@@ -43,21 +43,13 @@ inline SteppedAxes stepped_axes(const WindowForm& form) {
   return axes;
 }
 
-// A zero comes out as +0, since a sorted window does not tell the two apart.
-template <class V>
-EVOX_INLINE V window_quantile(V low, V high, V fraction) {
-  return interpolate(low, high, fraction) + V{};
-}
-
 // Stores one window's result at a time, or its picks. Elements are given by their offsets.
 class OrderResults {
  public:
   explicit OrderResults(const RollingCall& call)
       : input_(call.input.data),
         out_(call.out.data),
-        lower_(reinterpret_cast<int64_t*>(call.picks.data)),
-        upper_(reinterpret_cast<int64_t*>(call.upper_picks.data)),
-        index_count_(call.rolling.index_count),
+        picks_(call.order_picks),
         input_dtype_(call.input.dtype),
         out_dtype_(call.out.dtype) {}
 
@@ -76,30 +68,27 @@ class OrderResults {
   }
 
   EVOX_INLINE void put_none(int64_t output) const {
-    lower_ != nullptr ? put_picks(output, -1, -1, 0) : put(output, kNan<double>);
+    picks_.are_wanted() ? put_picks(output, -1, -1, 0) : put(output, kNan<double>);
   }
 
   EVOX_INLINE void put_element(int64_t output, int64_t offset) const {
-    lower_ != nullptr ? put_picks(output, offset, -1, 0) : put(output, element(offset));
+    picks_.are_wanted() ? put_picks(output, offset, -1, 0) : put(output, element(offset));
   }
 
   EVOX_INLINE void put_between(int64_t output, int64_t low, int64_t high, double fraction) const {
-    lower_ != nullptr ? put_picks(output, low, fraction > 0 ? high : -1, fraction)
-                      : put(output, window_quantile(element(low), element(high), fraction));
+    picks_.are_wanted() ? put_picks(output, low, high, fraction)
+                        : put(output, quantile_between(element(low), element(high), fraction));
   }
 
  private:
   EVOX_INLINE void put_picks(int64_t output, int64_t low, int64_t high, double fraction) const {
-    lower_[output] = low < index_count_ ? low : low % index_count_;
-    upper_[output] = high < index_count_ ? high : high % index_count_;
+    picks_.put(output, low, high, fraction);
     put(output, fraction);
   }
 
   const std::byte* input_;
   std::byte* out_;
-  int64_t* lower_;
-  int64_t* upper_;
-  int64_t index_count_;
+  Picks picks_;
   DType input_dtype_;
   DType out_dtype_;
 };

@@ -8,12 +8,22 @@
 
 namespace evox_ops {
 
+// The bytes that an order statistic may take, beside its input and output.
+inline int64_t order_budget(int64_t inputs, DType dtype, int64_t outputs, DType out_dtype) {
+  // An expanded input may count nearly 2^63 elements.
+  const auto bytes = [](int64_t count, DType of) {
+    return smaller(count, int64_t{1} << 56) * size_of(of);
+  };
+  return larger(3 * (bytes(inputs, dtype) + bytes(outputs, out_dtype)), int64_t{1} << 20);
+}
+
 struct QuantileCall {
   Dims sizes;  // the input's, none of them 0
   size_t dim;
   Input input;
-  Output out;  // contiguous, floating-point, and of size 1 along `dim`
+  Output out;  // floating-point, and of size 1 along `dim`
   Quantile quantile;
+  Picks picks{};
 };
 
 struct SortKernels {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "core/base/dtype.h"
 #include "core/base/order.h"
@@ -11,6 +12,19 @@ namespace evox_ops {
 template <class T>
 EVOX_INLINE bool is_key_of_nan(SortKey<T> key) {
   return kIsFloat<T> && key == ~SortKey<T>{0} >> 8 * (sizeof(SortKey<T>) - sizeof(T));
+}
+
+// The element that has a sort key. A zero is +0.
+template <class T>
+EVOX_INLINE T of_sort_key(SortKey<T> key) {
+  using Bits = std::make_unsigned_t<SignedOfSize<sizeof(T)>>;
+  constexpr SortKey<T> kSign = SortKey<T>{1} << (8 * sizeof(T) - 1);
+  if constexpr (kIsFloat<T>) {
+    key = key >= kSign ? key - kSign : kSign | (kSign - key);
+  } else if constexpr (std::is_signed_v<T>) {
+    key ^= kSign;
+  }
+  return bit_cast<T>(static_cast<Bits>(key));
 }
 
 // The last position on the way to `limit` whose key is the one at `position`. Doubling steps find

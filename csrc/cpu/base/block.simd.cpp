@@ -38,6 +38,12 @@ template <class T>
 void transpose(T* target, int64_t to_row, const T* source, int64_t from_column, Extent extent) {
   for (int64_t next = 0; next < extent.columns; next += kLanes<T>) {
     const int64_t column = smaller(next, extent.columns - kLanes<T>);
+    // The processor does not foresee pieces that are short and far apart.
+    for (int lane = 0; extent.rows * sizeof(T) <= kCacheLineBytes &&
+                       from_column * sizeof(T) > kCacheLineBytes && lane < kLanes<T>;
+         ++lane) {
+      prefetch(source, (column + lane + 32) * from_column * sizeof(T));
+    }
     rows_to_lanes(target + column, to_row, source + column * from_column, from_column, extent.rows);
   }
 }

@@ -91,6 +91,36 @@ static EVOX_INLINE uint32_t sign_bits(V lanes) {
   return bits;
 }
 
+// Stores the lanes of 4 or 8 bytes that a mask selects, and returns how many. It may write as far
+// as a whole vector would.
+template <class V>
+static EVOX_INLINE int64_t store_selected(Element<V>* target, V lanes, Signed<V> mask) {
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32) {
+    // For each mask of eight words, the numbers of those it selects, four bits apart.
+    static constexpr struct Table {
+      uint32_t orders[256]{};
+      constexpr Table() {
+        for (unsigned bits = 1; bits < 256; ++bits) {
+          orders[bits] = orders[bits & (bits - 1)] << 4U | __builtin_ctz(bits);
+        }
+      }
+    } kTable;
+    using Words = Lanes<uint32_t, 8>;
+    const unsigned bits = _mm256_movemask_ps(bit_cast<__m256>(mask));
+    const Words order = splat<Words>(kTable.orders[bits]) >> Words{0, 4, 8, 12, 16, 20, 24, 28};
+    store(target, _mm256_permutevar8x32_ps(bit_cast<__m256>(lanes), bit_cast<__m256i>(order)));
+    return __builtin_popcount(bits) / (sizeof(Element<V>) / 4);
+  }
+#endif
+  int64_t stored = 0;
+  for (int lane = 0; lane < kLaneCount<V>; ++lane) {
+    target[stored] = lanes[lane];
+    stored -= mask[lane];
+  }
+  return stored;
+}
+
 // AVX2 has no instruction for this. Each half goes into the significand of a power of two, and only
 // the last addition rounds.
 template <class V>

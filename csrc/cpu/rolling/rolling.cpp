@@ -77,17 +77,24 @@ class StatisticRunner {
 // Returns the flags of RangeWatch, unless the route mends what leaves the range.
 int fold_in(DType accumulator, const RollingCall& call) {
   const WindowRoute route = choose_route(call, accumulator);
-  if (route == WindowRoute::kSlices) {
-    fold_slices(call);
-    return 0;
-  }
-  if (route == WindowRoute::kLanes) {
-    slide_in_lanes(call, accumulator);
-    return 0;
-  }
-  if (route == WindowRoute::kStrips) {
-    call.rolling.statistic == Statistic::kLast ? find_lasts(call) : slide_over_ranks(call);
-    return 0;
+  switch (route) {
+    case WindowRoute::kSlices:
+      fold_slices(call);
+      return 0;
+    case WindowRoute::kLanes:
+      slide_in_lanes(call, accumulator);
+      return 0;
+    case WindowRoute::kStrips:
+      slide_over_ranks(call);
+      return 0;
+    case WindowRoute::kTallies:
+      slide_over_tallies(call);
+      return 0;
+    case WindowRoute::kLasts:
+      find_lasts(call);
+      return 0;
+    default:
+      break;
   }
   const RangeWatch watch;
   const StatisticLoops loops =

@@ -24,12 +24,20 @@ KeyRange summarise(const void* keys, int64_t count) {
   Key highest = 0;
   Key any = 0;
   Key all = kHighest<Key>;
-  for (int64_t i = 0; i < count; ++i) {
-    const Key key = sort_key(static_cast<const T*>(keys)[i]);
-    lowest = smaller(lowest, key);
-    highest = larger(highest, key);
-    any |= key;
-    all &= key;
+  // GCC vectorises no loop that both makes a float's key and folds it.
+  constexpr int64_t kBlock = 256;
+  Key block[kBlock];
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const int64_t length = smaller(kBlock, count - first);
+    for (int64_t i = 0; i < length; ++i) {
+      block[i] = sort_key(static_cast<const T*>(keys)[first + i]);
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      lowest = smaller(lowest, block[i]);
+      highest = larger(highest, block[i]);
+      any |= block[i];
+      all &= block[i];
+    }
   }
   return {lowest, highest, any, all};
 }

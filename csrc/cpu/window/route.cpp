@@ -4,6 +4,7 @@
 
 #include "cpu/base/routes.h"
 #include "cpu/rolling/order/order.h"
+#include "cpu/rolling/order/strips.h"
 #include "cpu/window/morphology/morphology.h"
 #include "cpu/window/slices.h"
 
@@ -80,13 +81,19 @@ bool suits_direct(const RollingCall& call) {
          axis.size >= 2 * axis.window;
 }
 
-// The most positions for which lanes, whose time grows with the window, beat strips.
+// The most positions for which lanes beat the general route.
 int64_t max_lane_positions(const RollingCall& call, DType accumulator) {
+  const bool has_picks = call.order_picks.are_wanted();
   if (call.rolling.statistic == Statistic::kLast) {
-    // Only memory limits these: a tile takes about 1 KB a position.
-    return std::max<int64_t>(call.form.input_count() * size_of(call.input.dtype) / 1024, 1024);
+    // The running count fills its vectors from four columns, or along a line without a stride.
+    const int64_t inner = call.form.inner;
+    const bool is_scalar = inner < 4 && (inner > 1 || call.form.axes[0].stride > 1);
+    // Then only memory limits the lanes: a tile takes about 1 KB a position.
+    return is_scalar && !has_picks ? call.scratch_budget() / 2048 : 0;
   }
-  return (call.rolling.statistic == Statistic::kRank ? 4096 : 2048) / size_of(accumulator);
+  // Their time grows with the window, and here nears that of the strips.
+  const int64_t bytes = call.rolling.statistic == Statistic::kRank ? 4096 : has_picks ? 1024 : 2048;
+  return bytes / size_of(accumulator);
 }
 
 bool suits_lanes(const RollingCall& call, DType accumulator) {
@@ -99,7 +106,24 @@ bool suits_lanes(const RollingCall& call, DType accumulator) {
   // Float64 would make ties among large integers.
   const bool is_exact =
       call.rolling.statistic != Statistic::kRank || call.input.dtype != DType::kInt64;
-  return room > 0 && is_exact && call.picks.data == nullptr && call.form.input_count() > 0;
+  return room > 0 && is_exact && call.form.input_count() > 0;
+}
+
+// They are slower than the strips, but take no memory for each element.
+bool suits_tallies(const RollingCall& call) {
+  return size_of(call.input.dtype) <= 2 && !call.order_picks.are_wanted() &&
+         StripPlan(call.form).sorting_bytes(call.input.dtype) > call.scratch_budget();
+}
+
+WindowRoute order_route(const RollingCall& call, DType accumulator) {
+  using enum WindowRoute;
+  // Lanes are faster for a shorter one.
+  constexpr int64_t kMinSelectedWindow = 64;
+  return call.has_quantiles_of_slices(kMinSelectedWindow) ? kSlices
+         : suits_lanes(call, accumulator)                 ? kLanes
+         : call.rolling.statistic == Statistic::kLast     ? kLasts
+         : suits_tallies(call)                            ? kTallies
+                                                          : kStrips;
 }
 
 }  // namespace
@@ -115,7 +139,7 @@ WindowRoute choose_route(const WindowCall& call) {
 WindowRoute choose_route(const RollingCall& call, DType accumulator) {
   using enum WindowRoute;
   if (traits_of(call.rolling.statistic).is_order) {
-    return recorded(Family::kWindow, suits_lanes(call, accumulator) ? kLanes : kStrips);
+    return recorded(Family::kWindow, order_route(call, accumulator));
   }
   return recorded(Family::kWindow, call.reduction_of_slices()         ? kSlices
                                    : !suits_series(call, accumulator) ? kPasses

@@ -4,6 +4,7 @@
 
 #include "cpu/base/runtime.h"
 #include "cpu/reduce/reduce.h"
+#include "cpu/sort/statistics.h"
 
 namespace evox_ops::cpu {
 namespace {
@@ -78,6 +79,10 @@ void fold_slices(const WindowCall& call) {
 }
 
 void fold_slices(const RollingCall& call) {
+  if (is_quantile(call.rolling.statistic)) {
+    quantile(quantiles_of_slices(call));
+    return;
+  }
   const Reduction reduction = call.reduction_of_slices().value_or(Reduction{});
   reduce(reduce_slices(call, reduction, call.rolling.correction), NanIndex::kNone);
   if (auto* indices = reinterpret_cast<int64_t*>(call.picks.data)) {

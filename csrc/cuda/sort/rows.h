@@ -36,27 +36,38 @@ struct Rows {
   }
 };
 
-// The output, by the elements' numbers.
+// An operand's offsets, by the elements' numbers.
+class RowOffsets {
+ public:
+  RowOffsets(const Rows& rows, const Dims& strides)
+      : nest_(loops_.add(layout_in_order(rows.sizes, rows.order, strides), 1)) {}
+
+  EVOX_INLINE int64_t operator[](int64_t element) const {
+    return loops_.offset(nest_, element);
+  }
+
+ private:
+  LoopTable<kMaxLoops> loops_;
+  Nest nest_;
+};
+
 class RowOutput {
  public:
   RowOutput(const Rows& rows, const Output& out)
-      : data_(out.data),
-        dtype_(out.dtype),
-        nest_(loops_.add(layout_in_order(rows.sizes, rows.order, out.strides), 1)) {}
+      : data_(out.data), dtype_(out.dtype), offsets_(rows, out.strides) {}
 
   EVOX_INLINE int64_t& operator[](int64_t element) const {
-    return reinterpret_cast<int64_t*>(data_)[loops_.offset(nest_, element)];
+    return reinterpret_cast<int64_t*>(data_)[offsets_[element]];
   }
 
   EVOX_INLINE void put_place(int64_t element, double place) const {
-    put(data_, dtype_, loops_.offset(nest_, element), place);
+    put(data_, dtype_, offsets_[element], place);
   }
 
  private:
   std::byte* data_;
   DType dtype_;
-  LoopTable<kMaxLoops> loops_;
-  Nest nest_;
+  RowOffsets offsets_;
 };
 
 EVOX_INLINE int key_bits(DType dtype) {

@@ -147,6 +147,11 @@ DType accumulator_of(const RollingCall& call) {
 }
 
 RangeFaults rolling(const RollingCall& call) {
+  // A thread would be slow to read a longer one by itself.
+  if (call.has_quantiles_of_slices(/*length=*/256)) {
+    SortKernels::EVOX_CUDA_TABLE.quantile(quantiles_of_slices(call));
+    return {};
+  }
   if (traits_of(call.rolling.statistic).is_order) {
     order_statistic(call);
     return {};

@@ -1,12 +1,10 @@
 // The kernel of _quantile, and its derivatives.
 
-#include <ATen/OpMathType.h>
-#include <ATen/ops/cat.h>
-
 #include "core/sort/kernels.h"
 #include "ops/base/devices.h"
 #include "ops/base/tensors.h"
 #include "ops/reduce/request.h"
+#include "ops/rolling/rolling.h"
 #include "ops/window/call.h"
 
 namespace evox_ops::ops {
@@ -34,19 +32,11 @@ class SlicesAsRows {
     }
   }
 
-  c10::SymIntArrayRef shape() const {
-    return rows_;
-  }
   Tensor from_input(const Tensor& like_input) const {
     return like_input.permute(order_).reshape_symint(rows_);
   }
   Tensor to_input(const Tensor& rows) const {
     return rows.reshape_symint(permuted_).permute(inverse_of(order_));
-  }
-  Tensor from_result(const Tensor& like_result) const {
-    at::SymDimVector column = rows_;
-    column.back() = 1;
-    return like_result.reshape_symint(column);
   }
   Tensor to_result(const Tensor& column) const {
     return column.reshape_symint(with_dims_);
@@ -59,31 +49,29 @@ class SlicesAsRows {
   at::SymDimVector with_dims_;
 };
 
-// The two elements of each row that its quantile lies between. Equal ones count in their order.
-struct QuantilePicks {
+// A slice is one whole window, so the derivatives are rolling's. Several dims become one.
+struct SlicesAsWindows {
   SlicesAsRows rows;
-  Tensor indices;
-  Tensor weights;  // 0 for a row whose result is NaN for want of numbers
+  bool has_one_dim;
+  Tensor input;
+  RollingRequest request;
 
-  explicit QuantilePicks(const Call& call) : rows(call.shapes[0], call.options[0].toDimVector()) {
-    static const auto kLexsort = find_operator<Tensor(at::TensorList, int64_t)>("_lexsort");
-    const Tensor x = rows.from_input(as_fixed(call.tensors[0]));
-    const int64_t dim = x.dim() - 1;
-    const Tensor count = call_reduce(x, Reduction::kCount, dim);
-    // As place_of_quantile does.
-    const Tensor position =
-        count.sub(1).clamp_min(0).to(at::kDouble).mul(call.options[1].toDouble());
-    const Tensor lower = position.floor();
-    const Tensor fraction = position.sub(lower);
-    indices =
-        kLexsort.call({x}, dim).gather(dim, at::cat({lower, position.ceil()}, dim).to(at::kLong));
-    const Tensor is_void = call.options[2].toBool() ? count.eq(0) : count.lt(rows.shape().back());
-    weights = zero_where(is_void, at::cat({fraction.neg().add(1), fraction}, dim))
-                  .to(at::toOpMathType(x.scalar_type()));
+  explicit SlicesAsWindows(const Call& call)
+      : rows(call.shapes[0], call.options[0].toDimVector()),
+        has_one_dim(call.options[0].toDimVector().size() == 1),
+        input(from_input(as_fixed(call.tensors[0]))),
+        request(whole_windows(call)) {}
+
+  Tensor from_input(const Tensor& like_input) const {
+    return has_one_dim ? like_input : rows.from_input(like_input);
   }
 
-  Tensor weigh(const Tensor& values) const {
-    return zero_where(weights.eq(0), values.mul(weights));
+ private:
+  RollingRequest whole_windows(const Call& call) const {
+    const int64_t dim = has_one_dim ? call.options[0].toDimVector()[0] : input.dim() - 1;
+    const c10::SymInt length = input.sym_size(dim);
+    return RollingRequest::of(input.sym_sizes(), "quantile", dim, {length, 1, 0, 0},
+                              call.options[2].toBool() ? 1 : length, 1, call.options[1].toDouble());
   }
 };
 
@@ -97,19 +85,19 @@ std::vector<Tensor> quantile_backward(const Call& call,
   if (is_empty(call)) {
     return {grad.expand_symint(call.shapes[0])};
   }
-  const QuantilePicks picks(call);
-  const Tensor shares = picks.weigh(picks.rows.from_result(grad)).to(grad.scalar_type());
-  const Tensor zeros = shares.new_zeros({}).expand_symint(picks.rows.shape());
-  return {picks.rows.to_input(zeros.scatter_add(shares.dim() - 1, picks.indices, shares))};
+  const SlicesAsWindows slices(call);
+  const Tensor gradient = order_gradient(slices.request, slices.input,
+                                         grad.reshape_symint(slices.request.shape.out_sizes()));
+  return {slices.has_one_dim ? gradient : slices.rows.to_input(gradient)};
 }
 
 Tensor quantile_forward(const Call& call, const std::vector<Tensor>& tangents) {
   if (is_empty(call)) {
     return call_reduce(tangents[0], Reduction::kSum, call.options[0].toDimVector());
   }
-  const QuantilePicks picks(call);
-  const Tensor picked = picks.rows.from_input(tangents[0]).gather(-1, picks.indices);
-  return picks.rows.to_result(picks.weigh(picked).sum(-1)).to(picked.scalar_type());
+  const SlicesAsWindows slices(call);
+  return slices.rows.to_result(
+      order_tangent(slices.request, slices.input, slices.from_input(tangents[0])));
 }
 
 }  // namespace
@@ -136,7 +124,8 @@ Tensor compute_quantile(const Request& request, const Tensor& input) {
                     static_cast<size_t>(has_one_dim ? request.dims[0] : lines.dim() - 1),
                     as_input(lines),
                     as_output(out),
-                    {request.q.value_or(0.5), request.skips_nan, input.numel() / stored.numel()}};
+                    {request.q.value_or(0.5), 1, input.numel() / stored.numel()}};
+  call.quantile.least_count = request.skips_nan ? 1 : call.sizes[call.dim];
   Dims out_sizes = call.sizes;
   out_sizes[call.dim] = 1;
   call.out.strides = row_major_strides(out_sizes);

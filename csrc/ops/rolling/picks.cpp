@@ -40,14 +40,19 @@ std::tuple<Tensor, Tensor, Tensor> rolling_picks(const Tensor& input,
   const Tensor fractions = allocate_as(at::toOpMathType(input.scalar_type()));
   if (needs_values(lower)) {
     const Tensor dense = as_contiguous(input);
-    RollingCall call{
-        {request.shape.to_form(), as_input(dense), as_output(fractions), as_output(lower)},
-        request.to_rolling(),
-        as_output(upper)};
+    const RollingCall call{{request.shape.to_form(), as_input(dense), as_output(fractions), {}},
+                           request.to_rolling(),
+                           {lower.mutable_data_ptr<int64_t>(), upper.mutable_data_ptr<int64_t>()}};
     EVOX_CHECK(ValueError, !is_last || call.form.has_one_axis(), kRolling, "geometry is ", geometry,
                ", expected windows along one dim for function 'last'");
-    call.rolling.index_count = c10::multiply_integers(input.sizes().slice(first_dim));
     OnDevice<RollingKernels>(kRolling, input.device())->fold(call);
+    // The kernels count through all dims.
+    if (const int64_t count = c10::multiply_integers(input.sizes().slice(first_dim));
+        count < input.numel()) {
+      for (const Tensor& picks : {lower, upper}) {
+        count > 1 ? picks.fmod_(count) : picks.clamp_max_(0);
+      }
+    }
   }
   return {lower, upper, fractions};
 }

@@ -55,13 +55,14 @@ def hard_lines(make, length):
     yield from (noise.sort().values, noise.sign(), noise * 0, noise.mul(3).round())
     yield 1 + noise.mul(9).round() * torch.finfo(make.dtype).eps
     yield torch.arange(length).to(noise) % 2 * 1e30  # The median lies between two ties.
+    yield noise * nan
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize("length", [34, 3_000])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_each_route_finds_the_exact_elements(dtype, length, device):
-    x = torch.stack([*hard_lines(Maker(dtype), length)])
+    x = torch.stack([*hard_lines(Maker(dtype), length), *hard_lines(Maker(dtype), length)])
     for q in (0, 0.5, 0.77, 1):
         expected = reference.reduce(x, "quantile", 1, skip_nan=True, q=q)
         together = reduce(x.to(device), "quantile", 1, skip_nan=True, q=q)
@@ -70,6 +71,50 @@ def test_each_route_finds_the_exact_elements(dtype, length, device):
             torch.testing.assert_close(
                 actual.cpu(), expected, rtol=2 * torch.finfo(dtype).eps, atol=0, equal_nan=True
             )
+
+
+def by_stable_sort(x, q):
+    """The quantile of each row's numbers, whose gradient goes through torch's own sort."""
+    ordered = x.double().sort(stable=True).values
+    position = (x.isnan().logical_not().sum(1, True) - 1).clamp_min(0).double() * q
+    low, high = (ordered.gather(1, end.long()) for end in (position.floor(), position.ceil()))
+    return (low * (1 - position.frac()) + high * position.frac()).squeeze(1)
+
+
+def tied_and_gappy(dtype, shape):
+    x = Maker(values=gappy(0.1))(*shape)
+    x[::2] = x[::2].mul(20).round()
+    return x.to(dtype)
+
+
+# Many lines make some samples mislead. The last two are too long for a buffer on the CPU.
+@pytest.mark.parametrize("shape", [(300, 65), (100, 401), (30, 2_500), (2, 40_003), (1, 90_001)])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_values_and_gradients_of_selected_lines(dtype, shape, device):
+    x = tied_and_gappy(dtype, shape)
+    for q, dim in ((0, 1), (0.3, 0), (0.9999, 1)):
+        ours = x.movedim(1, dim).contiguous().to(device).requires_grad_()
+        theirs = x.clone().requires_grad_()
+        results = reduce(ours, "quantile", dim, skip_nan=True, q=q), by_stable_sort(theirs, q)
+        assert_matches(results[0], results[1].to(dtype), Match.UP_TO_ROUNDING)
+        (results[0].sum().cpu() + results[1].sum()).backward()
+        assert_matches(ours.grad.movedim(dim, 1), theirs.grad, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.cpu_kernels
+def test_long_line_whose_sample_has_no_number():
+    """Each is one in 10^5, and a sample has about 10^4 elements."""
+    x = torch.full((10**6,), nan).index_put((torch.arange(10) * 99_991,), torch.arange(10.0))
+    assert median(x, skip_nan=True) == 4.5
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=str)
+def test_long_line_is_selected_in_several_rounds(dtype, set_num_threads):
+    x = torch.randperm(256 * 8_000).div(8_000 if dtype == torch.uint8 else 1).to(dtype)
+    for threads in (1, 3):
+        set_num_threads(threads)
+        assert median(x) == x.max().item() / 2
 
 
 @pytest.mark.parametrize(("q", "expected"), [(0.25, 1), (0.5, 3), (0.75, 5)])

@@ -52,8 +52,10 @@ def test_known_answers_compiled(compiled, device):
     check_known_answers(ANSWERS, device, compiled)
 
 
-# For float64, the last three are too long for the lanes of a quantile, and the last for any.
+# For float64, the last three are too long for the lanes of a quantile, and the last for any. The
+# first has slices.
 CALLS = [
+    ((2, 900, 3), 280, 1, 300, "VALID", 250),
     ((37, 90), 7, 1, 1, "CAUSAL", 2),
     ((130, 19), 20, 0, 3, "SAME", 1),
     ((21, 23), [3, 3], [0, 1], 1, "SAME", 1),
@@ -90,6 +92,46 @@ def test_long_windows_of_every_dtype(dtype, function, device):
     make = Maker(dtype, device, special)
     for call in [((1_200,), 1_100, 0, 31, "CAUSAL", 9), ((1_200, 2), 1_100, 0, 31, "SAME", 1)]:
         check(f"rolling.{function}", *rolling_sample(make, function, *call))
+
+
+@pytest.mark.parametrize("function", ["median", "rank"])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.float16], ids=str)
+def test_few_windows_too_long_to_sort(dtype, function, device):
+    make = Maker(dtype, device, special)
+    for call in calls_for(
+        function,
+        [
+            ((130_000,), 100_000, 0, 29_000, [(99_000, 20_000)], 2_000),
+            ((400, 2, 400), [390, 300], [0, 2], [10, 50], "VALID", 1),
+        ],
+    ):
+        check(f"rolling.{function}", *rolling_sample(make, function, *call))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_last_counts_through_each_part_of_a_line(dtype, device):
+    """The window fills, slides and empties, and its count hovers about the least."""
+    make = Maker(dtype, device, gappy(0.5))
+    for columns, stride in [(1, 1), (1, 70), (5, 1), (5, 3), (1_030, 50)]:
+        for window, pads, least in [(40, (45, 47), 20), (40, (-3, 0), 1), (150, (149, 90), 48)]:
+            call = (2, 101, columns), window, 1, stride, [pads], least
+            x, *options = rolling_sample(make, "last", *call)
+            check("rolling.last", x, *options)
+            actual = gradient(lambda x, options=options: rolling(x, *options), x)
+            expected = gradient(lambda x, options=options: reference.rolling(x, *options), x.cpu())
+            assert_matches(actual, expected, Match.UP_TO_ROUNDING)
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("window", [30, 100_000])
+def test_last_of_one_line_on_several_threads(window, set_num_threads):
+    set_num_threads(3)
+    x = Maker(values=gappy(0.5))(200_003)
+    is_number = x == x
+    counts = torch.nn.functional.pad(is_number.cumsum(0), (window, 0))
+    latest = x[(torch.arange(len(x)) * is_number).cummax(0).values]
+    expected = latest.where(counts[window:] - counts[:-window] >= window // 2, nan)
+    assert_matches(rolling(x, "last", window, min_count=window // 2), expected)
 
 
 @pytest.mark.parametrize("q", [0, 0.5, 1])
@@ -164,6 +206,9 @@ def test_takes_three_times_input_plus_output(function, dtype, set_num_threads):
     size = 250_000
     calls = [
         *(((size,), window) for window in (100, 512, 1024, size // 3, 10**9)),
+        ((size,), size // 2, 0, 1_000, "VALID"),
+        ((size,), size, 0, 1, "VALID"),
+        ((500, 500), [490, 490], [0, 1], 1, "VALID"),
         ((500, 500), 200, 0),
         ((2, size // 2), 2, 0),
         ((500, 500), [20, 20], [0, 1], 2, "SAME"),

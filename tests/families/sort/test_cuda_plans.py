@@ -48,3 +48,17 @@ def test_places_and_quantiles_of_short_and_long_rows(shape, dtype, device):
     check("rank", x, 1)
     check("rank", x.T, 0)
     check("reduce.quantile", x.T, "quantile", 0, False, 1, True, 0.3)
+
+
+def test_rows_in_batches_that_cut_two_dims(device):
+    """The sort of any two rows would take more than 1 MB."""
+    x = Maker(torch.int8, device)(2, 21_000, 2)
+    check("rank", x, 1)
+    check("reduce.quantile", x, "quantile", 1, False, 1, True, 0.3)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float16], ids=str)
+def test_rows_too_long_to_sort(dtype, device):
+    x = Maker(dtype, device, special)(43_000, 1)
+    check("rank", x, 0)
+    check("reduce.quantile", x.expand(-1, 2), "quantile", 0, False, 1, True, 0.3)

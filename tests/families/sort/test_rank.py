@@ -6,7 +6,7 @@ import torch
 from evox_ops import rank
 from tests.support.checks import assert_matches, refuses
 from tests.support.known_answers import KnownAnswer, check_known_answers, floats, integers
-from tests.support.tensors import Maker, gappy
+from tests.support.tensors import Maker, arbitrary_bits, gappy
 
 KNOWN_ANSWERS = {
     "ties share a place, and NaN takes none": KnownAnswer(
@@ -47,6 +47,18 @@ def test_result_has_no_gradient(device):
     assert not rank(x).requires_grad
     (x * rank(x)).sum().backward()
     assert x.grad.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.uint16, torch.float16], ids=str)
+@pytest.mark.parametrize("shape", [(300, 3), (2**17 + 3, 1)], ids=str)
+def test_long_lines_of_few_bits(shape, dtype, device):
+    x = Maker(dtype, values=arbitrary_bits)(*shape)
+    lines = x.double().T.contiguous()
+    ordered = lines.where(lines == lines, inf).sort().values
+    ends = torch.searchsorted(ordered, lines, right=True).minimum((lines == lines).sum(1, True))
+    places = (torch.searchsorted(ordered, lines) + ends + 1).double() / 2
+    actual = rank(x.to(device), 0)
+    assert_matches(actual, places.where(lines == lines, nan).T.to(actual.dtype))
 
 
 def test_dim_out_of_range():

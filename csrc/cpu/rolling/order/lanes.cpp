@@ -135,24 +135,64 @@ struct LanePlan {
   }
 };
 
-class LaneTile {
+// One number for each output of a tile, and their way to a tensor.
+class TileResults {
  public:
-  LaneTile(const RollingCall& call, const LanePlan& plan, DType accumulator)
+  TileResults(const LanePlan& plan, DType dtype, void* target, DType target_dtype)
+      : plan_(&plan),
+        size_(size_of(dtype)),
+        target_(static_cast<std::byte*>(target)),
+        target_size_(size_of(target_dtype)),
+        numbers_(plan.outputs * plan.width * size_),
+        converter_(dtype, target_dtype),
+        copy_(EVOX_LOOP(copy_loop)(target_size_)) {}
+
+  std::byte* at(int64_t lane) const {
+    return numbers_.data() + lane * size_;
+  }
+
+  void write(int64_t first, int64_t count) {
+    const int64_t width = plan_->width;
+    const int64_t row_step = plan_->along.out_step;
+    const std::byte* converted = converter_.read(at(0), {width, 1}, {plan_->outputs, width});
+    plan_->for_each_run(
+        first, count, [&](int64_t line) { return plan_->target(line); },
+        [&](const Run& run) {
+          std::byte* target = target_ + run.offset * target_size_;
+          const std::byte* source = converted + run.lane * target_size_;
+          row_step == 1
+              ? copy_(target, {run.step, 1}, source, {1, width}, {run.count, run.end})
+              : copy_(target, {row_step, run.step}, source, {width, 1}, {run.end, run.count});
+        });
+  }
+
+ private:
+  const LanePlan* plan_;
+  int64_t size_;
+  std::byte* target_;
+  int64_t target_size_;
+  Scratch numbers_;
+  BlockReader converter_;
+  CopyLoop copy_;
+};
+
+// The elements of a tile, and for picks their offsets.
+class TileRows {
+ public:
+  TileRows(const RollingCall& call, const LanePlan& plan, DType accumulator)
       : call_(&call),
         plan_(&plan),
         size_(size_of(accumulator)),
-        rows_(plan.rows * plan.slab * plan.width * size_),
-        results_(plan.outputs * plan.width * size_),
+        bytes_(plan.rows * plan.slab * plan.width * size_),
+        rows_(bytes_ * (call.order_picks.are_wanted() ? 2 : 1)),
         reader_(call.input.dtype, accumulator),
-        converter_(accumulator, call.out.dtype),
-        copy_(EVOX_LOOP(copy_loop)(size_)),
-        copy_out_(EVOX_LOOP(copy_loop)(size_of(call.out.dtype))) {}
+        copy_(EVOX_LOOP(copy_loop)(size_)) {}
 
   std::byte* rows(int64_t lane) const {
     return rows_.data() + lane * size_;
   }
-  std::byte* results(int64_t lane) const {
-    return results_.data() + lane * size_;
+  std::byte* offsets(int64_t lane) const {
+    return rows(lane) + bytes_;
   }
 
   void read(int64_t first, int64_t count) {
@@ -166,29 +206,13 @@ class LaneTile {
     }
   }
 
-  void write(int64_t first, int64_t count) {
-    const int64_t width = plan_->width;
-    const int64_t out_size = size_of(call_->out.dtype);
-    const int64_t row_step = plan_->along.out_step;
-    const std::byte* converted = converter_.read(results(0), {width, 1}, {plan_->outputs, width});
-    plan_->for_each_run(
-        first, count, [&](int64_t line) { return plan_->target(line); },
-        [&](const Run& run) {
-          std::byte* target = call_->out.data + run.offset * out_size;
-          const std::byte* source = converted + run.lane * out_size;
-          row_step == 1
-              ? copy_out_(target, {run.step, 1}, source, {1, width}, {run.count, run.end})
-              : copy_out_(target, {row_step, run.step}, source, {width, 1}, {run.end, run.count});
-        });
-  }
-
  private:
   void read(const Run& run, int64_t position) {
     const int64_t pitch = plan_->slab * plan_->width;
+    const int64_t lane = position * plan_->width + run.lane;
     const auto copy_rows = [&](int64_t begin, int64_t end, const void* source, Steps steps) {
       if (begin < end) {
-        copy_(rows(begin * pitch + position * plan_->width + run.lane), {pitch, 1}, source, steps,
-              {end - begin, run.count});
+        copy_(rows(begin * pitch + lane), {pitch, 1}, source, steps, {end - begin, run.count});
       }
     };
     const void* nan = size_ == 4 ? static_cast<const void*>(&kNan<float>) : &kNan<double>;
@@ -196,6 +220,9 @@ class LaneTile {
     copy_rows(run.end, plan_->rows, nan, {0, 0});
     const std::byte* source = call_->input.data + run.offset * size_of(call_->input.dtype);
     Steps steps{plan_->along.step, run.step};
+    if (call_->order_picks.are_wanted()) {
+      (size_ == 4 ? number<int32_t> : number<int64_t>)(offsets(lane), pitch, run, steps);
+    }
     if (reader_.converts() && run.begin < run.end) {
       source = reader_.read(source, steps, {run.end - run.begin, run.count});
       steps = {run.count, 1};
@@ -203,15 +230,26 @@ class LaneTile {
     copy_rows(run.begin, run.end, source, steps);
   }
 
+  // No pick is of padding, which keeps whatever it had.
+  template <class Offset>
+  static void number(std::byte* target, int64_t pitch, Run run, Steps steps) {
+    const auto step = static_cast<Offset>(steps.column);
+    for (int64_t row = run.begin; row < run.end; ++row) {
+      Offset* offsets = reinterpret_cast<Offset*>(target) + row * pitch;
+      auto offset = static_cast<Offset>(run.offset + (row - run.begin) * steps.row);
+      for (int64_t lane = 0; lane < run.count; ++lane, offset = wrapping_add(offset, step)) {
+        offsets[lane] = offset;
+      }
+    }
+  }
+
   const RollingCall* call_;
   const LanePlan* plan_;
   int64_t size_;
+  int64_t bytes_;
   Scratch rows_;
-  Scratch results_;
   BlockReader reader_;
-  BlockReader converter_;
   CopyLoop copy_;
-  CopyLoop copy_out_;
 };
 
 std::vector<QuantilePlace> places_by_count(const Rolling& rolling, int64_t window) {
@@ -225,7 +263,8 @@ std::vector<QuantilePlace> places_by_count(const Rolling& rolling, int64_t windo
 }  // namespace
 
 void slide_in_lanes(const RollingCall& call, DType accumulator) {
-  const OrderLoop loop = EVOX_LOOP(order_loop)(call.rolling.statistic, accumulator);
+  const bool has_picks = call.order_picks.are_wanted();
+  const OrderLoop loop = EVOX_LOOP(order_loop)(call.rolling.statistic, accumulator, has_picks);
   const LanePlan plan(call.form, loop.lanes, size_of(accumulator));
   const int64_t window = plan.along.window * plan.slab;
   const int64_t stride = plan.outputs > 1 ? plan.along.stride * plan.slab : window;
@@ -233,16 +272,32 @@ void slide_in_lanes(const RollingCall& call, DType accumulator) {
       places_by_count(call.rolling, is_quantile(call.rolling.statistic) ? window : 0);
   const int64_t grain = ceil_div(kGrainElements, plan.rows * plan.slab * plan.width);
   parallel_for(ceil_div(plan.lines, plan.width), grain, [&](int64_t begin, int64_t end) {
-    LaneTile tile(call, plan, accumulator);
-    const Scratch sorted(std::ssize(places) * loop.lanes * size_of(accumulator));
+    TileRows tile(call, plan, accumulator);
+    std::vector<TileResults> results;
+    results.emplace_back(plan, accumulator, call.out.data, call.out.dtype);
+    if (has_picks) {
+      const DType offset = accumulator == DType::kFloat32 ? DType::kInt32 : DType::kInt64;
+      results.emplace_back(plan, offset, call.order_picks.lower, DType::kInt64);
+      results.emplace_back(plan, offset, call.order_picks.upper, DType::kInt64);
+    }
+    const int64_t sorted_bytes = std::ssize(places) * loop.lanes * size_of(accumulator);
+    const Scratch sorted(2 * sorted_bytes);
     for (int64_t first = begin * plan.width; first < end * plan.width; first += plan.width) {
       const int64_t count = std::min(plan.width, plan.lines - first);
       tile.read(first, count);
       for (int64_t lane = 0; lane < count; lane += loop.lanes) {
-        loop.slide({tile.rows(lane), tile.results(lane), plan.width, window, stride, plan.outputs,
-                    call.rolling.least_count(), places.data(), sorted.data()});
+        LaneWindows windows{
+            tile.rows(lane), results[0].at(lane),        plan.width,    window,       stride,
+            plan.outputs,    call.rolling.least_count(), places.data(), sorted.data()};
+        if (has_picks) {
+          windows.picks = {tile.offsets(lane), sorted.data() + sorted_bytes, results[1].at(lane),
+                           results[2].at(lane)};
+        }
+        loop.slide(windows);
       }
-      tile.write(first, count);
+      for (TileResults& each : results) {
+        each.write(first, count);
+      }
     }
   });
 }

@@ -1,63 +1,43 @@
-// The last number of any windows, and its pick. It needs no sort, only a count.
+// The last number of any windows, and its pick. It needs no sort and no memory, only a count.
 
-#include "core/base/order.h"
+#include <algorithm>
+
+#include "cpu/base/runtime.h"
+#include "cpu/rolling/order/last_loops.h"
 #include "cpu/rolling/order/order.h"
-#include "cpu/rolling/order/strips.h"
 
 namespace evox_ops::cpu {
-namespace {
-
-template <class T>
-struct LastRunner {
-  const RollingCall* call;
-  SteppedAxis along;
-
-  LastRunner(const RollingCall& call, const StripPlan& plan)
-      : call(&call), along(plan.axes[plan.sliding]) {}
-
-  void run(const Strip& strip) const {
-    // Copies, which the stores cannot change.
-    const SteppedAxis axis = along;
-    const OrderResults results(*call);
-    const int64_t least = call->rolling.least_count();
-    const auto* input = reinterpret_cast<const T*>(call->input.data);
-    auto* values = call->picks.data == nullptr ? reinterpret_cast<T*>(call->out.data) : nullptr;
-
-    int64_t begin = axis.begin(strip.first_output);
-    int64_t end = begin;
-    const int64_t origin = strip.origin - begin * axis.step;
-    int64_t count = 0;
-    int64_t latest = 0;
-    for (int64_t i = 0; i < strip.outputs; ++i) {
-      for (const int64_t stop = axis.end(strip.first_output + i); end < stop; ++end) {
-        const int64_t offset = origin + end * axis.step;
-        const auto is_number = static_cast<int64_t>(!is_nan(input[offset]));
-        count += is_number;
-        latest = larger(latest, offset * is_number);
-      }
-      for (const int64_t stop = axis.begin(strip.first_output + i); begin < stop; ++begin) {
-        count -= !is_nan(input[origin + begin * axis.step]);
-      }
-      const int64_t output = strip.out_origin + i * axis.out_step;
-      if (count < least) {
-        results.put_none(output);
-      } else if (values != nullptr) {
-        values[output] = input[latest];
-      } else {
-        results.put_element(output, latest);
-      }
-    }
-  }
-};
-
-}  // namespace
 
 void find_lasts(const RollingCall& call) {
-  visit_dtype(call.input.dtype, [&]<class T>() {
-    if constexpr (kIsFloat<T>) {
-      run_strips<LastRunner<T>>(call, StripPlan(call.form));
+  const int64_t outer = call.form.outer;
+  const int64_t inner = call.form.inner;
+  const SteppedAxis axis = stepped_axes(call.form)[1];
+  const Picks& picks = call.order_picks;
+  const LastLoop loop = EVOX_LOOP(last_loop)(call.input.dtype, picks.are_wanted());
+  std::byte* out = picks.are_wanted() ? reinterpret_cast<std::byte*>(picks.lower) : call.out.data;
+
+  const int64_t columns = std::min(inner, kMaxLastColumns);
+  const int64_t bands = ceil_div(inner, columns);
+  // Each segment counts a window anew, so there are only as many as the threads need.
+  const int64_t segments = ceil_div(thread_count(), outer * bands);
+  const int64_t outputs =
+      std::max(ceil_div(axis.out_size, segments), ceil_div(kGrainElements, columns));
+  const int64_t per_band = ceil_div(axis.out_size, outputs);
+  const int64_t work = std::max(axis.size, axis.out_size) / per_band * columns;
+  parallel_for(outer * bands * per_band, kGrainElements / work, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t first = index % per_band * outputs;
+      const int64_t column = index / per_band % bands * columns;
+      const int64_t line = index / per_band / bands;
+      loop({axis, call.rolling.least_count(), first, std::min(first + outputs, axis.out_size),
+            std::min(columns, inner - column), line * axis.size * inner + column,
+            line * axis.out_size * inner + column, call.input.data, out});
     }
   });
+  if (picks.are_wanted()) {
+    std::fill_n(picks.upper, call.form.output_count(), -1);
+    std::fill_n(call.out.data, call.form.output_count() * size_of(call.out.dtype), std::byte{});
+  }
 }
 
 }  // namespace evox_ops::cpu

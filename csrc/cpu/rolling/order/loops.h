@@ -23,6 +23,14 @@ struct LaneWindows {
   // room for one vector more than the window.
   const QuantilePlace* places;
   std::byte* sorted;
+  // For its picks, of which `results` gets the upper one's share. All are integers as wide as the
+  // accumulator.
+  struct {
+    const std::byte* offsets;  // of the rows
+    std::byte* sorted;
+    std::byte* lower;
+    std::byte* upper;
+  } picks{};
 };
 
 struct OrderLoop {
@@ -31,6 +39,6 @@ struct OrderLoop {
 };
 
 template <Isa = Isa::kAvx512>
-OrderLoop order_loop(Statistic statistic, DType accumulator);
+OrderLoop order_loop(Statistic statistic, DType accumulator, bool has_picks);
 
 }  // namespace evox_ops::cpu

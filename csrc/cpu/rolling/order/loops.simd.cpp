@@ -16,7 +16,8 @@ template <class T>
 struct SortedWindow {
   using V = Vector<T>;
 
-  static EVOX_INLINE void replace(const LaneWindows& windows, V old, V fresh, int64_t held) {
+  static EVOX_INLINE void replace(
+      const LaneWindows& windows, V old, V fresh, int64_t /*row*/, int64_t held) {
     const V top = splat<V>(kHighest<T>);
     old = old == old ? old : top;
     fresh = fresh == fresh ? fresh : top;
@@ -58,10 +59,71 @@ struct SortedWindow {
       fraction[lane] = place.fraction;
     }
     for (int lane = 0; lane < kLanes<T>; lane += kLanes<double>) {
-      const Wide wide = window_quantile(load<Wide>(low + lane), load<Wide>(high + lane),
-                                        load<Wide>(fraction + lane));
+      const Wide wide = quantile_between(load<Wide>(low + lane), load<Wide>(high + lane),
+                                         load<Wide>(fraction + lane));
       store(results + lane, __builtin_convertvector(wide, Lanes<T, kLanes<double>>));
     }
+  }
+};
+
+// The same with each element's offset beside it. An element goes behind its equals, so the first of
+// those is the one to leave. Keys tell NaN from an infinity.
+template <class T>
+struct SortedPicks {
+  using V = Vector<T>;
+  using Keys = Signed<V>;
+  using Key = Signed<T>;
+
+  static EVOX_INLINE void replace(
+      const LaneWindows& windows, V old_element, V fresh_element, int64_t row, int64_t held) {
+    const Keys old = ordered_keys(old_element);
+    const Keys fresh = ordered_keys(fresh_element);
+    auto* sorted = reinterpret_cast<Keys*>(windows.sorted);
+    auto* offsets = reinterpret_cast<Keys*>(windows.picks.sorted);
+    // What has yet to find its slot: the fresh element, and then each one that it pushes on.
+    Keys moving = fresh;
+    auto moving_offset = load<Keys>(windows.picks.offsets + row * windows.pitch * sizeof(T));
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < held; ++i) {
+      const auto stays = sorted[i] < old;
+      const Keys kept = stays ? sorted[i] : sorted[i + 1];
+      const Keys kept_offset = stays ? offsets[i] : offsets[i + 1];
+      const auto is_pushed = fresh < kept;
+      sorted[i] = smaller(kept, moving);
+      moving = larger(kept, fresh);
+      offsets[i] = is_pushed ? moving_offset : kept_offset;
+      moving_offset = is_pushed ? kept_offset : moving_offset;
+    }
+  }
+
+  static EVOX_INLINE void clear(const LaneWindows& windows) {
+    for (int64_t i = 0; i <= windows.window; ++i) {
+      store(windows.sorted + i * sizeof(V), splat<Keys>(kHighest<Key>));
+      store(windows.picks.sorted + i * sizeof(V), Keys{});
+    }
+  }
+
+  static EVOX_INLINE void finish(const LaneWindows& windows,
+                                 const T* /*rows*/,
+                                 Signed<V> count,
+                                 T* results) {
+    const int64_t output = results - reinterpret_cast<T*>(windows.results);
+    Key lower[kLanes<T>];
+    Key upper[kLanes<T>];
+    T shares[kLanes<T>];
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      keep_loop_scalar();
+      const QuantilePlace& place = windows.places[count[lane]];
+      const std::byte* slot = windows.picks.sorted + place.lower * sizeof(V) + lane * sizeof(T);
+      lower[lane] = load<Key>(slot);
+      upper[lane] = load<Key>(slot + sizeof(V)) | -static_cast<Key>(!(place.fraction > 0));
+      shares[lane] = static_cast<T>(place.fraction);
+    }
+    const V share = load<V>(shares);
+    store(windows.picks.lower + output * sizeof(T), load<Keys>(lower) | (share != share));
+    store(windows.picks.upper + output * sizeof(T), load<Keys>(upper));
+    store(results, share == share ? share : V{});
   }
 };
 
@@ -77,10 +139,8 @@ template <class T>
 struct Rank {
   using V = Vector<T>;
 
-  static EVOX_INLINE void replace(const LaneWindows& /*windows*/,
-                                  V /*old*/,
-                                  V /*fresh*/,
-                                  int64_t /*held*/) {}
+  static EVOX_INLINE void replace(
+      const LaneWindows& /*windows*/, V /*old*/, V /*fresh*/, int64_t /*row*/, int64_t /*held*/) {}
   static EVOX_INLINE void clear(const LaneWindows& /*windows*/) {}
 
   static EVOX_INLINE void finish(const LaneWindows& windows,
@@ -107,7 +167,8 @@ struct Last {
 
   V latest{};
 
-  EVOX_INLINE void replace(const LaneWindows& /*windows*/, V /*old*/, V fresh, int64_t /*held*/) {
+  EVOX_INLINE void replace(
+      const LaneWindows& /*windows*/, V /*old*/, V fresh, int64_t /*row*/, int64_t /*held*/) {
     latest = fresh == fresh ? fresh : latest;
   }
   static EVOX_INLINE void clear(const LaneWindows& /*windows*/) {}
@@ -128,9 +189,10 @@ void slide(const LaneWindows& given) {
   const auto row = [&](int64_t index) { return load<V>(rows + index * windows.pitch); };
   Statistic<T> statistic;
   Signed<V> count{};
-  const auto replace = [&](V old, V fresh, int64_t held) {
+  const auto replace = [&](V old, int64_t index, int64_t held) {
+    const V fresh = row(index);
     count += (old == old) - (fresh == fresh);
-    statistic.replace(windows, old, fresh, held);
+    statistic.replace(windows, old, fresh, index, held);
   };
   for (int64_t output = 0; output < windows.count; ++output) {
     const int64_t first = output * windows.stride;
@@ -138,11 +200,11 @@ void slide(const LaneWindows& given) {
       count = Signed<V>{};
       statistic.clear(windows);
       for (int64_t held = 0; held < windows.window; ++held) {
-        replace(splat<V>(kNan<T>), row(first + held), held + 1);
+        replace(splat<V>(kNan<T>), first + held, held + 1);
       }
     } else {
       for (int64_t old = first - windows.stride; old < first; ++old) {
-        replace(row(old), row(old + windows.window), windows.window);
+        replace(row(old), old + windows.window, windows.window);
       }
     }
     statistic.finish(windows, rows + first * windows.pitch, count,
@@ -151,9 +213,10 @@ void slide(const LaneWindows& given) {
 }
 
 template <class T>
-OrderLoop loop_of(Statistic statistic) {
+OrderLoop loop_of(Statistic statistic, bool has_picks) {
   return {statistic == Statistic::kRank   ? slide<Rank, T>
           : statistic == Statistic::kLast ? slide<Last, T>
+          : has_picks                     ? slide<SortedPicks, T>
                                           : slide<SortedWindow, T>,
           kLanes<T>};
 }
@@ -161,10 +224,11 @@ OrderLoop loop_of(Statistic statistic) {
 }  // namespace
 
 template <Isa>
-OrderLoop order_loop(Statistic statistic, DType accumulator) {
-  return accumulator == DType::kFloat32 ? loop_of<float>(statistic) : loop_of<double>(statistic);
+OrderLoop order_loop(Statistic statistic, DType accumulator, bool has_picks) {
+  return accumulator == DType::kFloat32 ? loop_of<float>(statistic, has_picks)
+                                        : loop_of<double>(statistic, has_picks);
 }
 
-template OrderLoop order_loop<kIsa>(Statistic, DType);
+template OrderLoop order_loop<kIsa>(Statistic, DType, bool);
 
 }  // namespace evox_ops::cpu

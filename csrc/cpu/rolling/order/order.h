@@ -14,7 +14,9 @@ inline const WindowAxis* most_shared_axis(const WindowForm& form) {
 
 void slide_in_lanes(const RollingCall& call, DType accumulator);
 void slide_over_ranks(const RollingCall& call);
-// Only for floats.
+// Only for the values of 8 and 16 bits.
+void slide_over_tallies(const RollingCall& call);
+// Only for floats, along one axis.
 void find_lasts(const RollingCall& call);
 
 }  // namespace evox_ops::cpu

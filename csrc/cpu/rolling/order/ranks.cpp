@@ -60,36 +60,19 @@ class RankRunner {
   void slide(const Strip& strip) {
     Set& members = std::get<Set>(sets_);
     members.clear(strip.size());
-    int64_t count = 0;
-    const auto move_rows = [&](int64_t begin, int64_t end, int64_t change) {
-      for (int64_t top = 0; top < strip.before * strip.rows; top += strip.rows) {
-        for (int64_t i = (top + begin) * strip.after; i < (top + end) * strip.after; ++i) {
-          const Index rank = ranking_.rank_of(i);
-          members.change(rank, change);
-          count += change * ranking_.is_of_number(rank);
-        }
-      }
+    const auto move = [&](int64_t element, int64_t change) {
+      const Index rank = ranking_.rank_of(element);
+      members.change(rank, change);
+      return ranking_.is_of_number(rank);
     };
-    const int64_t first_row = along_.begin(strip.first_output);
-    int64_t begin = 0;
-    int64_t end = 0;
-    for (int64_t i = 0; i < strip.outputs; ++i) {
-      const int64_t window = strip.first_output + i;
-      const int64_t next_begin = along_.begin(window) - first_row;
-      const int64_t next_end = along_.end(window) - first_row;
-      move_rows(begin, std::min(next_begin, end), -1);
-      move_rows(std::max(next_begin, end), next_end, 1);
-      begin = next_begin;
-      end = next_end;
-      const int64_t output = strip.out_origin + i * along_.out_step;
-      if (count < call_->rolling.least_count()) {
-        results_.put_none(output);
-      } else if constexpr (std::is_same_v<Set, SteppingSet>) {
-        put_quantile(members, strip, output, count);
-      } else {
-        put_rank(members, strip, output, along_.last_position(window) - first_row);
-      }
-    }
+    slide_through(strip, along_, *call_, move,
+                  [&](int64_t output, int64_t count, int64_t last_row) {
+                    if constexpr (std::is_same_v<Set, SteppingSet>) {
+                      put_quantile(members, strip, output, count);
+                    } else {
+                      put_rank(members, strip, output, last_row);
+                    }
+                  });
   }
 
   void put_quantile(SteppingSet& members, const Strip& strip, int64_t output, int64_t count) const {
@@ -126,8 +109,9 @@ class RankRunner {
 
 void slide_over_ranks(const RollingCall& call) {
   const StripPlan plan(call.form);
-  plan.elements <= kHighest<int32_t> ? run_strips<RankRunner<int32_t>>(call, plan)
-                                     : run_strips<RankRunner<int64_t>>(call, plan);
+  const auto run =
+      plan.has_narrow_ranks() ? run_strips<RankRunner<int32_t>> : run_strips<RankRunner<int64_t>>;
+  run(call, plan, plan.sorting_bytes(call.input.dtype));
 }
 
 }  // namespace evox_ops::cpu

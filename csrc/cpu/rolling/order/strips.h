@@ -41,6 +41,14 @@ struct StripPlan {
     }
   }
 
+  bool has_narrow_ranks() const {
+    return elements <= kHighest<int32_t>;
+  }
+  // Two ranks, a copy and a few bits for each element.
+  int64_t sorting_bytes(DType dtype) const {
+    return elements * ((has_narrow_ranks() ? 8 : 16) + size_of(dtype)) + elements / 2;
+  }
+
   int64_t strips_along(size_t axis) const {
     return axis == sliding ? ceil_div(axes[axis].out_size, outputs) : axes[axis].out_size;
   }
@@ -104,10 +112,50 @@ struct Strip {
   }
 };
 
-// Each thread makes a Runner, and has it run some strips.
+// Slides a window through a strip. `move(element, change)` adds an element with 1 and removes it
+// with -1, and says whether it is a number. `put(output, count, last_row)` is called for each
+// window that has enough numbers. Its last row may be padding.
+template <class Move, class Put>
+void slide_through(const Strip& strip,
+                   const SteppedAxis& along,
+                   const RollingCall& call,
+                   const Move& move,
+                   const Put& put) {
+  const OrderResults results(call);
+  const int64_t least = call.rolling.least_count();
+  int64_t count = 0;
+  const auto move_rows = [&](int64_t begin, int64_t end, int64_t change) {
+    for (int64_t top = 0; top < strip.before * strip.rows; top += strip.rows) {
+      for (int64_t i = (top + begin) * strip.after; i < (top + end) * strip.after; ++i) {
+        count += change * move(i, change);
+      }
+    }
+  };
+  const int64_t first_row = along.begin(strip.first_output);
+  int64_t begin = 0;
+  int64_t end = 0;
+  for (int64_t i = 0; i < strip.outputs; ++i) {
+    const int64_t window = strip.first_output + i;
+    const int64_t next_begin = along.begin(window) - first_row;
+    const int64_t next_end = along.end(window) - first_row;
+    move_rows(begin, std::min(next_begin, end), -1);
+    move_rows(std::max(next_begin, end), next_end, 1);
+    begin = next_begin;
+    end = next_end;
+    const int64_t output = strip.out_origin + i * along.out_step;
+    count < least ? results.put_none(output)
+                  : put(output, count, along.last_position(window) - first_row);
+  }
+}
+
+// Each thread makes a Runner, which takes so many bytes, and has it run some strips.
 template <class Runner>
-void run_strips(const RollingCall& call, const StripPlan& plan) {
-  const int64_t grain = ceil_div(kGrainElements / kStripElementCost, plan.elements + plan.outputs);
+void run_strips(const RollingCall& call, const StripPlan& plan, int64_t bytes) {
+  const int64_t most_threads =
+      std::max<int64_t>(call.scratch_budget() / std::max<int64_t>(bytes, 1), 1);
+  const int64_t grain =
+      std::max(ceil_div(kGrainElements / kStripElementCost, plan.elements + plan.outputs),
+               ceil_div(plan.strips, most_threads));
   parallel_for(plan.strips, grain, [&](int64_t begin, int64_t end) {
     Runner runner(call, plan);
     for (int64_t index = begin; index < end; ++index) {
