@@ -172,6 +172,19 @@ def _other_chains(shape: Shape) -> Iterator[_Chain]:
         lambda v: v.unfold(1, 8, 1).amax(2),
     )
     yield chain(
+        "reduce median", lambda v: reduce(v[:, 1:], "median", 1), lambda v: v[:, 1:].median(1)[0]
+    )
+    yield chain(
+        "rolling median 5",
+        lambda v: rolling(v, "median", 5, padding="VALID"),
+        lambda v: v.unfold(1, 5, 1).median(2)[0],
+    )
+    yield chain("rolling rank 5", lambda v: rolling(v, "rank", 5), None, trains=False)
+    yield chain("rolling last 5", lambda v: rolling(v, "last", 5, min_count=1), None)
+    yield chain("rolling_pair", lambda v: evox_ops.rolling_pair(v[1:], v[:-1], "cov", 5), None)
+    yield chain("ewm", lambda v: evox_ops.ewm(v, "mean", 0.1), None)
+    yield chain("rank", evox_ops.rank, None, trains=False, same_result=False)
+    yield chain(
         "nearest",
         lambda v: evox_ops.nearest(v[::2, :8], v[1::2, :8]).distances[:, 0],
         lambda v: (v[::2, None, :8] - v[1::2, :8]).square().sum(2).amin(1).sqrt(),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 Layout = Literal["contiguous", "transposed", "sliced", "channels-last"]
-Order = Literal["random", "sorted", "reversed", "constant"]
+Order = Literal["random", "sorted", "reversed", "constant", "tied"]
 
 _INTEGER_VALUES = 100  # Fits every integer dtype.
 
@@ -46,6 +46,8 @@ class Sampler:
             return data
         if self.order == "constant":
             return data.fill_(1)
+        if self.order == "tied":
+            return data.round()
         # Sorting the flat data orders it along every dim at once.
         return data.flatten().sort(descending=self.order == "reversed").values.view(self.shape)
 

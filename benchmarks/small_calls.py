@@ -93,6 +93,22 @@ _CASES = [
         trains=False,
     ),
     _Case("rolling", "rolling(x, 'mean', 5, 0)", "x.unfold(0, 5, 1).mean(2)", None),
+    _Case("reduce median dim 0", "reduce(x, 'median', 0)", "torch.median(x, 0)[0]"),
+    _Case("reduce median dim 1", "reduce(x, 'median', 1)", "torch.median(x, 1)[0]"),
+    _Case("reduce count", "reduce(x, 'count', 0)", "(x == x).sum(0)", trains=False),
+    _Case("rank", "rank(x, 0)", "torch.argsort(torch.argsort(x, 0), 0)", trains=False),
+    _Case("rolling median", "rolling(x, 'median', 5, 0)", "x.unfold(0, 5, 1).median(2)[0]"),
+    _Case(
+        "rolling rank",
+        "rolling(x, 'rank', 5, 0)",
+        "(x.unfold(0, 5, 1) <= x[4:, :, None]).sum(2)",
+        trains=False,
+    ),
+    _Case("rolling last", "rolling(x, 'last', 5, 0)", "torch.cummax(x, 0)[0]", None),
+    _Case(
+        "rolling_pair", "rolling_pair(x, y, 'cov', 5, 0)", "(x * y).unfold(0, 5, 1).mean(2)", None
+    ),
+    _Case("ewm", "ewm(x, 'mean', 0.1, 0)", "torch.cumsum(x, 0)", None),
     _Case("nearest", "nearest(x, y)[0]", "torch.cdist(x, y).min(1)[0]", None),
     _Case("dominance_sum", "dominance_sum(x, y)", "(y <= x[:, None]).all(2).sum(1)", None, False),
     _Case("non_dominate_rank", "non_dominate_rank(x)", "(x <= x[:, None]).all(2)", None, False),

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
 
 import evox_ops
 
+from ..data_orders import data_order_rows
 from ..peers import numpy_peer, torch_peer
 from ..rows import Peer, Row, calling
+from ..training import forward_and_backward_of
 from ..workloads import FLOATS, Workload
 from .rolling import draw_gappy
 
@@ -25,7 +28,7 @@ _TARGETS: dict[str, dict[int, float]] = {
     "median": {5: 5, 20: 8, 60: 6, 250: 2.5},
     "quantile": {20: 8},
     "rank": {5: 5, 20: 15, 60: 15, 250: 15},
-    "last": {20: 1},
+    "last": {20: 1, 100_000: 1},
 }
 
 
@@ -47,6 +50,13 @@ def _row(function: str, case: str, window: int, target: float) -> Row:
     return Row(name, partial(draw_gappy, shape), ours, peers, exact=function == "last")
 
 
+def _training_row(window: int) -> Row:
+    median = partial(evox_ops.rolling, function="median", window=window, dim=0, min_count=1)
+    forward = Peer("our forward", calling(median), 1 / 5, same_result=False)
+    name = f"training rolling median 5000x800 columns window {window}"
+    return Row(name, partial(draw_gappy, (5000, 800)), forward_and_backward_of(median), [forward])
+
+
 def _median_filter(width: int, x: Tensor) -> Tensor:
     return evox_ops.rolling(x, "median", (width, width), (0, 1), padding="VALID")
 
@@ -62,6 +72,11 @@ def headline_rows() -> Iterator[Row]:
                 yield _row(function, case, window, target)
     for window in (1000, 100_000):
         yield _row("median", "n=2^22", window, 1)
+    for function, window in product(("median", "rank"), (20, 2000)):
+        call = partial(evox_ops.rolling, function=function, window=window, min_count=1)
+        yield from data_order_rows(f"rolling {function} n=2^20 window {window}", (2**20,), call)
+    for window in _TARGETS["median"]:
+        yield _training_row(window)
     for width in (3, 5):
         peer = torch_peer("unfold + median", partial(_unfolded_filter, width), 10)
         ours = calling(partial(_median_filter, width))

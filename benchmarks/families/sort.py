@@ -11,6 +11,7 @@ from torch import Tensor
 
 import evox_ops
 
+from ..data_orders import data_order_rows
 from ..peers import numpy_peer, polars_peer
 from ..rows import Inputs, Peer, Row, calling
 from ..samples import Order, Sampler
@@ -71,12 +72,14 @@ def _monotone_rows() -> Iterator[Row]:
         yield Row(f"lexsort {order} {name}", inputs, calling(_lexsort), [_numpy_lexsort(1)])
 
 
-def _rank_row(shape: tuple[int, ...], dim: int) -> Row:
+def _rank_rows(shape: tuple[int, ...], dim: int) -> Iterator[Row]:
     peers = [numpy_peer("bottleneck.nanrankdata", lambda rank, x: rank(x, dim), 3)]
     if dim == 0:
         peers.append(polars_peer("rank", 3))
-    sampler, ours = Sampler(shape), calling(partial(evox_ops.rank, dim=dim))
-    return Row(f"rank {sampler.shape_name} dim {dim}", lambda: [sampler.values(0.05)], ours, peers)
+    sampler, ours = Sampler(shape), partial(evox_ops.rank, dim=dim)
+    name = f"rank {sampler.shape_name} dim {dim}"
+    yield Row(name, lambda: [sampler.values(0.05)], calling(ours), peers)
+    yield from data_order_rows(name, shape, ours)
 
 
 def headline_rows() -> Iterator[Row]:
@@ -96,7 +99,7 @@ def headline_rows() -> Iterator[Row]:
     )
     yield from _monotone_rows()
     for shape, dim in [((5000, 800), 0), ((5000, 800), 1), ((100_000, 30), 1), ((2**22,), 0)]:
-        yield _rank_row(shape, dim)
+        yield from _rank_rows(shape, dim)
 
 
 def workloads() -> Iterator[Workload]:

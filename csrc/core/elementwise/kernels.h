@@ -17,6 +17,9 @@ struct PickSumCall {
   const int64_t* picks;
   Input terms;
   Output sums;
+  // For a width of 1, each term may give a share to a second pick. The shares have its dtype.
+  const int64_t* second_picks = nullptr;
+  const std::byte* shares = nullptr;
 };
 
 using Outputs = std::span<const Output>;

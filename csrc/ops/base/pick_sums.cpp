@@ -7,14 +7,18 @@
 
 namespace evox_ops::ops {
 
+bool has_pick_sum_kernel(const Tensor& terms, const Tensor& picks) {
+  return ElementwiseKernels::kCpu.sum_by_pick != nullptr && is_plain_cpu(terms) &&
+         is_plain_cpu(picks) && !terms.is_complex() && terms.numel() > 0;
+}
+
 Tensor sum_by_pick(const Tensor& terms,
                    const Tensor& picks,
                    const c10::SymInt& rows,
                    at::ScalarType dtype,
-                   const c10::SymInt& items) {
-  const auto kernel = ElementwiseKernels::kCpu.sum_by_pick;
-  if (kernel == nullptr || !is_plain_cpu(terms) || !is_plain_cpu(picks) || terms.is_complex() ||
-      terms.numel() == 0 || rows == 0) {
+                   const c10::SymInt& items,
+                   const SecondPicks& second) {
+  if (!has_pick_sum_kernel(terms, picks) || rows == 0) {
     const Tensor wide = terms.to(dtype);
     const Tensor slots = picks.add(1).unsqueeze(1).expand_symint(terms.sym_sizes());
     return wide.new_zeros({})
@@ -26,8 +30,18 @@ Tensor sum_by_pick(const Tensor& terms,
   const Tensor dense_picks = picks.contiguous();
   Tensor sums = allocate("backward", {rows.expect_int(), terms.size(1)},
                          terms.options().dtype(at::toOpMathType(dtype)));
-  kernel({items.expect_int(), sums.size(0), picks.numel(), terms.size(1),
-          dense_picks.const_data_ptr<int64_t>(), as_input(dense), as_output(sums)});
+  PickSumCall call{items.expect_int(),
+                   sums.size(0),
+                   picks.numel(),
+                   terms.size(1),
+                   dense_picks.const_data_ptr<int64_t>(),
+                   as_input(dense),
+                   as_output(sums)};
+  if (second.picks.defined()) {
+    call.second_picks = second.picks.const_data_ptr<int64_t>();
+    call.shares = as_input(second.shares).data;
+  }
+  ElementwiseKernels::kCpu.sum_by_pick(call);
   return sums;
 }
 

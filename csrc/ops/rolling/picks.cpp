@@ -71,6 +71,9 @@ Tensor order_gradient(const RollingRequest& request, const Tensor& input, const 
   if (request.statistic == Statistic::kLast) {
     return pass_to_picks(grad, lower, request.shape);
   }
+  if (has_pick_sum_kernel(grad, lower) && grad.scalar_type() == input.scalar_type()) {
+    return pass_to_picks(grad, lower, request.shape, {upper, fractions});
+  }
   const Tensor of_lower = pass_to_picks(grad.mul(fractions.neg().add_(1)), lower, request.shape);
   lower.reset();
   return of_lower.add(pass_to_picks(grad.mul(fractions), upper, request.shape)).to(grad.dtype());

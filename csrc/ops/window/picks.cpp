@@ -35,14 +35,17 @@ at::ScalarType dtype_of_chains(const Tensor& grad, const WindowShape& shape) {
              : running_sum_dtype(grad);
 }
 
-Tensor pass_to_picks(const Tensor& grad, const Tensor& picks, const WindowShape& shape) {
+Tensor pass_to_picks(const Tensor& grad,
+                     const Tensor& picks,
+                     const WindowShape& shape,
+                     const SecondPicks& second) {
   const at::SymDimVector sizes = shape.sizes();
   c10::SymInt items = 1;
   for (auto dim = shape.dims().begin(); dim != shape.dims().end() && dim->is_identity(); ++dim) {
     items *= dim->size;
   }
   return sum_by_pick(flat(grad).unsqueeze(1), flat(picks), c10::multiply_integers(sizes),
-                     dtype_of_chains(grad, shape), items)
+                     dtype_of_chains(grad, shape), items, second)
       .view_symint(sizes)
       .to(grad.dtype());
 }

@@ -6,6 +6,7 @@
 #include "core/window/computation.h"
 #include "ops/base/checks.h"
 #include "ops/base/formula.h"
+#include "ops/base/pick_sums.h"
 #include "ops/window/shape.h"
 
 namespace evox_ops::ops {
@@ -79,6 +80,9 @@ at::ScalarType dtype_of_chains(const Tensor& grad, const WindowShape& shape);
 
 // The transpose of take_picks: for each element, the sum of the gradients of the windows that
 // picked it.
-Tensor pass_to_picks(const Tensor& grad, const Tensor& picks, const WindowShape& shape);
+Tensor pass_to_picks(const Tensor& grad,
+                     const Tensor& picks,
+                     const WindowShape& shape,
+                     const SecondPicks& second = {});
 
 }  // namespace evox_ops::ops

@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "core/elementwise/kernels.h"
+#include "core/ewm/kernels.h"
+#include "core/pair/kernels.h"
 #include "core/pareto/kernels.h"
 #include "core/random/kernels.h"
 #include "core/reduce/kernels.h"
@@ -116,6 +118,8 @@ class Kernels {
           random();
           window();
           rolling();
+          pair();
+          ewm();
           pareto();
           search();
           memory_.clear();
@@ -226,6 +230,14 @@ class Kernels {
       SortKernels::kCpu.lexsort(sizes_, dim, std::array{input(), input(DType::kFloat32, sizes_)},
                                 out);
       check("lexsort", out, sizes_, true);
+      const Output places = output(DType::kFloat32, sizes_);
+      SortKernels::kCpu.rank(sizes_, dim, input(), places);
+      check("rank", places, sizes_, true);
+      Dims kept = sizes_;
+      kept[dim] = 1;
+      const Output quantiles = output(DType::kFloat64, kept);
+      SortKernels::kCpu.quantile({sizes_, dim, input(), quantiles, {0.3}});
+      check("quantile", quantiles, kept, false);
     }
   }
 
@@ -330,7 +342,50 @@ class Kernels {
         call.picks = is_integer ? out : Output{};
         RollingKernels::kCpu.fold(call);
         check("rolling", out, sizes_, traits.is_selection);
+        if (is_quantile(statistic) || statistic == Statistic::kLast) {
+          order_picks(call);
+        }
       }
+    }
+  }
+
+  void order_picks(RollingCall call) {
+    const std::array picks{output(DType::kInt64, sizes_), output(DType::kInt64, sizes_)};
+    call.out = output(arithmetic_dtype(dtype_), sizes_);
+    call.order_picks = {reinterpret_cast<int64_t*>(picks[0].data),
+                        reinterpret_cast<int64_t*>(picks[1].data)};
+    RollingKernels::kCpu.fold(call);
+    for (const Output& out : {call.out, picks[0], picks[1]}) {
+      check("rolling's picks", out, sizes_, true);
+    }
+  }
+
+  // A window in the lanes, and one that takes its middle from the tree.
+  void pair() {
+    const Input x = input();
+    const Input y = input();
+    const Output out = output(DType::kFloat32, sizes_);
+    for (const int64_t window : {5, 301}) {
+      const WindowPass pass{sizes_[0], along(sizes_[1], {0, 0, window, 1, window / 2}), sizes_[2]};
+      PairKernels::kCpu.fold({{PairStatistic::kCorr, 2, 1}, pass, x, y, out});
+      check("rolling_pair", out, sizes_, false);
+    }
+  }
+
+  void ewm() {
+    const Input x = input();
+    const Output out = output(DType::kFloat32, sizes_);
+    for (const Term term : {Term::kMean, Term::kStd}) {
+      EwmKernels::kCpu.scan({{term, 0.1, 1},
+                             sizes_[0],
+                             sizes_[1],
+                             sizes_[2],
+                             false,
+                             {x.data},
+                             dtype_,
+                             out.data,
+                             out.dtype});
+      check("ewm", out, sizes_, false);
     }
   }
 
