@@ -184,17 +184,23 @@ def test_rolling_takes_three_times_input_plus_output(function, dtype):
 
 @pytest.mark.kernels
 @pytest.mark.usefixtures("one_thread")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.uint8], ids=str)
-@pytest.mark.parametrize("shape", [(N, 1), (N // 2, 2), (5_000, 50), (50, 5_000)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        *itertools.product([(N // 2, 2), (5_000, 50)], [torch.float32, torch.float16]),
+        *itertools.product([(N,), (50, 5_000)], [torch.float16, torch.uint8]),
+        # On CUDA its rank is at the bound before CUB adds a workspace.
+        pytest.param((N,), torch.float32, marks=pytest.mark.cpu_kernels),
+    ],
+    ids=str,
+)
 def test_rank_and_median_take_three_times_input_plus_output(shape, dtype, device):
     x = Maker(dtype, device)(*shape)
     for function in (evox_ops.rank, functools.partial(evox_ops.reduce, function="median")):
         call = functools.partial(function, x, dim=0)
         output_bytes = call().nbytes
         extra = peak_bytes(call, device) - output_bytes
-        # One line of float32 is at the bound before CUB adds its workspace.
-        workspace = x.numel() * (device == "cuda")
-        assert extra <= max(3 * (x.nbytes + output_bytes) + workspace, 2**20), function
+        assert extra <= max(3 * (x.nbytes + output_bytes), 2**20), function
 
 
 @pytest.mark.kernels

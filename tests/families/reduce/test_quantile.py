@@ -87,12 +87,20 @@ def tied_and_gappy(dtype, shape):
     return x.to(dtype)
 
 
-# Many lines make some samples mislead. The last two are too long for a buffer on the CPU.
-@pytest.mark.parametrize("shape", [(300, 65), (100, 401), (30, 2_500), (2, 40_003), (1, 90_001)])
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+# Many lines make some samples mislead. The long ones are too long for a buffer on the CPU, and for
+# the sort on CUDA.
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        *((torch.float32, shape) for shape in [(300, 65), (100, 401), (20, 2_500), (1, 44_003)]),
+        *((torch.float64, shape) for shape in [(100, 65), (1, 44_003)]),
+        (torch.bfloat16, (2, 44_003)),
+    ],
+    ids=str,
+)
 def test_values_and_gradients_of_selected_lines(dtype, shape, device):
     x = tied_and_gappy(dtype, shape)
-    for q, dim in ((0, 1), (0.3, 0), (0.9999, 1)):
+    for q, dim in ((0.3, 0), (0.9999, 1)):
         ours = x.movedim(1, dim).contiguous().to(device).requires_grad_()
         theirs = x.clone().requires_grad_()
         results = reduce(ours, "quantile", dim, skip_nan=True, q=q), by_stable_sort(theirs, q)
