@@ -108,7 +108,6 @@ class LastNumbers {
                          Result* __restrict latest) const {
     const int64_t least = block_->least_count;
     for (; at.steps_left > 0; at.advance(1)) {
-#pragma GCC ivdep
       for (int64_t column = 0; column < columns; ++column) {
         const Bits fresh = at.fresh.data[column];
         const auto entering = static_cast<Result>(kHasPicks ? at.offset + column : fresh);
@@ -160,6 +159,14 @@ class LastNumbers {
   Bits gaps_[kMaxLastColumns];
 };
 
+// For how many outputs, from this one on, an end of the window keeps moving or standing still.
+int64_t steady_for(const SteppedAxis& axis, int64_t position) {
+  if (position <= 0) {
+    return 1 - position;
+  }
+  return position <= axis.size ? axis.size - position + 1 : kHighest<int64_t>;
+}
+
 template <class T, bool kHasPicks>
 void find_lasts(const LastBlock& block) {
   const SteppedAxis& axis = block.axis;
@@ -171,18 +178,14 @@ void find_lasts(const LastBlock& block) {
     const int64_t leaving = axis.begin(output) - begin;
     const bool enters = entering > 0;
     const bool leaves = leaving > 0;
+    // Then each step has an output. Otherwise the steps lead up to one.
     const bool is_steady = axis.stride == 1 && output > block.first_output;
     const int64_t distance = larger<int64_t>(larger(entering, leaving), 1);
     int64_t steps = enters && leaves ? smaller(entering, leaving) : distance;
     if (is_steady) {
-      // Each step has an output, until either end of the window starts or stops moving.
-      const auto steady_for = [&](bool moves, int64_t position) {
-        return moves ? axis.size - position + 1
-                     : (position <= 0 ? 1 - position : kHighest<int64_t>);
-      };
       const int64_t first = output - axis.low;
       steps = smaller(block.end_output - output,
-                      smaller(steady_for(leaves, first), steady_for(enters, first + axis.window)));
+                      smaller(steady_for(axis, first), steady_for(axis, first + axis.window)));
     }
     window.slide(steps, enters ? end : -1, leaves ? begin : -1, output,
                  is_steady ? axis.out_step : 0);
