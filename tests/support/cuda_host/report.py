@@ -160,7 +160,7 @@ CASES = [
     Case("`lexsort`, 2 keys, one row", lexsort, [(N,)] * 2),
     Case("`rank`, rows of 2048", evox_ops.rank, [(N // 2048, 2048)], 2, 8 * N),
     Case("`reduce` median, rows of 2048", along_rows("median"), [(N // 2048, 2048)], 2, 8 * N),
-    Case("`reduce` median, rows of 8192", along_rows("median"), [GENES], 45, 12 * N),
+    Case("`reduce` median, rows of 8192", along_rows("median"), [GENES], 57, 12 * N),
     Case("`reduce` median, one row", along_rows("median"), [(1, N)], 19, 2**17),
     Case("`non_dominate_rank` 1024x3", rank, [(1024, 3)], 1),
     Case("`non_dominate_rank` 20,000x3", rank, [(20_000, 3)], 100),
