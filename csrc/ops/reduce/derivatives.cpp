@@ -398,7 +398,8 @@ Tensor zero_where(const Tensor& mask, const Tensor& values) {
 
 Tensor only_for_numbers(const Tensor& input, const Tensor& values) {
   const Tensor passed = pass_to_numbers(input, values);
-  return passed.defined() ? passed : zero_where(input.ne(input), values);
+  // The DTensor of torch 2.11 has no `ne` of two tensors.
+  return passed.defined() ? passed : call_switch(input.eq(input), {values.new_zeros({}), values});
 }
 
 Tensor scatter_into_zeros(c10::SymIntArrayRef shape,

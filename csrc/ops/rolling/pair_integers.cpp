@@ -26,7 +26,7 @@ Tensor PairRequest::with_all_digits(const Tensor& operand,
   const Tensor halves = operand.div(kHalfExact, "floor").expand_symint(sizes);
   const auto extreme = [&](Name function, int64_t for_a_gap) {
     return RollingRequest::of(sizes, function, dim, geometry(), 0, 1)
-        .call(halves.masked_fill(other.ne(other), for_a_gap));
+        .call(halves.masked_fill(other.isnan(), for_a_gap));
   };
   const Tensor lowest = extreme("min", kHalfExact);
   const Tensor is_narrow = extreme("max", -kHalfExact).le(lowest.add(1));
