@@ -28,7 +28,9 @@ inline constinit bool is_intel = false;
    : active_isa() == Isa::kAvx512 && (repays_width) ? function<>               \
                                                     : function<Isa::kAvx2>)
 #else
-#define EVOX_WIDE_LOOP_IF(repays_width, function) ((void)(repays_width), function<Isa::kBaseline>)
+// GCC takes no template's instance after a comma.
+#define EVOX_WIDE_LOOP_IF(repays_width, function) \
+  ((repays_width) ? function<Isa::kBaseline> : function<Isa::kBaseline>)
 #endif
 #define EVOX_LOOP(function) EVOX_WIDE_LOOP_IF(true, function)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -235,8 +235,9 @@ class Kernels {
       check("rank", places, sizes_, true);
       Dims kept = sizes_;
       kept[dim] = 1;
+      // With quarters as weights, a fused multiplication rounds no differently where signs cancel.
       const Output quantiles = output(DType::kFloat64, kept);
-      SortKernels::kCpu.quantile({sizes_, dim, input(), quantiles, {0.3}});
+      SortKernels::kCpu.quantile({sizes_, dim, input(), quantiles, {0.25}});
       check("quantile", quantiles, kept, false);
     }
   }
