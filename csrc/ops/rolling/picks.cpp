@@ -69,6 +69,8 @@ std::tuple<Tensor, Tensor, Tensor> call_picks(const RollingRequest& given, const
 Tensor order_gradient(const RollingRequest& request, const Tensor& input, const Tensor& grad) {
   auto [lower, upper, fractions] = call_picks(request, input);
   if (request.statistic == Statistic::kLast) {
+    upper.reset();
+    fractions.reset();
     return pass_to_picks(grad, lower, request.shape);
   }
   if (has_pick_sum_kernel(grad, lower) && grad.scalar_type() == input.scalar_type()) {

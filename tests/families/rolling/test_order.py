@@ -223,8 +223,11 @@ def test_takes_three_times_input_plus_output(function, dtype, set_num_threads):
 
 @pytest.mark.cpu_kernels
 @pytest.mark.parametrize("window", [20, 10**9])
-def test_median_trains_in_six_times_input_plus_output(window, set_num_threads):
+@pytest.mark.parametrize(
+    ("function", "dtype"), [("median", torch.float32), ("last", torch.float16)], ids=str
+)
+def test_trains_in_six_times_input_plus_output(function, dtype, window, set_num_threads):
     set_num_threads(1)
-    x = Maker(values=gappy(0.05))(250_000).requires_grad_()
-    peak = peak_bytes(lambda: rolling(x, "median", window, min_count=2).sum().backward(), "cpu")
+    x = Maker(dtype, values=gappy(0.05))(250_000).requires_grad_()
+    peak = peak_bytes(lambda: rolling(x, function, window, min_count=2).sum().backward(), "cpu")
     assert peak <= 6 * 2 * x.nbytes
