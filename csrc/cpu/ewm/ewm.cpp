@@ -69,21 +69,11 @@ bool redo_ranged(const EwmCall& call, int64_t line) {
   return true;
 }
 
-template <class State>
-State first_state(const EwmCall& call, int64_t line) {
-  if constexpr (ewm::kResumes<State>) {
-    if (call.earlier_parts > 0) {
-      return ewm::converted<State>(ewm::merge_earlier(call, line));
-    }
-  }
-  return {};
-}
-
 // After a scan in float64. Returns what `redo_ranged` does, if that is needed.
 bool finish_line(const EwmCall& call,
                  int64_t line,
                  bool met_extreme,
-                 const ewm::Spread<double>& end) {
+                 const FadingStd<double>::State& end) {
   const bool follows_extreme = call.earlier_parts > 0 && ewm::may_be_extreme(call.dtype) &&
                                !is_ordinary(ewm::merge_earlier(call, line));
   if (met_extreme || follows_extreme) {
@@ -93,12 +83,6 @@ bool finish_line(const EwmCall& call,
     put_summary(call, line, summarise(call, start_of_line(call, line), end));
   }
   return true;
-}
-
-// Only a summary needs it.
-ewm::Spread<double> end_of(const EwmCall& call, const Walker& walker, int64_t column) {
-  return call.summaries != nullptr ? walker.state<ewm::Spread<double>>(column)
-                                   : ewm::Spread<double>{};
 }
 
 int64_t strip_width(const EwmCall& call, int64_t planes, int64_t columns, bool is_dense) {
@@ -141,7 +125,7 @@ bool scan_lines(const EwmCall& call) {
       for (int64_t column = 0; column < count; ++column) {
         if ((is_part || walker.met_extreme(column)) &&
             !finish_line(call, line_in(column), walker.met_extreme(column),
-                         end_of(call, walker, column))) {
+                         last_state(walker.state<State>(column)))) {
           is_done = false;
         }
       }
@@ -182,7 +166,7 @@ bool scan_chunks(const EwmCall& call) {
   Scratch memory;
   auto* states = memory.reserve<State>(lines * chunks);
   std::vector<uint8_t> is_extreme(lines * chunks);
-  std::vector<ewm::Spread<double>> ends(lines);
+  std::vector<FadingStd<double>::State> ends(lines);
   for_chunks(call, kFieldCount<State>, [&](Walker& walker, int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       walker.set_state(i, Scan::identity());
@@ -213,7 +197,7 @@ bool scan_chunks(const EwmCall& call) {
       is_extreme[first + i] |= static_cast<uint8_t>(walker.met_extreme(i));
     }
     if ((first + count) % chunks == 0) {
-      ends[first / chunks] = end_of(call, walker, count - 1);
+      ends[first / chunks] = last_state(walker.state<State>(count - 1));
     }
   });
   for (int64_t line = 0; line < lines; ++line) {

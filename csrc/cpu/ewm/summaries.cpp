@@ -35,11 +35,16 @@ bool is_ordinary(const ewm::Summary& summary) {
 
 // A scan leaves out two of the decays, and may let the others underflow. Earlier parts can hold
 // numbers so large that this would show.
-ewm::Summary summarise(const EwmCall& call, int64_t start, const ewm::Spread<double>& end) {
-  const int64_t last = end.level.count > 0 ? number_before(call, start, call.length) : -1;
-  const int64_t previous = end.level.count > 1 ? number_before(call, start, last) : -1;
+ewm::Summary summarise(const EwmCall& call, int64_t start, const FadingStd<double>::State& end) {
+  auto summary = ewm::converted<ewm::Summary>(end.spread);
+  const Ranged unit(end.unit);
+  summary.level.offset = summary.level.offset * unit;
+  summary.biased = summary.biased * unit * unit;
+  summary.squares = summary.squares * unit * unit;
+
+  const int64_t last = summary.level.count > 0 ? number_before(call, start, call.length) : -1;
+  const int64_t previous = summary.level.count > 1 ? number_before(call, start, last) : -1;
   const Ranged decay(1 - call.ewm.alpha);
-  auto summary = ewm::converted<ewm::Summary>(end);
   summary.reach = power(decay, previous + 1);
   summary.unit = power(decay, last - previous);
   summary.level.lead = summary.reach * summary.unit;

@@ -361,12 +361,12 @@ def check_other_ways_in():
     placed = place(x, Shard(0))
 
     def scripted(x):
-        return rolling(x, "mean", 3, 0), reduce(x, "std", 0)
+        return rolling(x, "mean", 3, 0), reduce(x, "std", 0, keepdim=True)
 
     for function in (
         torch.jit.script(scripted),
         torch.export.export(torch.fx.symbolic_trace(scripted), (x,)).run_decompositions().module(),
-        torch.vmap(scripted, 1, (1, 0)),
+        torch.vmap(scripted, 1, 1),
         lambda x: evox_ops.compat.ReduceMean(x, 1),
         lambda x: evox_ops.rolling_pair(x, torch.tensor(2.0), "cov", 3, 0),
         lambda x: rolling(x.long(), "sum", 3, 0),
