@@ -42,9 +42,11 @@ using ScanLoop = void (*)(const ScanTile& tile, const Ewm& ewm);
 template <Isa = Isa::kAvx512>
 ScanLoop scan_loop(const EwmCall& call);
 
+// Rolled up, these loops would take each state through the stack.
 template <class State, class V>
 static EVOX_INLINE State load_fields(const double* column, int64_t pitch) {
   ewm::Fields<State, V> fields;
+#pragma GCC unroll 16
   for (int i = 0; i < fields.kCount; ++i) {
     fields.at[i] = load<V>(column + i * pitch);
   }
@@ -54,6 +56,7 @@ static EVOX_INLINE State load_fields(const double* column, int64_t pitch) {
 template <class V, class State>
 static EVOX_INLINE void store_fields(double* column, int64_t pitch, const State& state) {
   const auto fields = bit_cast<ewm::Fields<State, V>>(state);
+#pragma GCC unroll 16
   for (int i = 0; i < fields.kCount; ++i) {
     store(column + i * pitch, fields.at[i]);
   }
