@@ -10,6 +10,7 @@ from ..._transforms.shards import Plan
 
 def draw(call: Call) -> Tensor:
     """The result is sharded like the bounds. Its shape is that of `seeds`, followed by `size`."""
+    call.run_on_shapes()
     seeds, bounds, size = call["seeds"], [call["low"], call["high"]], call["size"]
 
     def spanning(dim: int) -> list[int]:

@@ -12,6 +12,7 @@ from ..random.sharded import own_seeds
 
 def vary(name: str, whole_dims: int, call: Call) -> Any:
     """Each shard draws from a stream of its own. The dims that vmap gave the seeds stay whole."""
+    call.run_on_shapes()
     seeds, *operands = call.operands()
     shapes = [x.shape[: max(x.dim() - whole_dims, 0)] for x in operands]
     free_dims = [

@@ -239,14 +239,7 @@ def assert_as_accurate(function, x):
     for actual, expected in pairs:
         limits = torch.finfo(expected.dtype)
         error = 8 * limits.eps * (expected.nan_to_num(0, 0, 0).abs().max().item() + limits.tiny)
-        torch.testing.assert_close(
-            actual,
-            expected,
-            rtol=0,
-            atol=error,
-            equal_nan=True,
-            msg=lambda text: f"{text}\n{function.__defaults__} {x}",
-        )
+        torch.testing.assert_close(actual, expected, rtol=0, atol=error, equal_nan=True)
 
 
 def check_accuracy():
@@ -395,6 +388,8 @@ def check_bad_arguments_move_nothing():
             lambda x: nearest(x, x, 0),
             lambda x: dominance_sum(x, x, x),
             lambda x: evox_ops.rank(x, 2),
+            lambda x: evox_ops.randint(x, 9, (5, 4)),
+            lambda x: evox_ops.polynomial_mutation(x, x.t(), 1),
         ],
     ):
         placed, messages = place(x, placement), []
