@@ -38,23 +38,32 @@ struct JetAlgebra {
     }
   }
 
-  // `target` may be `a` or `b`.
-  template <bool kAccumulates = false, class A, class B>
-  EVOX_INLINE void multiply(Jets<T> target, Jets<A> a, Jets<B> b) const {
+  EVOX_INLINE auto is_other_than_zero(Jets<const T> jet) const {
+    auto is_other = load<V>(jet.data) != 0;
+    for (int64_t s = 1; s < length; ++s) {
+      is_other |= load<V>(jet.data + s * jet.coefficient_step) != 0;
+    }
+    return is_other;
+  }
+
+  // `target` may be `a` or `b`. The product is 0 in the lanes where it does not count.
+  template <bool kAccumulates = false, class A, class B, class Mask = bool>
+  EVOX_INLINE void multiply(Jets<T> target, Jets<A> a, Jets<B> b, Mask counts = true) const {
     for (int64_t s = length - 1; s >= 0; --s) {
       V sum = load<V>(a.data) * load<V>(b.data + s * b.coefficient_step);
       for (int64_t subset = s; subset != 0; subset = (subset - 1) & s) {
         sum += load<V>(a.data + subset * a.coefficient_step) *
                load<V>(b.data + (s ^ subset) * b.coefficient_step);
       }
+      sum = counts ? sum : V{};
       T* coefficient = target.data + s * target.coefficient_step;
       store(coefficient, kAccumulates ? load<V>(coefficient) + sum : sum);
     }
   }
 
-  template <class A, class B>
-  EVOX_INLINE void add_product(Jets<T> target, Jets<A> a, Jets<B> b) const {
-    multiply<true>(target, a, b);
+  template <class A, class B, class Mask>
+  EVOX_INLINE void add_product(Jets<T> target, Jets<A> a, Jets<B> b, Mask counts) const {
+    multiply<true>(target, a, b, counts);
   }
 };
 
@@ -123,15 +132,19 @@ EVOX_INLINE void add_side_gradient(JetAlgebra<V> algebra,
   const GroupSide far_side = side.opposite();
   algebra.assign(outward, 0);
   algebra.assign(far_product, 1);
+  // An unused output has the gradient 0, which times what is not finite would be NaN.
+  decltype(algebra.is_other_than_zero(out_grad)) is_any_used{};
   for (int64_t k = count - 1, far = 0; k >= 0; --k) {
     for (; rank >= 0 && side.held_by(side.output(rank)) > k; --rank) {
       for (const int64_t held = far_side.held_by(side.output(rank)); far < held; ++far) {
         algebra.multiply(far_product, far_product, x[far_side.element(far)]);
       }
-      algebra.add_product(outward, out_grad[side.output(rank)], far_product);
+      const auto is_used = algebra.is_other_than_zero(out_grad[side.output(rank)]);
+      algebra.add_product(outward, out_grad[side.output(rank)], far_product, is_used);
+      is_any_used |= is_used;
     }
-    algebra.add_product(x_grad[side.element(k)], outward, inward[k]);
-    algebra.multiply(outward, outward, x[side.element(k)]);
+    algebra.add_product(x_grad[side.element(k)], outward, inward[k], is_any_used);
+    algebra.multiply(outward, outward, x[side.element(k)], is_any_used);
   }
 }
 

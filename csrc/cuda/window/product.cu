@@ -121,11 +121,12 @@ struct MultiplyParts {
       }
       return;
     }
-    T after = reinterpret_cast<const T*>(call.out_grad)[output] * products.others;
+    const T grad = reinterpret_cast<const T*>(call.out_grad)[output];
+    T after = grad * products.others;
     EVOX_UNROLL
     for (int lane = kFactorsPerThread - 1; lane >= 0; --lane) {
       if (lane < count) {
-        out[offset + lane * call.inner] = before[lane] * after;
+        out[offset + lane * call.inner] = grad == 0 ? 0 : before[lane] * after;
       }
       after *= factors[lane];
     }

@@ -54,7 +54,7 @@ struct Fold {
   }
 
   // A window that the loss does not use has the gradient 0, which times what is not finite is NaN.
-  // So the elements that lie only in such windows, with such results, become 1.
+  // So the elements that lie only in such windows, with such results, become 1, for every order.
   Fold without_spoilt_windows(const Tensor& grad) const {
     Fold fold = *this;
     if (!is_known_free_of_zeros(grad)) {
@@ -100,6 +100,13 @@ Tensor transposed_exp_sums(const Tensor& exponents,
   return call_window_exp_sums(shifts.neg(), grad, exponents.neg(), shape.transposed());
 }
 
+// `values`, but `filler` for the unused windows where they are not finite.
+Tensor harmless(const Tensor& values, const Tensor& grad, double filler) {
+  return is_known_free_of_zeros(grad)
+             ? values
+             : values.masked_fill(grad.eq(0).logical_and(values.isfinite().logical_not()), filler);
+}
+
 std::vector<Tensor> backward(const Call& call,
                              const Tensor& grad,
                              const std::vector<bool>& wanted) {
@@ -126,16 +133,17 @@ std::vector<Tensor> backward(const Call& call,
             return window_product_gradient(
                 used.operand.to(dtype), wide.mul(fold.broadcast(fold.init.to(dtype))), fold.shape);
           },
-          [&] { return wide.mul(used.products()); });
+          [&] { return wide.mul(harmless(used.products(), grad, 0)); });
     }
     case Computation::kLogAddExp: {
       const Tensor wide = widened(grad);
       const Softmax softmax(fold.without_spoilt_windows(grad));
       return gradients(
           [&] {
-            return transposed_exp_sums(softmax.x, wide.mul(softmax.scale), softmax.top, fold.shape);
+            return transposed_exp_sums(softmax.x, wide.mul(harmless(softmax.scale, grad, 0)),
+                                       harmless(softmax.top, grad, kHighest<double>), fold.shape);
           },
-          [&] { return wide.mul(softmax.init_weight); });
+          [&] { return wide.mul(harmless(softmax.init_weight, grad, 0)); });
     }
     case Computation::kMax:
     case Computation::kMin:

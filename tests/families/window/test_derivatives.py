@@ -195,6 +195,32 @@ def test_windows_that_the_loss_does_not_use_spoil_no_derivative(computation, spo
         torch.testing.assert_close(derivative(spoilt), derivative(x))
 
 
+@pytest.mark.parametrize(("columns", "width"), [(1, 1), (19, 1), (2, 2), (40, 40)])
+@pytest.mark.parametrize(
+    ("computation", "values"),
+    [
+        ("mul", [1, 2, 3, torch.inf, 5, 6, 7]),
+        ("mul", [1, 2, 3, nan, 5, 6, 7]),
+        ("mul", [1e-200, 1e200, 1e200, 1e200, 1e-200, 1e-200, 1]),
+        ("logaddexp", [1, 2, 3, nan, 5, 6, 7]),
+    ],
+)
+def test_nor_do_those_that_overlap_a_used_one(computation, values, columns, width, device):
+    x = torch.tensor(values, dtype=torch.float64, device=device)[:, None].repeat(1, columns)
+    x[:, 1:width] = 1
+    init = x.new_ones(())
+
+    def gradients(x, used):
+        return torch.func.grad(
+            lambda x, init: reduce_window(x, init, computation, [3, width])[used].sum(), (0, 1)
+        )(x, init)
+
+    for used in range(5):
+        of_x, of_init = gradients(x[used : used + 3], 0)
+        expected = torch.nn.functional.pad(of_x, (0, 0, used, 4 - used)), of_init
+        torch.testing.assert_close(gradients(x, used), expected, equal_nan=True)
+
+
 def test_nor_does_an_unused_window_of_a_compiled_product(compiled, device):
     loss = compiled(lambda x: reduce_window(x, 1, "mul", [2])[0])
     assert gradient(loss, floats([2, 3, nan]).to(device)).tolist() == [3, 2, 0]

@@ -80,6 +80,15 @@ void product_of_others(const ProductCall& call, ProductTile tile) {
   for (row -= group; row >= 0; row -= group) {
     pass_row<false>(up, out + row * call.inner, x + row * call.inner, width_at(row));
   }
+  // An unused product passes nothing on, also where its factors or their products are not finite.
+  for (int64_t column = 0; column < tile.width; ++column) {
+    for (int64_t first_row = 0; first_row < group && grad[column] == 0; ++first_row) {
+      const int64_t i = first_row * tile.width + column;
+      for (row = first_row; row < size && up[i] * down[i] != 0; row += group) {
+        out[row * call.inner + column] = 0;
+      }
+    }
+  }
 }
 
 }  // namespace
