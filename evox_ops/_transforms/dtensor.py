@@ -150,6 +150,7 @@ def register(rule: Rule, *operators: Operator, across: Across | None = None) -> 
             wider = Plan(name, operands, across.rule(call))
             if wider.cuts.count(None) < plan.cuts.count(None):
                 call.run_on_shapes()
+                wider.check_parts()
                 return across.run(call, wider)
         return _run_on_shards(call, plan)
 

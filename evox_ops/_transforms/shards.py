@@ -147,6 +147,20 @@ class Plan:
         cut = self.cut(dim)
         return cut.run_at(cut.place(), self.sizes[dim]).start
 
+    def check_parts(self) -> None:
+        """Offsets and borders are worked out, not asked for, so shards must be cut as torch cuts."""
+        for operand, result_dims in zip(self._operands, self._result_dims, strict=True):
+            if isinstance(operand, DTensor) and operand.placements == self._placements(result_dims):
+                shape = operand.to_local().shape
+                for dim, result_dim in result_dims.items():
+                    cut = self.cut(result_dim)
+                    length = cut.run_at(cut.place(), operand.shape[dim]).length
+                    if shape[dim] != length:
+                        raise ValueError(
+                            f"evox_ops.{self._op}: an operand's shard has size {shape[dim]} in dim "
+                            f"{dim}, expected {length}, as torch.chunk cuts {operand.shape[dim]}"
+                        )
+
     def moves_operands(self) -> bool:
         return any(
             isinstance(operand, DTensor) and operand.placements != self._placements(result_dims)

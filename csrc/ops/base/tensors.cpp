@@ -7,6 +7,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
@@ -74,7 +75,10 @@ Tensor widened(const Tensor& tensor) {
 }
 
 Tensor as_fixed(const Tensor& tensor) {
-  return tensor.key_set().has(c10::DispatchKey::Batched) ? tensor : tensor.detach();
+  // In inference mode, torch cannot detach a DTensor that was made outside it.
+  return tensor.key_set().has(c10::DispatchKey::Batched) || c10::InferenceMode::is_enabled()
+             ? tensor
+             : tensor.detach();
 }
 
 bool has_plain_values(const Tensor& tensor) {

@@ -349,6 +349,12 @@ std::vector<Tensor> backward(const Call& call,
   const bool is_lone = is_linear(reduced) && result_grad.dim() == 0;
   const Tensor grad = is_lone ? result_grad : reduced.with_dims(result_grad);
   const Tensor& input = call.tensors[0];
+  const bool is_sum =
+      reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage;
+  if (is_over_nothing(reduced) && !is_sum && !is_selection(reduced.reduction)) {
+    // It depends on the input as a longer slice's would, so that an empty shard keeps in step.
+    return {grad.mul(input)};
+  }
   if (is_over_nothing(reduced) || is_linear(reduced)) {
     const bool divides = reduced.reduction == Reduction::kAverage && !is_over_nothing(reduced);
     return {(divides ? grad.div(reduced.count()) : grad).expand_symint(reduced.shape)};
@@ -360,7 +366,7 @@ std::vector<Tensor> backward(const Call& call,
     return {scatters ? scatter_into_zeros(reduced.shape, reduced.dims[0], picks, grad)
                      : zero_where(reduced.is_not_at(picks), grad)};
   }
-  if (reduced.reduction == Reduction::kSum || reduced.reduction == Reduction::kAverage) {
+  if (is_sum) {
     return {share_among_numbers(reduced, input, grad)};
   }
   return {gradient_of_used_slices(reduced, input, without_nan_spreads(reduced, input, grad))

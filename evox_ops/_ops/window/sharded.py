@@ -51,6 +51,8 @@ def fold_shards(
     ):
         plan, crossed = Plan("reduce_window", tensors, free_dims), []
         block = Block(plan, operands[0].shape, by_dim)
+    if crossed:
+        plan.check_parts()
 
     def as_whole(local: Tensor) -> Tensor:
         # Doubling joins runs whose number only this rank knows. It assumes as many elsewhere.

@@ -191,6 +191,25 @@ def check_short_and_empty_shards(name):
     """Windows span several ranks, and some ranks hold nothing."""
     for height in (1, 2, 3, 5, 9):
         assert_same(along_rows(name), rows_for(name, height))
+    placed = place(rows_for(name, 5), Shard(0))
+    with torch.inference_mode():
+        along_rows(name)(placed)
+    if BY_NAME[name].differentiable:
+        for height in (1, 5):
+            assert_same(penalty_of(name), rows_for(name, height))
+
+
+def penalty_of(name):
+    """A rank whose second backward pass skipped the window would leave the others waiting."""
+
+    def penalty(x):
+        result = tensors_in(
+            along_rows(name)(rolling(x, "std", 3, 0, min_count=1, correction=0) + x)
+        )
+        (gradient,) = gradients(result[0], x, torch.ones_like(result[0]), create_graph=True)
+        return gradient * x
+
+    return penalty
 
 
 # Ties, gaps and the ends of the range
@@ -399,6 +418,14 @@ def check_bad_arguments_move_nothing():
             messages.append(str(error.value))
         assert messages[0] == messages[1]
         assert traffic.bytes == 0
+
+
+def check_shards_that_torch_would_not_cut():
+    local = torch.ones(1 if torch.distributed.get_rank() == 0 else 7)
+    x = DTensor.from_local(local, the_mesh(), [Shard(0)], shape=torch.Size([8]), stride=(1,))
+    for function in (nanmin, lambda x: reduce_window(x, 0, smooth, (2,))):
+        with pytest.raises(ValueError, match=r"shard has size [17] in dim 0, expected 4"):
+            function(x)
 
 
 def check_example_never_gathers():

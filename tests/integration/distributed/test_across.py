@@ -68,6 +68,10 @@ def test_subject(ranks, shape, subject):
     ranks(shape)(f"check_{subject}")
 
 
+def test_shards_that_torch_would_not_cut_are_refused(ranks):
+    ranks((2,))("check_shards_that_torch_would_not_cut")
+
+
 def test_callables_on_tall_input(ranks):
     ranks((2, 2))("check_callables_on_tall_input", False)
     ranks((2,))("check_callables_on_tall_input", True)
