@@ -38,6 +38,11 @@ class Run(NamedTuple):
 Runs = dict[Place, Run]
 
 
+def needs_others(held: Runs, wanted: Runs) -> bool:
+    """Whether any rank wants what it does not hold."""
+    return any(held[place].overlap(run).length < run.length for place, run in wanted.items())
+
+
 class Cut(NamedTuple):
     """Where several dims of the mesh make the cut, each one cuts the parts of the one before."""
 
@@ -78,9 +83,26 @@ class Cut(NamedTuple):
 
     def fetched(self, local: Tensor, dim: int, held: Runs, wanted: Runs) -> Tensor:
         """This rank's wanted run along `dim`. The held runs, of which it has one, tile the dim."""
-        if any(held[place].overlap(run).length < run.length for place, run in wanted.items()):
+        if needs_others(held, wanted):
             return _Fetch.apply(local, _Moves(self, dim, held, wanted, adds=False))
         return _part(local, dim, held[self.place()], wanted[self.place()])
+
+    def fetched_lazily(
+        self, local: Tensor, dim: int, held: Runs, wanted: Runs
+    ) -> Callable[[Run], Tensor]:
+        """Moves what `fetched` does, with no gradient, and then gives parts of the wanted run."""
+        moves, me = _Moves(self, dim, held, wanted, adds=False), self.place()
+        arrivals = moves.arrivals(local)
+
+        def take(run: Run) -> Tensor:
+            if held[me].overlap(run) == run:
+                return _part(local, dim, held[me], run)
+            runs = {place: moves.run(place, me) for place in self.places()}
+            return torch.cat(
+                [_part(arrivals[p], dim, r, r.overlap(run)) for p, r in runs.items()], dim
+            )
+
+        return take
 
     def passed(self, state: Tensor, size: int, is_from_later: bool = False) -> Tensor:
         """The states of the earlier ranks, in order, or else those of the later ones.

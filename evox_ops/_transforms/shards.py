@@ -148,7 +148,7 @@ class Plan:
         return cut.run_at(cut.place(), self.sizes[dim]).start
 
     def check_parts(self) -> None:
-        """Offsets and borders are worked out, not asked for, so shards must be cut as torch cuts."""
+        """Offsets and borders are worked out, so the shards must be cut as torch cuts them."""
         for operand, result_dims in zip(self._operands, self._result_dims, strict=True):
             if isinstance(operand, DTensor) and operand.placements == self._placements(result_dims):
                 shape = operand.to_local().shape
@@ -160,6 +160,9 @@ class Plan:
                             f"evox_ops.{self._op}: an operand's shard has size {shape[dim]} in dim "
                             f"{dim}, expected {length}, as torch.chunk cuts {operand.shape[dim]}"
                         )
+
+    def is_trained(self) -> bool:
+        return torch.is_grad_enabled() and any(x.requires_grad for x in self._operands)
 
     def moves_operands(self) -> bool:
         return any(

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_map_only
 
 import evox_ops
 from evox_ops import dominance_sum, ewm, nanmin, nearest, reduce, reduce_window, rolling
+from evox_ops._ops import borders
 from examples import sharded_population
 from tests.families.window.table import SMALL_GEOMETRIES
 from tests.support.checks import Match, as_function_of, assert_matches, tensors_in
@@ -69,7 +70,9 @@ def check_row(name, count):
     op, rng = BY_NAME[name], random.Random(f"{name}{the_mesh().shape}")
     for sample in random_samples(op, rng, count, op.dtypes, VALUES):
         if is_sendable(sample):
-            op.check(whole(op.function(*shard_alike(op, sample, rng))), sample)
+            # So that samples this small also have their edges patched.
+            with mock.patch.object(borders, "_MOST_AT_EDGES", rng.choice([0, 2, 2])):
+                op.check(whole(op.function(*shard_alike(op, sample, rng))), sample)
     if op.differentiable:
         for sample in random_samples(op, rng, count // 2, [torch.float64], (ordinary, gappy(0.1))):
             function, inputs = as_function_of(first_result(op.function), sample, is_float)
@@ -133,10 +136,11 @@ def assert_same(function, x, *placements, placed_function=None, match=Match.UP_T
 
 @dataclasses.dataclass
 class Traffic(TorchDispatchMode):
-    """The bytes that collectives take from this rank or give it, and the largest tensor made."""
+    """The bytes that collectives take from this rank or give it, and the largest tensors made."""
 
     bytes: int = 0
     most_elements: int = 0
+    most_copied: int = 0
 
     def __post_init__(self):
         super().__init__()
@@ -149,6 +153,8 @@ class Traffic(TorchDispatchMode):
         if "c10d" in func.namespace and "wait" not in func.name() and "wrap" not in func.name():
             self.bytes += sum(x.nbytes for x in tensors_in(args) + made)
         self.most_elements = max([self.most_elements, *(x.numel() for x in made)])
+        if func is torch.ops.aten.cat.default:
+            self.most_copied = max(self.most_copied, result.numel())
         return result
 
 
@@ -170,6 +176,19 @@ def check_traffic(name):
     with alone:
         with_gradient(along_rows(name), shard)
     assert moved[1].most_elements <= 1.01 * max(alone.most_elements, shard.numel()), moved
+
+
+def check_windows_copy_no_shard():
+    x = Maker()(4000, 4)
+    for function in (
+        lambda x: rolling(x, "max", 9, 0, stride=4),
+        lambda x: reduce_window(x, 0, "add", (9, 1), (4, 1), "SAME"),
+    ):
+        placed = place(x, Shard(0))
+        with Traffic() as traffic:
+            result = function(placed)
+        assert traffic.most_copied < 0.1 * placed.to_local().numel()
+        assert_matches(whole(result), function(x), Match.UP_TO_ROUNDING, (x,))
 
 
 def check_traffic_shows_a_gather():

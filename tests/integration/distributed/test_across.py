@@ -47,6 +47,7 @@ def test_every_row(run):
 
 def test_what_moves_and_what_is_held(run):
     run("check_traffic_shows_a_gather")
+    run("check_windows_copy_no_shard")
     for name in NAMES:
         run("check_traffic", name)
 
