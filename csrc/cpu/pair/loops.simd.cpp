@@ -1,5 +1,7 @@
 #include "cpu/pair/loops.h"
 
+#include <type_traits>
+
 #include "cpu/base/vector.h"
 
 namespace evox_ops::cpu {
@@ -39,13 +41,32 @@ void merge(std::byte* states, const std::byte* a, const std::byte* b, int64_t co
   }
 }
 
+// What a covariance needs of a suffix. The compiler then drops the sums of squares throughout.
+class CovSuffix {
+  using Sums = PairSums<V, Unscaled<V>>;
+
+ public:
+  EVOX_INLINE explicit CovSuffix(const Sums& sums = {})
+      : count_(sums.count), x_(sums.x), y_(sums.y), xy_(sums.xy) {}
+  EVOX_INLINE explicit operator Sums() const {
+    return {{}, {}, count_, x_, y_, V{}, V{}, xy_};
+  }
+
+ private:
+  V count_, x_, y_, xy_;
+};
+
 // Each window is a suffix of the rows before the run's middle, and a prefix of the rest. All the
 // suffixes that hold a pair have the same pivot.
-template <class State>
+template <class State, class Suffix>
 void sweep(const PairSweep& sweep, PairRule rule) {
+  using Sums = typename State::Sums;
+  if constexpr (std::is_same_v<Suffix, CovSuffix>) {
+    rule.statistic = PairStatistic::kCov;
+  }
   const auto [rows, line, run, shared, room, results, result_pitch, upcoming] = sweep;
-  auto* suffixes = reinterpret_cast<typename State::Sums*>(room);
-  suffixes[0] = {};
+  auto* suffixes = reinterpret_cast<Suffix*>(room);
+  suffixes[0] = Suffix{};
   for (int64_t first = 0; first < line.output_count; first += run) {
     const int64_t end = smaller(first + run, line.output_count);
     const int64_t middle = line.end(first);
@@ -54,7 +75,7 @@ void sweep(const PairSweep& sweep, PairRule rule) {
       State head;
       for (int64_t length = 1; length <= longest; ++length) {
         head.absorb(pair_at(rows, middle - length, column));
-        suffixes[length] = head.sums;
+        suffixes[length] = Suffix(head.sums);
       }
       State tail;
       if (shared != nullptr) {
@@ -70,24 +91,28 @@ void sweep(const PairSweep& sweep, PairRule rule) {
           prefetch<Cache::kSecond>(next.data,
                                    next.first + output * next.per_output + lane * next.per_column);
         }
-        const State window = tail.joined({head.pivot, suffixes[middle - line.begin(output)]});
+        const State window = tail.joined({head.pivot, Sums(suffixes[middle - line.begin(output)])});
         store(results + output * result_pitch + column, rule.finish(window.sums));
       }
     }
   }
 }
 
-template <class State>
+template <class State, class Suffix = typename State::Sums>
 constexpr PairLoops kLoops{kLanes<double>, sizeof(State), clear<State>,
-                           absorb<State>,  merge<State>,  sweep<State>};
+                           absorb<State>,  merge<State>,  sweep<State, Suffix>};
 
 }  // namespace
 
 template <Isa>
-PairLoops pair_loops(bool is_scaled) {
-  return is_scaled ? kLoops<Moments<V, Scaled<V>>> : kLoops<Moments<V, Unscaled<V>>>;
+PairLoops pair_loops(PairStatistic statistic, bool is_scaled) {
+  using Plain = Moments<V, Unscaled<V>>;
+  if (is_scaled) {
+    return kLoops<Moments<V, Scaled<V>>>;
+  }
+  return statistic == PairStatistic::kCov ? kLoops<Plain, CovSuffix> : kLoops<Plain>;
 }
 
-template PairLoops pair_loops<kIsa>(bool);
+template PairLoops pair_loops<kIsa>(PairStatistic, bool);
 
 }  // namespace evox_ops::cpu
