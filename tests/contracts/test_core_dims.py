@@ -140,7 +140,7 @@ def check_shards():
     """What each rank runs."""
     from torch.distributed.tensor import Replicate, Shard
 
-    from tests.integration.dtensor_checks import collectives, place, whole
+    from tests.integration.distributed.placing import collectives, place, whole
 
     def check(function, operands, cuts, result_cut, gathers=0):
         def placement(cut):
