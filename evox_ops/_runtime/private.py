@@ -51,6 +51,9 @@ has_kernel: Callable[[str, str], bool] = _find(
     "torch._C", "_dispatch_has_kernel_for_dispatch_key", lambda *_: True
 )
 
+# Without it, ranks may disagree on the collectives of a compiled backward pass.
+effect_types = _find("torch._library.effects", "EffectType", SimpleNamespace(ORDERED=None))
+
 check_when_run = _needed("torch", "_check", "trees of tensors whose sizes depend on data")
 
 # Without it, an exported program that returns the named tuple cannot be saved.

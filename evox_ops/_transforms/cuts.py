@@ -81,17 +81,19 @@ class Cut(NamedTuple):
         """
         return _Stack.apply(self, state, *fixed)
 
-    def fetched(self, local: Tensor, dim: int, held: Runs, wanted: Runs) -> Tensor:
+    def fetched(
+        self, local: Tensor, dim: int, held: Runs, wanted: Runs, is_backward: bool = False
+    ) -> Tensor:
         """This rank's wanted run along `dim`. The held runs, of which it has one, tile the dim."""
         if needs_others(held, wanted):
-            return _Fetch.apply(local, _Moves(self, dim, held, wanted, adds=False))
+            return _Fetch.apply(local, _Moves(self, dim, held, wanted, is_backward=is_backward))
         return _part(local, dim, held[self.place()], wanted[self.place()])
 
     def fetched_lazily(
         self, local: Tensor, dim: int, held: Runs, wanted: Runs
     ) -> Callable[[Run], Tensor]:
         """Moves what `fetched` does, with no gradient, and then gives parts of the wanted run."""
-        moves, me = _Moves(self, dim, held, wanted, adds=False), self.place()
+        moves, me = _Moves(self, dim, held, wanted), self.place()
         arrivals = moves.arrivals(local)
 
         def take(run: Run) -> Tensor:
@@ -104,7 +106,9 @@ class Cut(NamedTuple):
 
         return take
 
-    def passed(self, state: Tensor, size: int, is_from_later: bool = False) -> Tensor:
+    def passed(
+        self, state: Tensor, size: int, is_from_later: bool = False, is_backward: bool = False
+    ) -> Tensor:
         """The states of the earlier ranks, in order, or else those of the later ones.
 
         Along dim 0, a rank has one state if it holds any of a dim of this size, and otherwise none.
@@ -117,7 +121,7 @@ class Cut(NamedTuple):
             place: Run(start + length, count - start - length) if is_from_later else Run(0, start)
             for place, (start, length) in held.items()
         }
-        return self.fetched(state, 0, held, wanted)
+        return self.fetched(state, 0, held, wanted, is_backward)
 
 
 def _part(tensor: Tensor, dim: int, whole: Run, part: Run) -> Tensor:
@@ -129,6 +133,17 @@ def _part(tensor: Tensor, dim: int, whole: Run, part: Run) -> Tensor:
 def _recast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """Its bytes as a vector of that dtype. All travel as uint8, which every back end can send."""
     return tensor.reshape(-1).clone(memory_format=torch.contiguous_format).view(dtype)
+
+
+# The compiler runs a backward pass's collective in the forward pass if it needs no gradient, and
+# again later on just those ranks that did not save its result. An effect keeps it in its place.
+@torch.library.custom_op("evox_ops_sharded::in_turn", mutates_args=())
+def _in_turn(load: Tensor) -> Tensor:
+    return load.clone()
+
+
+_in_turn.register_fake(torch.empty_like)
+_in_turn.register_effect(private.effect_types.ORDERED)
 
 
 def _all_to_all(load: Tensor, received: list[int], sent: list[int], cut: Cut, step: int) -> Tensor:
@@ -181,10 +196,11 @@ class _Moves(NamedTuple):
     held: Runs
     wanted: Runs
     # Whether the held runs may overlap or leave gaps, so that what arrives is summed.
-    adds: bool
+    adds: bool = False
+    is_backward: bool = False
 
     def transposed(self) -> "_Moves":
-        return _Moves(self.cut, self.dim, self.wanted, self.held, not self.adds)
+        return _Moves(self.cut, self.dim, self.wanted, self.held, not self.adds, is_backward=True)
 
     def run(self, source: Place, target: Place) -> Run:
         return self.held[source].overlap(self.wanted[target])
@@ -220,7 +236,8 @@ class _Moves(NamedTuple):
                 for side in (leaving, arriving)
             )
             load = torch.cat([rows[:0], *(parcels[pair] for pairs in leaving for pair in pairs)])
-            load = _all_to_all(_recast(load, torch.uint8), received, sent, cut, step)
+            load = _recast(_in_turn(load) if self.is_backward else load, torch.uint8)
+            load = _all_to_all(load, received, sent, cut, step)
             order = [pair for pairs in arriving for pair in pairs]
             lengths = [self.run(*pair).length for pair in order]
             load = load.view(rows.dtype).view(sum(lengths), *rows.shape[1:])

@@ -69,7 +69,7 @@ def carry(call: Call, plan: "Plan") -> Tensor:
     leaving = end(values).addcmul(end(factors), end(call.run(values=values, factors=factors)))
     whole_factor = ops._reduce.default(factors, "multiply", [dim]).narrow(dim, 0, count)
     maps = torch.stack([leaving, whole_factor], -1).movedim(dim, 0)
-    maps = plan.cut(dim).passed(maps, plan.sizes[dim], reverse).movedim(0, dim)
+    maps = plan.cut(dim).passed(maps, plan.sizes[dim], reverse, is_backward=True).movedim(0, dim)
     # What arrives at one more map, which stands for this rank.
     pads = [0, 0] * (maps.dim() - dim - 1) + ([1, 0] if reverse else [0, 1])
     sums, products = torch.constant_pad_nd(maps, pads).unbind(-1)

@@ -206,6 +206,17 @@ def check_compiled(name, backend, heights, dynamic=False):
         assert_same(function, rows_for(name, height), placed_function=compiled)
 
 
+def check_compiled_collectives_that_need_no_gradient():
+    """Inductor makes a constant of `floor`'s gradient, and `ewm` of float64 first finds units."""
+
+    def floored(x):
+        return rolling(2 * x, "sum", 5, 0, min_count=1).floor() * x.sin()
+
+    compiled = torch.compile(floored, fullgraph=True)
+    assert_same(floored, rows_for("rolling.sum", 14), placed_function=compiled)
+    check_compiled("ewm.std", "aot_eager", [3])
+
+
 def check_short_and_empty_shards(name):
     """Windows span several ranks, and some ranks hold nothing."""
     for height in (1, 2, 3, 5, 9):

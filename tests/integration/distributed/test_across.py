@@ -96,6 +96,11 @@ def test_ranks_do_not_share_a_cached_graph(ranks):
         ranks((2,))("check_compiled", "reduce.argmax", "inductor", [14])
 
 
+@pytest.mark.inductor
+def test_compiled_collectives_that_need_no_gradient(ranks):
+    ranks((2,))("check_compiled_collectives_that_need_no_gradient")
+
+
 def test_example_never_gathers(ranks):
     ranks((2,))("check_example_never_gathers")
 
