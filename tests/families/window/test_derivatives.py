@@ -197,15 +197,17 @@ def test_windows_that_the_loss_does_not_use_spoil_no_derivative(computation, spo
 
 @pytest.mark.parametrize(("columns", "width"), [(1, 1), (19, 1), (2, 2), (40, 40)])
 @pytest.mark.parametrize(
-    ("computation", "values"),
+    ("computation", "values", "windows"),
     [
-        ("mul", [1, 2, 3, torch.inf, 5, 6, 7]),
-        ("mul", [1, 2, 3, nan, 5, 6, 7]),
-        ("mul", [1e-200, 1e200, 1e200, 1e200, 1e-200, 1e-200, 1]),
-        ("logaddexp", [1, 2, 3, nan, 5, 6, 7]),
+        ("mul", [1, 2, 3, torch.inf, 5, 6, 7], range(5)),
+        ("mul", [1, 2, 3, nan, 5, 6, 7], range(5)),
+        # Whether the middle window overflows depends on the order of its factors.
+        ("mul", [2, 3, 1e200, 1e200, 1e-200, 5, 7], [0, 1, 3, 4]),
+        ("mul", [7, 5, 1e-200, 1e200, 1e200, 3, 2], [0, 1, 3, 4]),
+        ("logaddexp", [1, 2, 3, nan, 5, 6, 7], range(5)),
     ],
 )
-def test_nor_do_those_that_overlap_a_used_one(computation, values, columns, width, device):
+def test_nor_do_those_that_overlap_a_used_one(computation, values, windows, columns, width, device):
     x = torch.tensor(values, dtype=torch.float64, device=device)[:, None].repeat(1, columns)
     x[:, 1:width] = 1
     init = x.new_ones(())
@@ -215,7 +217,7 @@ def test_nor_do_those_that_overlap_a_used_one(computation, values, columns, widt
             lambda x, init: reduce_window(x, init, computation, [3, width])[used].sum(), (0, 1)
         )(x, init)
 
-    for used in range(5):
+    for used in windows:
         of_x, of_init = gradients(x[used : used + 3], 0)
         expected = torch.nn.functional.pad(of_x, (0, 0, used, 4 - used)), of_init
         torch.testing.assert_close(gradients(x, used), expected, equal_nan=True)
