@@ -93,11 +93,10 @@ def set_callee(packet: OpOverloadPacket, callee: Any) -> None:
     packet._op = callee
 
 
-def all_to_all(tensor: torch.Tensor, received: list[int], sent: list[int], group: str) -> Any:
-    """The functional collective, awaited. Without it, no operator works across shards."""
+def all_to_all_and_wait() -> tuple[OpOverload, OpOverload]:
+    """The functional collective's two steps. Without them, no operator works across shards."""
     collectives = torch.ops._c10d_functional
-    pending = collectives.all_to_all_single.default(tensor, received, sent, group)
-    return collectives.wait_tensor.default(pending)
+    return collectives.all_to_all_single.default, collectives.wait_tensor.default
 
 
 def replicates_implicitly(dtensor_class: type) -> bool:

@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 import torch
 from torch import Tensor
 
-from .._runtime import private
-
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh
 
@@ -135,20 +133,18 @@ def _recast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor.reshape(-1).clone(memory_format=torch.contiguous_format).view(dtype)
 
 
-# The compiler runs a backward pass's collective in the forward pass if it needs no gradient, and
-# again later on just those ranks that did not save its result. An effect keeps it in its place.
-@torch.library.custom_op("evox_ops_sharded::in_turn", mutates_args=())
-def _in_turn(load: Tensor) -> Tensor:
-    return load.clone()
+def _all_to_all(
+    load: Tensor,
+    received: list[int],
+    sent: list[int],
+    cut: Cut,
+    step: int,
+    is_backward: bool = False,
+) -> Tensor:
+    from .collective import all_to_all
 
-
-_in_turn.register_fake(torch.empty_like)
-_in_turn.register_effect(private.effect_types.ORDERED)
-
-
-def _all_to_all(load: Tensor, received: list[int], sent: list[int], cut: Cut, step: int) -> Tensor:
     group = cut.mesh.get_group(cut.mesh_dims[step]).group_name
-    return cast(Tensor, private.all_to_all(load, received, sent, group))
+    return cast(Tensor, all_to_all(load, received, sent, group, is_backward))
 
 
 class _Stack(torch.autograd.Function):
@@ -236,8 +232,8 @@ class _Moves(NamedTuple):
                 for side in (leaving, arriving)
             )
             load = torch.cat([rows[:0], *(parcels[pair] for pairs in leaving for pair in pairs)])
-            load = _recast(_in_turn(load) if self.is_backward else load, torch.uint8)
-            load = _all_to_all(load, received, sent, cut, step)
+            load = _recast(load, torch.uint8)
+            load = _all_to_all(load, received, sent, cut, step, self.is_backward)
             order = [pair for pairs in arriving for pair in pairs]
             lengths = [self.run(*pair).length for pair in order]
             load = load.view(rows.dtype).view(sum(lengths), *rows.shape[1:])

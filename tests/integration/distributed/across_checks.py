@@ -11,6 +11,7 @@ import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
+from torch.utils.checkpoint import checkpoint
 
 import evox_ops
 from evox_ops import dominance_sum, ewm, nanmin, nearest, reduce, reduce_window, rolling
@@ -215,6 +216,17 @@ def check_compiled_collectives_that_need_no_gradient():
     compiled = torch.compile(floored, fullgraph=True)
     assert_same(floored, rows_for("rolling.sum", 14), placed_function=compiled)
     check_compiled("ewm.std", "aot_eager", [3])
+
+
+def check_compiled_checkpoint():
+    """The first rank receives nothing, and so has no reason of its own to fetch again."""
+    for window in (along_rows("rolling.sum"), lambda x: reduce_window(x, 0, torch.hypot, (3, 1))):
+
+        def checkpointed(x, window=window):
+            return checkpoint(lambda x: window(x.exp()).cos(), x, use_reentrant=False)
+
+        for placed in (checkpointed, torch.compile(checkpointed, fullgraph=True)):
+            assert_same(checkpointed, rows_for("rolling.sum", 14), placed_function=placed)
 
 
 def check_short_and_empty_shards(name):

@@ -97,8 +97,9 @@ def test_ranks_do_not_share_a_cached_graph(ranks):
 
 
 @pytest.mark.inductor
-def test_compiled_collectives_that_need_no_gradient(ranks):
-    ranks((2,))("check_compiled_collectives_that_need_no_gradient")
+@pytest.mark.parametrize("subject", ["collectives_that_need_no_gradient", "checkpoint"])
+def test_compiled_ranks_stay_in_step(ranks, subject):
+    ranks((2,))(f"check_compiled_{subject}")
 
 
 def test_example_never_gathers(ranks):
