@@ -130,6 +130,8 @@ def _part(tensor: Tensor, dim: int, whole: Run, part: Run) -> Tensor:
 
 def _recast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """Its bytes as a vector of that dtype. All travel as uint8, which every back end can send."""
+    if tensor.numel() == 0:  # Torch 2.11's Inductor cannot view it as another dtype.
+        return tensor.reshape(-1).to(dtype)
     return tensor.reshape(-1).clone(memory_format=torch.contiguous_format).view(dtype)
 
 
@@ -236,7 +238,7 @@ class _Moves(NamedTuple):
             load = _all_to_all(load, received, sent, cut, step, self.is_backward)
             order = [pair for pairs in arriving for pair in pairs]
             lengths = [self.run(*pair).length for pair in order]
-            load = load.view(rows.dtype).view(sum(lengths), *rows.shape[1:])
+            load = _recast(load, rows.dtype).view(sum(lengths), *rows.shape[1:])
             parcels = dict(zip(order, load.split_with_sizes(lengths), strict=True))
         own = {me: _part(local, self.dim, self.held[me], self.run(me, me))}
         return own | {source: x.movedim(0, self.dim) for (source, _), x in parcels.items()}
