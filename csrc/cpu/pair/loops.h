@@ -50,6 +50,6 @@ struct PairLoops {
 };
 
 template <Isa = Isa::kAvx512>
-PairLoops pair_loops(PairStatistic statistic, bool is_scaled);
+PairLoops pair_loops(bool is_scaled);
 
 }  // namespace evox_ops::cpu

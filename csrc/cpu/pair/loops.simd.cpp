@@ -1,7 +1,5 @@
 #include "cpu/pair/loops.h"
 
-#include <type_traits>
-
 #include "cpu/base/vector.h"
 
 namespace evox_ops::cpu {
@@ -41,32 +39,13 @@ void merge(std::byte* states, const std::byte* a, const std::byte* b, int64_t co
   }
 }
 
-// What a covariance needs of a suffix. The compiler then drops the sums of squares throughout.
-class CovSuffix {
-  using Sums = PairSums<V, Unscaled<V>>;
-
- public:
-  EVOX_INLINE explicit CovSuffix(const Sums& sums = {})
-      : count_(sums.count), x_(sums.x), y_(sums.y), xy_(sums.xy) {}
-  EVOX_INLINE explicit operator Sums() const {
-    return {{}, {}, count_, x_, y_, V{}, V{}, xy_};
-  }
-
- private:
-  V count_, x_, y_, xy_;
-};
-
 // Each window is a suffix of the rows before the run's middle, and a prefix of the rest. All the
 // suffixes that hold a pair have the same pivot.
-template <class State, class Suffix>
+template <class State>
 void sweep(const PairSweep& sweep, PairRule rule) {
-  using Sums = typename State::Sums;
-  if constexpr (std::is_same_v<Suffix, CovSuffix>) {
-    rule.statistic = PairStatistic::kCov;
-  }
   const auto [rows, line, run, shared, room, results, result_pitch, upcoming] = sweep;
-  auto* suffixes = reinterpret_cast<Suffix*>(room);
-  suffixes[0] = Suffix{};
+  auto* suffixes = reinterpret_cast<typename State::Sums*>(room);
+  suffixes[0] = {};
   for (int64_t first = 0; first < line.output_count; first += run) {
     const int64_t end = smaller(first + run, line.output_count);
     const int64_t middle = line.end(first);
@@ -75,7 +54,7 @@ void sweep(const PairSweep& sweep, PairRule rule) {
       State head;
       for (int64_t length = 1; length <= longest; ++length) {
         head.absorb(pair_at(rows, middle - length, column));
-        suffixes[length] = Suffix(head.sums);
+        suffixes[length] = head.sums;
       }
       State tail;
       if (shared != nullptr) {
@@ -91,28 +70,24 @@ void sweep(const PairSweep& sweep, PairRule rule) {
           prefetch<Cache::kSecond>(next.data,
                                    next.first + output * next.per_output + lane * next.per_column);
         }
-        const State window = tail.joined({head.pivot, Sums(suffixes[middle - line.begin(output)])});
+        const State window = tail.joined({head.pivot, suffixes[middle - line.begin(output)]});
         store(results + output * result_pitch + column, rule.finish(window.sums));
       }
     }
   }
 }
 
-template <class State, class Suffix = typename State::Sums>
+template <class State>
 constexpr PairLoops kLoops{kLanes<double>, sizeof(State), clear<State>,
-                           absorb<State>,  merge<State>,  sweep<State, Suffix>};
+                           absorb<State>,  merge<State>,  sweep<State>};
 
 }  // namespace
 
 template <Isa>
-PairLoops pair_loops(PairStatistic statistic, bool is_scaled) {
-  using Plain = Moments<V, Unscaled<V>>;
-  if (is_scaled) {
-    return kLoops<Moments<V, Scaled<V>>>;
-  }
-  return statistic == PairStatistic::kCov ? kLoops<Plain, CovSuffix> : kLoops<Plain>;
+PairLoops pair_loops(bool is_scaled) {
+  return is_scaled ? kLoops<Moments<V, Scaled<V>>> : kLoops<Moments<V, Unscaled<V>>>;
 }
 
-template PairLoops pair_loops<kIsa>(PairStatistic, bool);
+template PairLoops pair_loops<kIsa>(bool);
 
 }  // namespace evox_ops::cpu

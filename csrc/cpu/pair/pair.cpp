@@ -64,9 +64,9 @@ void fold_lines(const PairCall& call, const PairLoops& loops) {
 
 void fold_pairs(const PairCall& call) {
   const RangeWatch watch;
-  fold_lines(call, EVOX_LOOP(pair_loops)(call.rule.statistic, /*is_scaled=*/false));
+  fold_lines(call, EVOX_LOOP(pair_loops)(/*is_scaled=*/false));
   if (RangeWatch::take() != 0 && call.may_leave_range()) {
-    fold_lines(call, EVOX_LOOP(pair_loops)(call.rule.statistic, /*is_scaled=*/true));
+    fold_lines(call, EVOX_LOOP(pair_loops)(/*is_scaled=*/true));
   }
 }
 
